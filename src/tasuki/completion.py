@@ -1,0 +1,107 @@
+"""What the engine asks of a model, and what it gets back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from tasuki.messages import Message, Native, ToolCall
+from tasuki.usage import Usage
+
+
+class ToolSpec(Struct, frozen=True):
+    """A tool as a model is told of it. `parameters` is a full JSON Schema of an object."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Brief(Struct, frozen=True, omit_defaults=True, dict=True):
+    """The standing part of a request. An agent reuses one object for as long as it is unchanged.
+
+    `output` is the JSON Schema of an object that the reply's text must be. It never comes with tools:
+    an agent that has both gives its answer through one more tool.
+    """
+
+    instructions: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    output: dict[str, Any] | None = None
+
+
+class Request(Struct):
+    """One call to a model.
+
+    `messages` is the agent's view. It is never empty and never ends on an assistant turn. Each call in it
+    is directly followed by its result, in call order. Any other order of roles may occur.
+
+    `require_tool` asks for a call rather than text; a model that cannot be forced ignores it.
+
+    `prefix` names all that precedes the growing end of `messages`: the brief, and any trim or filter.
+    `memo` is the model's scratch space for this view. While a model is handed the same `memo`, `messages`
+    has only grown, so it need encode only what is new. The engine extends that list after the call, so
+    copy it to keep it.
+    """
+
+    agent: str
+    brief: Brief
+    messages: Sequence[Message]
+    require_tool: bool = False
+    prefix: str = ""
+    memo: dict[Any, Any] = {}  # noqa: RUF012 (msgspec copies the default)
+
+    @property
+    def instructions(self) -> str:
+        return self.brief.instructions
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools on offer, in order."""
+        return [tool.name for tool in self.brief.tools]
+
+
+class Reply(Struct):
+    """A whole reply. Its calls have a `provider_id` at most: the engine gives each its `id`.
+
+    `model` is the "provider:name" that answered, which may be a fallback. Price lists are slow to load,
+    so `usage.cost` may be left `None`, to be looked up by `model` if anyone asks.
+    """
+
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    usage: Usage = Usage(requests=1)
+    model: str = ""
+    native: Native | None = None
+
+
+class Listener(Protocol):
+    """Hears a reply as it arrives."""
+
+    @property
+    def streaming(self) -> bool:
+        """Whether anyone waits for `text`. If not, a model may fetch the reply whole and skip it."""
+
+    def text(self, delta: str) -> None: ...
+
+    def retry(self, reason: str, model: str, delay: float) -> None:
+        """The call starts again on `model`, so the text heard so far is void."""
+
+
+@runtime_checkable
+class ChatModel(Protocol):
+    """Anything that can play an agent. One object serves many runs, threads and event loops at once."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def priced(self) -> bool:
+        """Whether the cost of its replies can be known. Only a run with a cost limit asks."""
+
+    async def complete(self, request: Request, listener: Listener) -> Reply:
+        """Answer, or raise a `ModelError`. A reply that is cut off, refused or filtered raises."""
+
+    async def aclose(self) -> None:
+        """Let go of connections. The model may still be used afterwards."""

@@ -1,0 +1,137 @@
+"""Every error that Tasuki raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tasuki.usage import Usage
+
+
+class TasukiError(Exception):
+    """The base of every error that Tasuki raises."""
+
+    result: Any = None
+    """The partial `Result`, if this error stopped a run."""
+
+
+class TeamError(TasukiError):
+    """An agent, tool, model or team is declared in a way that cannot work."""
+
+
+class UsageError(TasukiError):
+    """A call was given something that it cannot use. Nothing was changed."""
+
+
+class MissingExtra(TasukiError, ImportError):
+    """A feature needs packages that are not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the '{extra}' extra. In a clone of Tasuki, run: pip install \".[{extra}]\""
+        )
+
+
+class ToolError(TasukiError):
+    """Raise this in a tool to fail the call with a message that the model may read."""
+
+
+class CallbackError(TasukiError):
+    """One of your functions raised: a hook, a filter, a guardrail, a router or a graph node."""
+
+
+class StateError(TasukiError):
+    """A write to the shared state was refused."""
+
+
+class OutputError(TasukiError):
+    """A run has no output, or none of the declared type."""
+
+
+class LimitExceeded(TasukiError):
+    """A run reached one of its `Limits`. The thread stays usable, and `resume` can raise the limit."""
+
+    def __init__(self, message: str, limit: str) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class GuardrailTripped(TasukiError):
+    """A guardrail blocked a run's input or output."""
+
+    def __init__(self, guardrail: str, stage: str, reason: str) -> None:
+        super().__init__(f"The guardrail {guardrail!r} blocked the {stage}: {reason}")
+        self.guardrail, self.stage, self.reason = guardrail, stage, reason
+
+
+class RunCancelled(TasukiError):
+    """The run was stopped from outside, by `team.cancel` or by a message that interrupts."""
+
+
+class ResumeError(TasukiError):
+    """A thread's unfinished work needs an agent, tool or edge that the team no longer has."""
+
+
+class StoreError(TasukiError):
+    """A store could not be opened, read or written."""
+
+
+class ThreadBusy(StoreError):
+    """Another run holds the thread."""
+
+
+class ThreadNotFound(StoreError):
+    """The store has no such thread."""
+
+    def __init__(self, thread: str) -> None:
+        super().__init__(f"There is no thread {thread!r} in this store. Check its id and the store.")
+
+
+class ModelError(TasukiError):
+    """A model call failed. `status` is the HTTP status, and `usage` what the failed call still cost."""
+
+    def __init__(
+        self, message: str, *, agent: str = "", status: int | None = None, usage: Usage | None = None
+    ) -> None:
+        super().__init__(message)
+        self.agent, self.status, self.usage = agent, status, usage
+
+    def __str__(self) -> str:
+        return f"Agent {self.agent!r}: {self.args[0]}" if self.agent else str(self.args[0])
+
+
+class AuthenticationError(ModelError):
+    """The key is missing, wrong, or not allowed to use the model."""
+
+
+class RateLimitError(ModelError):
+    """The provider refused the call for its rate or its quota, and retries did not help."""
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's context window."""
+
+
+class ModelRefusal(ModelError):
+    """The model declined to answer, or the provider filtered the request or the reply."""
+
+
+class ReplyTruncated(ModelError):
+    """The reply was cut off before its end."""
+
+
+class ModelBehaviorError(ModelError):
+    """The model kept making slips after it was asked to mend them."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The end of an error about an unknown name: the closest valid one, else a short list."""
+    import difflib
+
+    by_folded = {candidate.casefold(): candidate for candidate in valid}
+    if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    names = [repr(candidate) for candidate in by_folded.values()]
+    listed = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+    return f"Choose from {listed}." if names else "There are none to choose from."

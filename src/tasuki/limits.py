@@ -1,0 +1,63 @@
+"""Bounds on a run, and on what an agent is shown."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from tasuki.errors import TeamError
+
+
+def _refuse_below(least: int, settings: Struct, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not (isinstance(value, int | float) and value >= least):
+            owner = type(settings).__name__
+            raise TeamError(f"{owner}({name}={value!r}) must be a number from {least} up, or None.")
+
+
+class Limits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Bounds on a whole run, across its frames, pauses and crashes. `None` lifts one.
+
+    Attributes:
+        hops: Transfers chosen by a model, the router or a tool. Forced and graph edges are not hops.
+        visits: Arrivals at one agent or node in one frame.
+        model_calls: Model calls in one visit.
+        depth: Frames within frames.
+        repairs: Replies in a row that may be sent back to be mended.
+        steps: Model calls and graph nodes in all.
+        tokens: Input and output tokens in all.
+        cost: US dollars in all.
+        seconds: Time at work. Time spent paused does not count.
+    """
+
+    hops: int | None = 10
+    visits: int | None = 25
+    model_calls: int | None = 50
+    depth: int | None = 16
+    repairs: int | None = 3
+    steps: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        _refuse_below(0, self, *self.__struct_fields__)
+
+
+class Window(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Bounds on what one agent is shown. The journal keeps everything.
+
+    Attributes:
+        messages: The most messages in a request. A call and its results are kept or cut together.
+        tokens: The most tokens of messages in a request, by a cautious estimate.
+        compact: Have the agent's model summarise what is cut, rather than drop it.
+        tool_result: The most characters of one tool result.
+    """
+
+    messages: int | None = None
+    tokens: int | None = None
+    compact: bool = False
+    tool_result: int | None = None
+
+    def __post_init__(self) -> None:
+        _refuse_below(1, self, "messages", "tokens", "tool_result")

@@ -1,0 +1,92 @@
+"""What every store offers. Each one passes the same conformance tests."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tasuki.events import Status, StoredEvent
+
+OnBusy = Literal["queue", "reject", "interrupt"]
+
+
+class ThreadInfo(Struct, frozen=True):
+    """A thread as a list shows it. All of it derives from the journal.
+
+    `length` counts its events, and `created` and `updated` are the times of the first and the last.
+    `title` is the start of its first message. A thread whose process died stays "running".
+    """
+
+    id: str
+    status: Status
+    agent: str
+    title: str
+    metadata: dict[str, Any]
+    length: int
+    created: float
+    updated: float
+
+
+class Claim(ABC):
+    """The sole right to write one thread, across tasks, threads and processes."""
+
+    info: ThreadInfo | None
+    """The thread as it was when the claim was granted, or `None` if it has no events."""
+
+    @abstractmethod
+    async def append(self, events: Sequence[StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
+        """Add `events` and set `info`, all or nothing, or raise `StoreError`. Calls never overlap.
+
+        A write always survives the death of the process. A `durable` one, and all before it, also survive
+        a power cut. A claim that has been lost can no longer append. Cancelling the call does not undo it.
+        """
+
+    @abstractmethod
+    async def delete(self) -> None:
+        """Erase the thread for good."""
+
+    @abstractmethod
+    async def release(self) -> None:
+        """Give up the claim, after any write under way. It never raises, and completes even if cancelled."""
+
+
+class Store(ABC):
+    """Where journals live. One object serves any number of event loops and threads at once."""
+
+    @abstractmethod
+    async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
+        """Become the thread's one writer. A dead holder never blocks this.
+
+        If the thread is held, "queue" waits (in order of arrival, within a process), "reject" raises
+        `ThreadBusy`, and "interrupt" asks the holder to stop and then waits. When someone so asks this
+        holder, `on_interrupt` is called on the event loop that made the claim.
+        """
+
+    @abstractmethod
+    async def interrupt(self, thread: str) -> bool:
+        """Ask the thread's holder, in whatever process, to stop. False if nobody holds it."""
+
+    @abstractmethod
+    async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
+        """The events whose `seq` is above `after`. It needs no claim, and gives none for an unknown thread."""
+
+    @abstractmethod
+    async def info(self, thread: str) -> ThreadInfo | None: ...
+
+    @abstractmethod
+    async def threads(
+        self,
+        *,
+        status: Status | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        before: float | None = None,
+        limit: int | None = None,
+    ) -> list[ThreadInfo]:
+        """Threads, last updated first: with `status`, with each key of `metadata` equal, updated `before`."""
+
+    @abstractmethod
+    async def aclose(self) -> None:
+        """Let go of connections and files. The store opens them again if it is used afterwards."""
