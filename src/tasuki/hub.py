@@ -1,0 +1,41 @@
+"""Model files from the Hugging Face Hub."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from tasuki.errors import MissingExtra, TasukiError
+
+
+def hub_path(repo: str, files: str | Sequence[str], *, extra: str) -> Path:
+    """The local path of one file of `repo` or, for a list of patterns, of a folder with their matches.
+
+    It blocks while it downloads, and makes no request at all for what is cached. `extra` is the extra
+    to name if the Hub's client is missing.
+    """
+    try:
+        import huggingface_hub as hub
+    except ImportError as error:
+        raise MissingExtra(f"Downloading {repo!r}", extra) from error
+
+    # The client reads its environment once, on import, which may have happened already.
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    fetch = (
+        partial(hub.hf_hub_download, repo, files)
+        if isinstance(files, str)
+        else partial(hub.snapshot_download, repo, allow_patterns=list(files))
+    )
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            return Path(str(fetch(local_files_only=True)))
+        print(f"Downloading {files if isinstance(files, str) else 'files'} of {repo}...", file=sys.stderr)
+        return Path(str(fetch()))
+    except Exception as error:  # the client lets the errors of its HTTP and transfer libraries through
+        raise TasukiError(
+            f"Could not download {repo!r} from the Hugging Face Hub. Check its name and your connection, "
+            f"set HF_TOKEN if it is private, or give the path of a local copy. The cause: {error}"
+        ) from error
