@@ -19,11 +19,12 @@ def hub_path(repo: str, files: str | Sequence[str], *, extra: str) -> Path:
     """
     try:
         import huggingface_hub as hub
+        from huggingface_hub import constants
     except ImportError as error:
         raise MissingExtra(f"Downloading {repo!r}", extra) from error
 
     # The client reads its environment once, on import, which may have happened already.
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     fetch = (
         partial(hub.hf_hub_download, repo, files)
         if isinstance(files, str)
