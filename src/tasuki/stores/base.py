@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tasuki.errors import StoreError
 from tasuki.events import Status, StoredEvent
 
 OnBusy = Literal["queue", "reject", "interrupt"]
@@ -28,6 +29,10 @@ class ThreadInfo(Struct, frozen=True):
     length: int
     created: float
     updated: float
+
+    def has(self, metadata: Mapping[str, Any] | None) -> bool:
+        """Whether each key of `metadata` is equal in this thread's."""
+        return not metadata or metadata.items() <= self.metadata.items()
 
 
 class Claim(ABC):
@@ -90,3 +95,9 @@ class Store(ABC):
     @abstractmethod
     async def aclose(self) -> None:
         """Let go of connections and files. The store opens them again if it is used afterwards."""
+
+
+def lost_claim(thread: str) -> StoreError:
+    return StoreError(
+        f"This run no longer holds the thread {thread!r}, so it cannot write. Resume the thread to go on."
+    )
