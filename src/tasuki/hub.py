@@ -19,7 +19,7 @@ def hub_path(repo: str, files: str | Sequence[str], *, extra: str) -> Path:
     """
     try:
         import huggingface_hub as hub
-        from huggingface_hub import constants
+        from huggingface_hub import constants, errors
     except ImportError as error:
         raise MissingExtra(f"Downloading {repo!r}", extra) from error
 
@@ -31,7 +31,9 @@ def hub_path(repo: str, files: str | Sequence[str], *, extra: str) -> Path:
         else partial(hub.snapshot_download, repo, allow_patterns=list(files))
     )
     try:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError, errors.CachedRepoTreeNotFoundError):
+            if not isinstance(files, str):
+                hub.get_cached_repo_tree(repo)  # without this listing, a partial folder passes for whole
             return Path(str(fetch(local_files_only=True)))
         print(f"Downloading {files if isinstance(files, str) else 'files'} of {repo}...", file=sys.stderr)
         return Path(str(fetch()))
