@@ -1,0 +1,7 @@
+"""Models: one codec for each API, over one transport and one retry policy."""
+
+from tasuki.models.hosts import default_model
+from tasuki.models.model import Model
+from tasuki.models.settings import ModelSettings, Price
+
+__all__ = ["Model", "ModelSettings", "Price", "default_model"]

@@ -1,0 +1,168 @@
+"""What a provider's error means: which of our errors it is, and whether to try again."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from tasuki.errors import (
+    AuthenticationError,
+    ContextOverflow,
+    ModelBehaviorError,
+    ModelError,
+    ModelRefusal,
+    RateLimitError,
+    ReplyTruncated,
+)
+
+# Matched against the whole error, since each provider keeps its code in another field.
+_OVERFLOW = (
+    r"context_length_exceeded|exceed_context_size|maximum (context|prompt) length|(prompt|input) (is )?too long"
+    r"|input token count.{0,40} exceeds|exceeds? (the )?(available |model's )?context (window|size|limit|length)"
+    r"|request.too.large|too large for model|reduce the length of the messages"
+)
+_BAD_KEY = (
+    r"api_key_invalid|invalid_api_key|api key (not valid|expired)|incorrect api key|authentication_error"
+)
+_FILTERED = r"content_filter|content_policy_violation|invalid_prompt|requires moderation"
+_SPENT = r"insufficient_quota|spend.limit|usage limits|credit balance|PerDay"
+_STALE_REASONING = (
+    r"invalid_encrypted_content|(corrupted|invalid) thought.signature|thought signature is not valid"
+    r"|bound to a different conversation|invalid .?signature.? in .?thinking"
+)
+_SLIP = r"tool_use_failed|json_validate_failed|output_parse_failed|failed to parse (tool call|input at pos)"
+_PERMANENT = r"requires --jinja|jinja exception|not supported|unsupported"  # llama.cpp says these with a 500
+_STATUS_OF_TYPE = {"rate_limit": 429, "invalid_": 400, "permission_error": 403, "not_found": 404}
+
+
+class Failure(ModelError):
+    """One attempt went wrong. `kind` is what the user gets if no other attempt goes right."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: type[ModelError] = ModelError,
+        *,
+        status: int | None = None,
+        retry: bool = False,
+    ) -> None:
+        super().__init__(message, status=status)
+        self.kind, self.retry = kind, retry
+        self.wait: float | None = None
+        self.stale_reasoning = False
+
+
+def cut_off(reason: str) -> Failure:
+    return Failure(f"The reply was cut off ({reason}). Raise max_tokens, or ask for less.", ReplyTruncated)
+
+
+def refused(reason: str) -> Failure:
+    return Failure(f"The request was declined: {reason}", ModelRefusal)
+
+
+def slipped(reason: str) -> Failure:
+    """The provider threw away a malformed reply, so there is nothing to mend: just ask again."""
+    failure = Failure(f"The model wrote a malformed reply: {reason}", ModelBehaviorError, retry=True)
+    failure.wait = 0.0
+    return failure
+
+
+def unfinished() -> Failure:
+    return Failure("The reply ended before the provider said that it was complete.", retry=True)
+
+
+def from_response(status: int, headers: Mapping[str, str], body: bytes, sent: int) -> Failure:
+    """Read an HTTP error. `sent` is the size of the request in bytes."""
+    if 300 <= status < 400:
+        return Failure(
+            f"The server redirects the call (HTTP {status}). Keys are never sent on: set base_url to "
+            "the final address.",
+            status=status,
+        )
+    text = body.decode(errors="replace")
+    try:
+        error = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        error = text
+    failure = _classify(status, f"{_message(error) or 'No reason was given.'} (HTTP {status})", text)
+    # Gemini answers a request that can never fit a minute's quota as if waiting would help.
+    quota = re.search(r"input_token_count, limit: ([1-9]\d*)", text)
+    if quota and sent / 4 > int(quota[1]):
+        failure.kind, failure.retry = ContextOverflow, False
+    if (advice := headers.get("x-should-retry")) in ("true", "false"):
+        failure.retry = advice == "true"
+    if (wait := _retry_after(headers)) is not None:
+        failure.wait = wait
+    return failure
+
+
+def from_event(error: Any) -> Failure:
+    """Read an error that came inside a successful response."""
+    text = msgspec.json.encode(error).decode()
+    if code := re.search(r'"(?:status_)?code":"?([45]\d\d)\b', text):
+        status = int(code[1])
+    else:
+        status = next((status for name, status in _STATUS_OF_TYPE.items() if f'"{name}' in text), 500)
+    failure = _classify(status, _message(error) or text, text)
+    failure.status = status if code else None
+    return failure
+
+
+def secrets_among(fields: Iterable[tuple[str, str]]) -> list[str]:
+    """The values of the headers or parameters that sign a caller in, without a word such as "Bearer"."""
+    signing = re.compile(r"auth|key|token|secret|cookie|sig|pass|cred", re.IGNORECASE)
+    return [value.rpartition(" ")[2] for name, value in fields if signing.search(name)]
+
+
+def _classify(status: int, message: str, text: str) -> Failure:
+    def says(pattern: str) -> bool:
+        return re.search(pattern, text, re.IGNORECASE) is not None
+
+    if says(_SLIP):
+        failure = slipped(message)
+    elif status == 413 or says(_OVERFLOW):
+        failure = Failure(message, ContextOverflow)
+    elif says(_FILTERED):
+        failure = Failure(message, ModelRefusal)
+    elif status in (401, 403) or says(_BAD_KEY):
+        failure = Failure(message, AuthenticationError)
+    elif status in (402, 429) or says(_SPENT):
+        failure = Failure(message, RateLimitError, retry=status == 429 and not says(_SPENT))
+    else:
+        passing = status in (408, 409) or status > 501 or (status == 500 and not says(_PERMANENT))
+        failure = Failure(message, retry=passing)
+        failure.stale_reasoning = says(_STALE_REASONING)
+    failure.status = status
+    if delay := re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', text):
+        failure.wait = float(delay[1])
+    return failure
+
+
+def _message(error: Any) -> str:
+    if isinstance(error, list) and error:
+        return _message(error[0])
+    if not isinstance(error, dict):
+        return str(error or "").strip()
+    inner = error.get("error") if isinstance(error.get("error"), dict) else None
+    message = _message(
+        inner or error.get("message") or error.get("error") or error.get("detail") or str(error)
+    )
+    metadata = error.get("metadata")  # where OpenRouter puts the words of the provider behind it
+    return f"{message}: {metadata['raw']}" if isinstance(metadata, dict) and "raw" in metadata else message
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
