@@ -23,8 +23,8 @@ def open_store(location: str | os.PathLike[str] | Store | None) -> Store:
     if not isinstance(location, str | os.PathLike):
         raise UsageError(f"A store cannot be of type {type(location).__name__}. {_CHOICES}")
     text = os.fspath(location)
-    if not text.strip():
-        raise UsageError(f"The store's location is empty. {_CHOICES}")
+    if not text.strip() or "\0" in text:
+        raise UsageError(f"The store's location is empty or holds a NUL. {_CHOICES}")
     # One slash is enough, because Path() makes one of two.
     url = re.match(r"\s*([a-z][a-z0-9+.-]+):(/.*)", text, re.IGNORECASE | re.DOTALL)
     if url is None:

@@ -76,7 +76,7 @@ class Store(ABC):
 
     @abstractmethod
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
-        """The events whose `seq` is above `after`. It needs no claim, and gives none for an unknown thread."""
+        """The events whose `seq` is above `after`. It needs no claim. An unknown thread has none."""
 
     @abstractmethod
     async def info(self, thread: str) -> ThreadInfo | None: ...

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import msgspec
 
 from tasuki.errors import StoreError
 from tasuki.events import StoredEvent
+from tasuki.stores.base import ThreadInfo
+
+T = TypeVar("T")
 
 FORMAT = 1
 """The version of what is stored. A store refuses any that is newer."""
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[StoredEvent] = msgspec.json.Decoder(StoredEvent)
+_info_decoder = msgspec.json.Decoder(ThreadInfo)
 
 
 def encode(event: StoredEvent) -> bytes:
@@ -23,9 +29,25 @@ def encode(event: StoredEvent) -> bytes:
 
 def decode(data: bytes) -> StoredEvent:
     """The event that `encode` wrote."""
+    return _parse(_decoder.decode, data)
+
+
+def encode_lines(events: Sequence[StoredEvent]) -> bytes:
+    return b"".join([to_json(event) + b"\n" for event in events])
+
+
+def decode_lines(data: bytes) -> list[StoredEvent]:
+    return _parse(_decoder.decode_lines, data)
+
+
+def decode_info(data: bytes) -> ThreadInfo:
+    return _parse(_info_decoder.decode, data)
+
+
+def _parse(parser: Callable[[bytes], T], data: bytes) -> T:
     try:
-        return _decoder.decode(data)
-    except (ValueError, RecursionError) as error:
+        return parser(data)
+    except (TypeError, ValueError, RecursionError) as error:
         raise unreadable(error) from error
 
 

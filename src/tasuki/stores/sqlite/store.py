@@ -1,0 +1,183 @@
+"""The SQLite store and its statements."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from functools import cached_property
+from typing import Any, TypeVar
+
+from tasuki.events import Status, StoredEvent
+from tasuki.stores import database
+from tasuki.stores.base import ThreadInfo
+from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
+from tasuki.stores.gate import Gate, Ticket
+from tasuki.stores.sqlite.locks import LockFile
+from tasuki.stores.sqlite.workers import Busy, Reader, Writer
+from tasuki.stores.worker import after_fork
+
+T = TypeVar("T")
+
+_CREATE = """
+    INSERT OR IGNORE INTO threads (key, length, status, updated, name, info)
+    VALUES (:key, 0, :status, :updated, :name, :info)
+"""
+_ADVANCE = """
+    UPDATE threads SET length = :length, status = :status, updated = :updated, info = :info
+    WHERE key = :key AND length = :previous
+"""
+_APPEND = "INSERT INTO appends VALUES ((SELECT id FROM threads WHERE key = :key), :length, :events)"
+# One row for the whole journal: Python gives up the GIL for each row, and a busy loop is slow to return it.
+_READ = """
+    SELECT length, (
+        SELECT CAST(group_concat(events, '') AS BLOB)
+        FROM (SELECT events FROM appends WHERE thread = threads.id AND last > :after ORDER BY last)
+    ) FROM threads WHERE key = :key
+"""
+_LIST = """
+    SELECT name, info FROM threads
+    WHERE updated < coalesce(:before, 9e999) AND status = coalesce(:status, status) AND instr(info, :needle)
+    ORDER BY updated DESC
+"""
+
+
+class _File:
+    """What all the stores on one path share within a process."""
+
+    def __init__(self, path: str) -> None:
+        self.locks, self.reader, self.writer = LockFile(path), Reader(path), Writer(path)
+        self.reader.close_with(self)
+        self.writer.close_with(self)
+
+    async def query(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
+        return await asyncio.wrap_future(self.reader.submit(work))
+
+    async def info(self, key: bytes) -> ThreadInfo | None:
+        select = "SELECT name, info FROM threads WHERE key = ?"
+        row = await self.query(lambda connection: connection.execute(select, (key,)).fetchone())
+        return database.info_from(*row) if row else None
+
+
+_files: weakref.WeakValueDictionary[str, _File] = weakref.WeakValueDictionary()
+_files_mutex = threading.Lock()
+
+
+def _hold_nothing() -> None:
+    global _files_mutex
+    _files_mutex = threading.Lock()
+    for file in _files.values():
+        file.locks.start_afresh()
+
+
+after_fork(_hold_nothing)
+
+
+class SQLiteStore(DatabaseStore):
+    """Threads in the SQLite file at `path`, which is created when a thread is first claimed."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(os.path.expanduser(path))
+
+    def __repr__(self) -> str:
+        return f"SQLiteStore({self.path!r})"
+
+    async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
+        def load(connection: sqlite3.Connection) -> list[StoredEvent]:
+            row = connection.execute(_READ, {"key": key_of(thread), "after": after}).fetchone()
+            return database.events_from(row, after)
+
+        return await self._file.query(load) or []
+
+    async def info(self, thread: str) -> ThreadInfo | None:
+        return await self._file.info(key_of(thread))
+
+    async def threads(
+        self,
+        *,
+        status: Status | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        before: float | None = None,
+        limit: int | None = None,
+    ) -> list[ThreadInfo]:
+        filters = {"status": status, "before": before, "needle": database.needle_for(metadata)}
+
+        def find(connection: sqlite3.Connection) -> list[ThreadInfo]:
+            with closing(connection.execute(_LIST, filters)) as rows:
+                return database.matching(rows, metadata, limit)
+
+        return await self._file.query(find) or []
+
+    async def aclose(self) -> None:
+        # One after the other: only a connection that finds itself the last removes the log.
+        await asyncio.wrap_future(self._file.reader.close())
+        await asyncio.wrap_future(self._file.writer.close())
+
+    @cached_property
+    def _file(self) -> _File:
+        path = os.path.realpath(self.path)
+        with _files_mutex:
+            file = _files[os.path.normcase(path)] = _files.get(os.path.normcase(path)) or _File(path)
+        return file
+
+    @property
+    def _gate(self) -> Gate:
+        return self._file.locks.gate
+
+    def _new_claim(self, ticket: Ticket) -> DatabaseClaim:
+        return _SQLiteClaim(self._file, ticket)
+
+    async def _ask(self, key: bytes) -> bool:
+        return self._file.locks.ask(key)
+
+
+class _SQLiteClaim(DatabaseClaim):
+    def __init__(self, file: _File, ticket: Ticket) -> None:
+        super().__init__(ticket)
+        self._file = file
+
+    async def take(self) -> bool:
+        file = self._file
+        if file.writer.connection is None:
+            # No lock file appears until the file is known to be a store.
+            await asyncio.wrap_future(file.writer.submit(lambda _: None))
+        if not file.locks.take(self.key, self.ticket):
+            return False
+        self.info = await file.info(self.key)
+        return True
+
+    def write(self, row: Append, durable: bool) -> Future[bool]:
+        def append(connection: sqlite3.Connection) -> bool:
+            if not row["previous"]:
+                connection.execute(_CREATE, row)
+            if not connection.execute(_ADVANCE, row).rowcount:
+                return False
+            if row["events"]:
+                connection.execute(_APPEND, row)
+            return True
+
+        return self._file.writer.submit(append, "durable" if durable else "plain")
+
+    def erase(self) -> Future[bool]:
+        def erase(connection: sqlite3.Connection) -> bool:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                connection.execute(
+                    "DELETE FROM appends WHERE thread = (SELECT id FROM threads WHERE key = ?)", (self.key,)
+                )
+                connection.execute("DELETE FROM threads WHERE key = ?", (self.key,))
+            # The log still holds the old pages.
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise Busy("the thread is deleted, but a reader keeps its old pages in the log")
+            return True
+
+        return self._file.writer.submit(erase)
+
+    def let_go(self, then: Callable[[], None]) -> None:
+        self._file.locks.free(self.key)
+        then()
