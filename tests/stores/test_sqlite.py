@@ -1,0 +1,221 @@
+import asyncio
+import os
+import random
+import re
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from stores.journals import Pen, delete, texts, write
+from tasuki.errors import StoreError, ThreadBusy
+from tasuki.stores import open_store
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and signals")
+
+
+@pytest.fixture
+def location(tmp_path):
+    return tmp_path / "threads.db"
+
+
+def files_in(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if not file.name.endswith("-shm")}
+
+
+def sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def python(code, *arguments, under=()):
+    prelude = "import asyncio, os, sys\nfrom stores.journals import *\n"
+    command = [*under, sys.executable, "-c", prelude + code, *map(str, arguments)]
+    return subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=True)
+
+
+async def test_reading_creates_nothing(store, tmp_path):
+    await store.read("t"), await store.info("t"), await store.threads(), await store.interrupt("t")
+    assert files_in(tmp_path) == {}
+
+
+@posix
+@pytest.mark.parametrize("exists_empty", [False, True])
+async def test_the_files_are_private_and_few(store, location, tmp_path, exists_empty):
+    if exists_empty:
+        location.touch(0o644)
+    for thread in "abc":
+        await write(store, thread, "x")
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
+    await store.aclose()
+    assert sorted(os.listdir(tmp_path)) == ["threads.db", "threads.db-lock"]
+
+
+async def test_the_file_alone_is_whole_after_an_exit_without_closing(location, tmp_path, spawn):
+    holder = spawn("hold", location, "t")
+    holder.tell()
+    await holder.finish()
+    assert await texts(open_store(shutil.copy(location, tmp_path / "a copy?#%.db")), "t") == ["held", "again"]
+
+
+def crashed_after(path, script):
+    python(
+        "import sqlite3; c = sqlite3.connect(sys.argv[1]); c.executescript(sys.argv[2]); os._exit(0)",
+        path,
+        script,
+    )
+
+
+def foreign(path, script="", run=sql):
+    path.unlink()
+    run(path, f"{script} CREATE TABLE threads (id); INSERT INTO threads VALUES (1);")
+
+
+def scramble(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:2048] + random.Random(1).randbytes(len(data) - 2048))
+
+
+WAL = "PRAGMA journal_mode = WAL;"
+SPOILERS = {
+    "text": (lambda path: path.write_text("my notes\n" * 99), "not a Tasuki store"),
+    "one byte": (lambda path: path.write_text("\n"), "not a Tasuki store"),
+    "foreign": (foreign, "not a Tasuki store"),
+    "foreign in WAL mode": (lambda path: foreign(path, WAL), "not a Tasuki store"),
+    "foreign with a log": (lambda path: foreign(path, WAL, crashed_after), "not a Tasuki store"),
+    "newer": (lambda path: sql(path, "PRAGMA user_version = 99"), "format 99.*Upgrade"),
+    "newer in its log": (lambda path: crashed_after(path, "PRAGMA user_version = 99"), "format 99"),
+    "cut short": (lambda path: os.truncate(path, 5000), "damaged"),
+    "scrambled": (scramble, "damaged"),
+}
+
+
+@pytest.mark.parametrize(("spoil", "message"), SPOILERS.values(), ids=SPOILERS)
+async def test_a_file_that_cannot_be_used_is_left_untouched(store, location, tmp_path, spoil, message):
+    await write(store, "t", "x")
+    await store.aclose()
+    spoil(location)
+    before = files_in(tmp_path)
+    for attempt in store.threads(), store.read("t"), write(store, "t", "y"), write(store, "new", "y"):
+        with pytest.raises(StoreError, match=message):
+            await attempt
+    await store.aclose()
+    assert files_in(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE appends SET events = '{\"type\":' WHERE last = 2",
+        "UPDATE appends SET events = x'ff00' WHERE last = 2",
+        "DELETE FROM appends WHERE last = 2",
+        "DELETE FROM appends WHERE last = 3",
+    ],
+)
+async def test_a_damaged_thread_is_refused_and_others_go_on(store, location, damage):
+    for thread in "ttto":
+        await write(store, thread, "x")
+    sql(location, damage)
+    with pytest.raises(StoreError, match="damaged"):
+        await store.read("t")
+    assert await texts(store, "o") == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("", "is a folder"), ("no/such.db", "folder .* does not exist")]
+)
+async def test_a_path_that_cannot_be_a_file_is_explained(tmp_path, name, message):
+    with pytest.raises(StoreError, match=message):
+        await write(open_store(tmp_path / name), "t", "x")
+    assert files_in(tmp_path) == {}
+
+
+@posix
+@pytest.mark.skipif(os.name == "posix" and os.getuid() == 0, reason="root may write to any folder")
+async def test_a_read_only_folder_is_explained(store, tmp_path):
+    tmp_path.chmod(0o500)
+    with pytest.raises(StoreError, match="read-only"):
+        await write(store, "t", "x")
+
+
+@posix
+async def test_a_file_deleted_during_a_run_stops_it(store, tmp_path):
+    async with await Pen.take(store, "t") as pen:
+        await pen.write("one")
+        for file in tmp_path.iterdir():
+            file.unlink()
+        with pytest.raises(StoreError):
+            await pen.write("two")
+    await write(store, "t", "new")
+    assert await texts(store, "t") == ["new"]
+
+
+async def test_a_locked_file_holds_up_only_writes(store, location):
+    await write(store, "t", "one")
+    with closing(sqlite3.connect(location)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writing = asyncio.create_task(write(store, "t", "two"))
+        await asyncio.sleep(0.2)
+        async with await Pen.take(store, "other"):
+            assert await texts(store, "t") == ["one"]
+        assert not writing.done()
+    await writing
+    assert await texts(store, "t") == ["one", "two"]
+
+
+async def test_a_file_that_stays_locked_is_reported(store, location, monkeypatch):
+    await write(store, "t", "one")
+    monkeypatch.setattr("tasuki.stores.sqlite.workers.LOCK_TIMEOUT", 0.1)
+    with closing(sqlite3.connect(location)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="locked by another program"):
+            await write(store, "t", "two")
+
+
+@posix
+async def test_a_frozen_holder_keeps_its_thread(store, location, spawn):
+    holder = spawn("hold", location, "t")
+    assert await holder.hear() == "holding"
+    holder.popen.send_signal(signal.SIGSTOP)
+    await write(store, "other", "x")
+    with pytest.raises(ThreadBusy):
+        await Pen.take(store, "t", "reject")
+    holder.popen.send_signal(signal.SIGCONT)
+    holder.tell()
+    assert await holder.hear() == "wrote"
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path, seed):
+    chance, threads = random.Random(seed), [f"secret{n:02}" for n in range(60)]
+    for _ in range(900):
+        thread = chance.choice(threads)
+        text, note = (thread * chance.choice([1, 5, 20, 60, 400]) for _ in range(2))
+        await write(store, thread, text, metadata={"note": note})
+    chance.shuffle(threads)
+    while threads:
+        await delete(store, threads.pop())
+        found = set(re.findall(rb"secret\d\d", b"".join(files_in(tmp_path).values())))
+        assert found == {thread.encode() for thread in threads}
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_only_durable_appends_sync(location):
+    code = """
+async def main():
+    pen = await Pen.take(open_store(sys.argv[1]), "t")
+    await pen.write("first")
+    for n in range(200):
+        os.write(2, b"<%d>" % (n % 5 == 0))
+        await pen.write("x", durable=n % 5 == 0)
+    os.write(2, b"<2>")
+asyncio.run(main())
+"""
+    trace = python(code, location, under=["strace", "-f", "-e", "trace=fsync,fdatasync"]).stderr
+    steps = re.findall(r"<([01])>(.*?)(?=<\d>)", trace, re.DOTALL)
+    assert ["sync(" in calls for _, calls in steps] == [n % 5 == 0 for n in range(200)]
