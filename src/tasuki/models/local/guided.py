@@ -1,0 +1,110 @@
+"""Play an agent on a model that was never taught to call tools.
+
+Asked for everything at once, a small model ignores its tools or calls them without end. So it gets up to
+two small questions, each with a prompt and a grammar of its own: which tool, if any; and then either that
+tool's arguments or the answer.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any, Protocol
+
+from tasuki.completion import Request, ToolSpec
+from tasuki.messages import Message, ToolCall
+from tasuki.models.local import grammars
+
+CALL = "CALL "
+
+
+class Ask(Protocol):
+    async def __call__(self, messages: Sequence[Message], grammar: str, *, aloud: bool = False) -> str:
+        """One generation; the first message is the system prompt. `aloud` streams it to the listener."""
+
+
+class Guide:
+    """Leads a model to an agent's next move. A `small` one is also held to a length."""
+
+    def __init__(self, request: Request, ask: Ask, *, small: bool) -> None:
+        self._request, self._ask, self._small = request, ask, small
+
+    async def move(self) -> str | ToolCall:
+        """An answer or one call."""
+        if tool := await self._choose():
+            return ToolCall("", tool.name, await self._arguments(tool))
+        if (schema := self._request.brief.output) is not None:
+            return await self._fill("Answer in JSON:", schema, aloud=True)
+        return await self._ask(_prompt(self._request), grammars.PROSE if self._small else "", aloud=True)
+
+    async def _choose(self) -> ToolSpec | None:
+        request, tools = self._request, self._request.brief.tools
+        since_input = takewhile(lambda message: message.role != "user", reversed(request.messages))
+        used = {message.name for message in since_input if message.role == "tool"}
+        # Offered a second call, a small model takes it whatever the first returned: it lists a customer's
+        # cards, and then freezes one.
+        if not tools or (used and not request.require_tool):
+            return None
+        fresh = [tool for tool in tools if tool.name not in used] or tools
+        if len(fresh) == 1 and request.require_tool:
+            return fresh[0]
+        by_call = {CALL + tool.name: tool for tool in fresh}
+        grammar = grammars.one_of(by_call, or_prose=not request.require_tool)
+        return by_call.get(await self._ask([*_lesson(request), _latest_input(request.messages)], grammar))
+
+    async def _arguments(self, tool: ToolSpec) -> str:
+        if tool.parameters.get("properties") == {}:
+            return "{}"
+        task = f"You call the tool {tool.name}: {tool.description}\nWrite its arguments in JSON:"
+        return await self._fill(task, tool.parameters)
+
+    async def _fill(self, task: str, schema: dict[str, Any], *, aloud: bool = False) -> str:
+        prompt = _prompt(self._request, f"{task}\n{_fields(schema)}")
+        return await self._ask(prompt, grammars.json_of(schema, bounded=self._small), aloud=aloud)
+
+
+def _lesson(request: Request) -> list[Message]:
+    """The tools as worked examples, which a small model follows far better than a list."""
+    tools = request.brief.tools
+    listed = "\n".join(f"- {tool.name}: {tool.description}" for tool in tools)
+    lesson = [Message("system", f"{request.instructions}\n\nYou can call these tools:\n{listed}")]
+    if not request.require_tool:
+        lesson += [Message("user", "Hello!"), Message("assistant", "Hello! How can I help?")]
+    for tool in tools:
+        lesson += [Message("user", tool.description or tool.name), Message("assistant", CALL + tool.name)]
+    return lesson
+
+
+def _latest_input(messages: Sequence[Message]) -> Message:
+    inputs = [message for message in messages if message.role == "user"]
+    return inputs[-1] if inputs else Message("user", messages[-1].content)
+
+
+def _fields(schema: dict[str, Any]) -> str:
+    lines = []
+    for name, field in schema.get("properties", {}).items():
+        about = field if isinstance(field, dict) else {}
+        choices = f"One of {json.dumps(about['enum'], ensure_ascii=False)}." if "enum" in about else ""
+        lines.append(" ".join(filter(None, [f"- {name}", about.get("description"), choices])))
+    return "\n".join(lines)
+
+
+def _prompt(request: Request, task: str = "") -> list[Message]:
+    """The view as plain turns. Notes join the instructions: in the user's mouth, they would be answered."""
+    notes = dict.fromkeys(message.content for message in request.messages if message.role == "system")
+    turns = [Message("system", "\n\n".join(filter(None, [request.instructions, *notes, task])))]
+    calls: dict[str, ToolCall] = {}
+    for message in request.messages:
+        calls |= {call.id: call for call in message.tool_calls}
+        if message.role == "tool" and not message.control:
+            outcome = "It failed" if message.error else "Its result"
+            ran = f"You ran {message.name} {calls[message.call_id].arguments}."
+            turns.append(Message("user", f"{ran} {outcome}:\n{message.content}"))
+        elif message.role in ("user", "assistant") and (message.content or message.attachments):
+            turns.append(Message(message.role, message.content, attachments=message.attachments))
+    if request.messages[-1].role == "tool" and not task:
+        turns.append(Message("user", "Tell me the result."))
+    elif turns[-1].role != "user":
+        turns.append(Message("user", "Go on."))
+    return turns

@@ -1,0 +1,105 @@
+"""The model behind `local:`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tasuki.completion import Brief, Listener, Reply, Request
+from tasuki.errors import ContextOverflow, TeamError, nearest
+from tasuki.messages import Message, ToolCall
+from tasuki.models import wire
+from tasuki.models.failures import Failure
+from tasuki.models.hosts import Host
+from tasuki.models.local.files import DEFAULT_MODEL
+from tasuki.models.local.guided import Guide
+from tasuki.models.local.runtime import Runtime, load
+from tasuki.models.openai_chat import ChatCodec
+from tasuki.models.settings import check_settings
+from tasuki.usage import Usage
+
+SETTINGS = ("temperature", "top_p", "max_tokens", "stop", "reasoning", "extra_body")
+# The chat template comes with the model, so assume the strictest.
+LLAMA_CPP = Host(alternates=True, think_tags=True, images=False)
+GUIDED = {"temperature": 0, "max_tokens": 2048, "chat_template_kwargs": {"enable_thinking": False}}
+
+# llama.cpp reads a template's control tokens wherever they occur, so text could end its turn and open a
+# system turn. A zero-width space after the first character keeps it text.
+CONTROL_TOKEN = re.compile(
+    r"(<(?=[|｜]|/?(?:s|tool_call|tool_response|(?:start|end)_of_turn|turn\|)>)"
+    r"|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS)\]))"
+)
+
+
+class LocalModel:
+    """A GGUF model that runs in this process. `name` is what follows `local:`; it loads on the first call."""
+
+    priced = True
+
+    def __init__(
+        self, name: str = "", *, context_window: int = 8192, threads: int | None = None, **settings: Any
+    ) -> None:
+        self._source = name.strip() or DEFAULT_MODEL
+        self.name = f"local:{self._source}"
+        for setting in settings.keys() - SETTINGS:
+            hint = nearest(setting, [*SETTINGS, "context_window", "threads"])
+            raise TeamError(f"Model {self.name!r} runs in this process and takes no {setting!r}. {hint}")
+        for setting, count in (("context_window", context_window), ("threads", threads)):
+            if count is not None and (type(count) is not int or not 0 < count < 2**31):
+                raise TeamError(f"Model {self.name!r}: {setting} is a whole number above 0, not {count!r}.")
+        self._loading = (context_window, threads)
+        self._codec = ChatCodec(self.name, LLAMA_CPP, check_settings(self.name, settings))
+
+    async def complete(self, request: Request, listener: Listener) -> Reply:
+        """Answer a request, or raise a `ModelError`."""
+        call = _Call(await load(self._source, *self._loading), self._codec, listener)
+        try:
+            reply = await call.answer(request)
+        except Failure as failure:
+            message = f"{self.name}: {failure}"
+            if failure.kind is ContextOverflow:
+                message += " with context_window, if the model was trained for more."
+            raise failure.kind(message, agent=request.agent, usage=call.usage) from None
+        return replace(reply, usage=call.usage, model=self.name)
+
+    async def aclose(self) -> None:
+        """There is nothing to let go of: the weights are the process's, and stay until it ends."""
+
+    def __repr__(self) -> str:
+        return f"LocalModel({self._source!r})"
+
+
+class _Call:
+    """One request, which may take more than one generation."""
+
+    def __init__(self, runtime: Runtime, codec: ChatCodec, listener: Listener) -> None:
+        self._runtime, self._codec, self._listener = runtime, codec, listener
+        self.usage = Usage(requests=1)
+
+    async def answer(self, request: Request) -> Reply:
+        if self._runtime.knows_tools:  # llama.cpp then makes a grammar of the template's own syntax
+            return await self._generate(request, {}, aloud=True)
+        move = await Guide(request, self._ask, small=self._runtime.small).move()
+        return Reply(calls=[move]) if isinstance(move, ToolCall) else Reply(move)
+
+    async def _ask(self, messages: Sequence[Message], grammar: str, *, aloud: bool = False) -> str:
+        system, *turns = messages
+        request = Request("", Brief(system.content), turns)
+        return (await self._generate(request, GUIDED | {"grammar": grammar}, aloud=aloud)).text
+
+    async def _generate(self, request: Request, defaults: wire.Json, *, aloud: bool) -> Reply:
+        body = defaults | msgspec.json.decode(self._codec.encode(request, stream=True))
+        for turn in body["messages"]:
+            turn["content"] = CONTROL_TOKEN.sub("\\1\u200b", turn["content"])
+        on_text = self._listener.text if aloud and self._listener.streaming else None
+        reader = self._codec.reader(request, on_text)
+        async with aclosing(self._runtime.chat(body)) as chunks:
+            async for chunk in chunks:
+                reader.events([chunk])
+        self.usage += replace(reader.usage or Usage(), requests=0, cost=0.0)
+        return reader.reply()
