@@ -1,7 +1,7 @@
 import pytest
 from postgres_fixtures import postgres_cluster, postgres_url  # noqa: F401
-
 from stores.journals import Process
+
 from tasuki.stores import open_store
 
 

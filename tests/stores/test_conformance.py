@@ -5,8 +5,8 @@ import random
 import threading
 
 import pytest
-
 from stores.journals import Pen, delete, ignore, info_of, texts, write
+
 from tasuki.errors import StoreError, ThreadBusy
 from tasuki.events import Posted, RunStarted
 from tasuki.messages import Attachment, Message

@@ -4,8 +4,8 @@ import traceback
 from urllib.parse import urlsplit
 
 import pytest
-
 from stores.journals import Pen, texts, write
+
 from tasuki.errors import StoreError, TasukiError
 from tasuki.stores import open_store
 

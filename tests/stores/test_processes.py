@@ -6,8 +6,8 @@ import os
 import threading
 
 import pytest
-
 from stores.journals import Pen, info_of, texts, write
+
 from tasuki.errors import StoreError, ThreadBusy
 from tasuki.events import RunEnded
 from tasuki.stores import open_store
@@ -112,7 +112,7 @@ async def test_a_store_that_is_dropped_ends_its_threads(location):
 async def test_a_write_that_does_not_follow_the_journal_is_refused(store):
     async with await Pen.take(store, "t") as pen:
         await pen.write("one", "two")
-        for pen.length in 0, 1, 3:  # noqa: B020
+        for pen.length in 0, 1, 3:
             with pytest.raises(StoreError):
                 await pen.write("stale")
     assert await texts(store, "t") == ["one", "two"]

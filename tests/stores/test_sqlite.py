@@ -11,8 +11,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-
 from stores.journals import Pen, delete, texts, write
+
 from tasuki.errors import StoreError, ThreadBusy
 from tasuki.stores import open_store
 
@@ -78,7 +78,7 @@ def foreign(path, script="", run=sql):
 
 def scramble(path):
     data = path.read_bytes()
-    path.write_bytes(data[:2048] + random.Random(1).randbytes(len(data) - 2048))
+    path.write_bytes(data[:1024] + random.Random(1).randbytes(len(data) - 1024))
 
 
 WAL = "PRAGMA journal_mode = WAL;"
@@ -111,19 +111,19 @@ async def test_a_file_that_cannot_be_used_is_left_untouched(store, location, tmp
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE appends SET events = '{\"type\":' WHERE last = 2",
-        "UPDATE appends SET events = x'ff00' WHERE last = 2",
-        "DELETE FROM appends WHERE last = 2",
-        "DELETE FROM appends WHERE last = 3",
+        "UPDATE blocks SET events = '{\"type\":' WHERE first = 2",
+        "UPDATE blocks SET events = x'ff00' WHERE first = 2",
+        "DELETE FROM blocks WHERE first = 2",
+        "DELETE FROM blocks WHERE first = 3",
     ],
 )
 async def test_a_damaged_thread_is_refused_and_others_go_on(store, location, damage):
     for thread in "ttto":
-        await write(store, thread, "x")
+        await write(store, thread, "x" * 3000)
     sql(location, damage)
     with pytest.raises(StoreError, match="damaged"):
         await store.read("t")
-    assert await texts(store, "o") == ["x"]
+    assert await texts(store, "o") == ["x" * 3000]
 
 
 @pytest.mark.parametrize(
@@ -190,12 +190,11 @@ async def test_a_frozen_holder_keeps_its_thread(store, location, spawn):
     assert await holder.hear() == "wrote"
 
 
-@pytest.mark.parametrize("seed", range(3))
-async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path, seed):
-    chance, threads = random.Random(seed), [f"secret{n:02}" for n in range(60)]
-    for _ in range(900):
+async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path):
+    chance, threads = random.Random(0), [f"secret{n:02}" for n in range(100)]
+    for _ in range(1200):
         thread = chance.choice(threads)
-        text, note = (thread * chance.choice([1, 5, 20, 60, 400]) for _ in range(2))
+        text, note = (thread * chance.randrange(1, chance.choice([8, 60, 600])) for _ in range(2))
         await write(store, thread, text, metadata={"note": note})
     chance.shuffle(threads)
     while threads:

@@ -12,31 +12,16 @@ from pathlib import Path
 from tasuki.errors import StoreError
 from tasuki.stores.database import newer_format
 from tasuki.stores.encoding import FORMAT
+from tasuki.stores.sqlite.rows import PAGE_SIZE, SCHEMA
 
 PRIVATE = 0o600
 APPLICATION_ID = int.from_bytes(b"Tski")
 
-_SCHEMA = (
-    """CREATE TABLE threads (
-        id INTEGER PRIMARY KEY,
-        key BLOB NOT NULL UNIQUE,
-        length INTEGER NOT NULL,
-        status TEXT NOT NULL,
-        updated REAL NOT NULL,
-        name BLOB NOT NULL,
-        info BLOB NOT NULL
-    )""",
-    "CREATE INDEX threads_by_update ON threads (updated)",
-    "CREATE TABLE appends (thread INTEGER NOT NULL, last INTEGER NOT NULL, events BLOB NOT NULL)",
-    "CREATE UNIQUE INDEX appends_in_order ON appends (thread, last)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
-)
 _SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA secure_delete = ON;
     PRAGMA fullfsync = ON;
-    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA wal_autocheckpoint = 8000;
     PRAGMA journal_size_limit = 1000000;
 """
 
@@ -93,11 +78,13 @@ def _connect(path: str, mode: str) -> sqlite3.Connection:
 
 def _is_empty(connection: sqlite3.Connection, path: str) -> bool:
     """Whether the file is yet to be set up. One that is neither that nor a store of this format raises."""
-    application, version, objects = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    # SQLite takes any file of one byte for an empty database.
-    if not (application or version or objects) and os.path.getsize(path) != 1:
+    # Within a transaction, so that no other process sets it up between these looks.
+    connection.execute("SAVEPOINT look")
+    marks = "SELECT * FROM pragma_application_id, pragma_user_version"
+    application, version = connection.execute(marks).fetchone()
+    size = os.path.getsize(path)
+    connection.execute("RELEASE look")
+    if size == 0:
         return True
     if application != APPLICATION_ID or version < 1:
         raise _foreign(path)
@@ -109,13 +96,14 @@ def _is_empty(connection: sqlite3.Connection, path: str) -> bool:
 def _set_up(connection: sqlite3.Connection, path: str) -> None:
     # SQLite gives its side files the mode of this one.
     os.chmod(path, PRIVATE)
-    # An append rewrites about five pages, so small ones keep the log small.
-    connection.execute("PRAGMA page_size = 2048")
+    connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         if _is_empty(connection, path):
-            for statement in _SCHEMA:
+            for statement in SCHEMA:
                 connection.execute(statement)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def _foreign(path: str) -> StoreError:

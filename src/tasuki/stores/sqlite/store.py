@@ -1,4 +1,4 @@
-"""The SQLite store and its statements."""
+"""The SQLite store."""
 
 from __future__ import annotations
 
@@ -9,42 +9,19 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar
 
 from tasuki.events import Status, StoredEvent
-from tasuki.stores import database
 from tasuki.stores.base import ThreadInfo
 from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
 from tasuki.stores.gate import Gate, Ticket
+from tasuki.stores.sqlite import rows
 from tasuki.stores.sqlite.locks import LockFile
 from tasuki.stores.sqlite.workers import Busy, Reader, Writer
-from tasuki.stores.worker import after_fork
+from tasuki.stores.worker import Commit, after_fork
 
 T = TypeVar("T")
-
-_CREATE = """
-    INSERT OR IGNORE INTO threads (key, length, status, updated, name, info)
-    VALUES (:key, 0, :status, :updated, :name, :info)
-"""
-_ADVANCE = """
-    UPDATE threads SET length = :length, status = :status, updated = :updated, info = :info
-    WHERE key = :key AND length = :previous
-"""
-_APPEND = "INSERT INTO appends VALUES ((SELECT id FROM threads WHERE key = :key), :length, :events)"
-# One row for the whole journal: Python gives up the GIL for each row, and a busy loop is slow to return it.
-_READ = """
-    SELECT length, (
-        SELECT CAST(group_concat(events, '') AS BLOB)
-        FROM (SELECT events FROM appends WHERE thread = threads.id AND last > :after ORDER BY last)
-    ) FROM threads WHERE key = :key
-"""
-_LIST = """
-    SELECT name, info FROM threads
-    WHERE updated < coalesce(:before, 9e999) AND status = coalesce(:status, status) AND instr(info, :needle)
-    ORDER BY updated DESC
-"""
 
 
 class _File:
@@ -59,9 +36,7 @@ class _File:
         return await asyncio.wrap_future(self.reader.submit(work))
 
     async def info(self, key: bytes) -> ThreadInfo | None:
-        select = "SELECT name, info FROM threads WHERE key = ?"
-        row = await self.query(lambda connection: connection.execute(select, (key,)).fetchone())
-        return database.info_from(*row) if row else None
+        return await self.query(lambda connection: rows.info(connection, key))
 
 
 _files: weakref.WeakValueDictionary[str, _File] = weakref.WeakValueDictionary()
@@ -88,11 +63,7 @@ class SQLiteStore(DatabaseStore):
         return f"SQLiteStore({self.path!r})"
 
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
-        def load(connection: sqlite3.Connection) -> list[StoredEvent]:
-            row = connection.execute(_READ, {"key": key_of(thread), "after": after}).fetchone()
-            return database.events_from(row, after)
-
-        return await self._file.query(load) or []
+        return await self._file.query(lambda connection: rows.read(connection, key_of(thread), after)) or []
 
     async def info(self, thread: str) -> ThreadInfo | None:
         return await self._file.info(key_of(thread))
@@ -105,13 +76,8 @@ class SQLiteStore(DatabaseStore):
         before: float | None = None,
         limit: int | None = None,
     ) -> list[ThreadInfo]:
-        filters = {"status": status, "before": before, "needle": database.needle_for(metadata)}
-
-        def find(connection: sqlite3.Connection) -> list[ThreadInfo]:
-            with closing(connection.execute(_LIST, filters)) as rows:
-                return database.matching(rows, metadata, limit)
-
-        return await self._file.query(find) or []
+        found = self._file.query(lambda connection: rows.threads(connection, status, metadata, before, limit))
+        return await found or []
 
     async def aclose(self) -> None:
         # One after the other: only a connection that finds itself the last removes the log.
@@ -152,25 +118,14 @@ class _SQLiteClaim(DatabaseClaim):
         return True
 
     def write(self, row: Append, durable: bool) -> Future[bool]:
-        def append(connection: sqlite3.Connection) -> bool:
-            if not row["previous"]:
-                connection.execute(_CREATE, row)
-            if not connection.execute(_ADVANCE, row).rowcount:
-                return False
-            if row["events"]:
-                connection.execute(_APPEND, row)
-            return True
-
-        return self._file.writer.submit(append, "durable" if durable else "plain")
+        commit: Commit = "durable" if durable else "plain"
+        return self._file.writer.submit(lambda connection: rows.append(connection, row), commit)
 
     def erase(self) -> Future[bool]:
         def erase(connection: sqlite3.Connection) -> bool:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                connection.execute(
-                    "DELETE FROM appends WHERE thread = (SELECT id FROM threads WHERE key = ?)", (self.key,)
-                )
-                connection.execute("DELETE FROM threads WHERE key = ?", (self.key,))
+                rows.delete(connection, self.key)
             # The log still holds the old pages.
             if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise Busy("the thread is deleted, but a reader keeps its old pages in the log")
