@@ -136,11 +136,20 @@ async def test_a_path_that_cannot_be_a_file_is_explained(tmp_path, name, message
 
 
 @posix
-@pytest.mark.skipif(os.name == "posix" and os.getuid() == 0, reason="root may write to any folder")
-async def test_a_read_only_folder_is_explained(store, tmp_path):
-    tmp_path.chmod(0o500)
-    with pytest.raises(StoreError, match="read-only"):
-        await write(store, "t", "x")
+def test_a_read_only_folder_is_explained(location):
+    location.parent.chmod(0o500)
+    code = """
+async def main():
+    store = open_store(sys.argv[1])
+    await store.threads()
+    if os.getuid() == 0:  # Root may write anywhere.
+        os.setuid(65534)
+    await write(store, "t", "x")
+asyncio.run(main())
+"""
+    with pytest.raises(subprocess.CalledProcessError) as caught:
+        python(code, location)
+    assert f"StoreError: The store {location} is read-only or private" in caught.value.stderr
 
 
 @posix
@@ -201,6 +210,18 @@ async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path):
         await delete(store, threads.pop())
         found = set(re.findall(rb"secret\d\d", b"".join(files_in(tmp_path).values())))
         assert found == {thread.encode() for thread in threads}
+
+
+async def test_deleting_waits_for_a_reader_of_the_old_pages_while_others_write(store, location):
+    await write(store, "t", "secret")
+    with closing(sqlite3.connect(location)) as other:
+        other.executescript("BEGIN; SELECT * FROM threads")
+        deleting = asyncio.create_task(delete(store, "t"))
+        await asyncio.sleep(0.1)
+        await write(store, "other", "x")
+        assert not deleting.done()
+    await deleting
+    assert b"secret" not in b"".join(files_in(location.parent).values())
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

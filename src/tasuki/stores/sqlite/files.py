@@ -132,9 +132,9 @@ def explain(path: str, error: OSError | sqlite3.Error) -> StoreError:
         advice = "met a disk error: the disk may be full, or failing. Make room, then resume the thread"
     elif code == sqlite3.SQLITE_BUSY:
         advice = "stays locked by another program. End its transaction, then try again"
-    elif not os.path.isdir(folder):
+    elif number in (errno.ENOENT, errno.ENOTDIR):
         advice = f"cannot be opened, because the folder {folder} does not exist. Create it first"
-    elif code == sqlite3.SQLITE_READONLY or not os.access(folder, os.W_OK) or number == errno.EACCES:
+    elif code == sqlite3.SQLITE_READONLY or number == errno.EACCES or not os.access(folder, os.W_OK):
         advice = "is read-only or private. Allow this user to write to the file and to its folder"
     else:
         advice = "cannot be used"

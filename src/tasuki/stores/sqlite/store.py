@@ -6,19 +6,21 @@ import asyncio
 import os
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, TypeVar
 
+from tasuki.errors import StoreError
 from tasuki.events import Status, StoredEvent
 from tasuki.stores.base import ThreadInfo
 from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
 from tasuki.stores.gate import Gate, Ticket
 from tasuki.stores.sqlite import rows
 from tasuki.stores.sqlite.locks import LockFile
-from tasuki.stores.sqlite.workers import Busy, Reader, Writer
+from tasuki.stores.sqlite.workers import LOCK_TIMEOUT, Reader, Writer
 from tasuki.stores.worker import Commit, after_fork
 
 T = TypeVar("T")
@@ -126,13 +128,29 @@ class _SQLiteClaim(DatabaseClaim):
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 rows.delete(connection, self.key)
-            # The log still holds the old pages.
-            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise Busy("the thread is deleted, but a reader keeps its old pages in the log")
+            # Now, in case the caller is cancelled before `delete` makes sure of it.
+            _empty_log(connection)
             return True
 
         return self._file.writer.submit(erase)
 
+    async def delete(self) -> None:
+        await super().delete()
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        # Waiting here, and not in the writer, lets other runs write meanwhile.
+        while not await asyncio.wrap_future(self._file.writer.submit(_empty_log)):
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    "The thread is deleted, but another program's open transaction keeps its text in "
+                    f"{self._file.writer.path}-wal. That is erased when the last program closes the store."
+                )
+            await asyncio.sleep(0.2)
+
     def let_go(self, then: Callable[[], None]) -> None:
         self._file.locks.free(self.key)
         then()
+
+
+def _empty_log(connection: sqlite3.Connection) -> bool:
+    """Drop the old pages that the log still holds. False while a reader needs them."""
+    return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

@@ -22,12 +22,6 @@ LOCK_TIMEOUT = 30.0
 _COMMITS_PER_CHECKPOINT = 32
 
 
-class Busy(sqlite3.OperationalError):
-    """Raised by a job that should be tried again shortly."""
-
-    sqlite_errorcode = sqlite3.SQLITE_BUSY
-
-
 class _FileWorker(Worker[sqlite3.Connection]):
     def __init__(self, path: str) -> None:
         super().__init__()
