@@ -8,8 +8,8 @@ tool's arguments or the answer.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any, Protocol
 
 from tasuki.completion import Request, ToolSpec
@@ -17,6 +17,7 @@ from tasuki.messages import Message, ToolCall
 from tasuki.models.local import grammars
 
 CALL = "CALL "
+QUOTED = re.compile(r'<quoted from="[^"]*" kind="(?P<kind>[^"]*)">\s*(?P<text>.*)</quoted>', re.DOTALL)
 
 
 class Ask(Protocol):
@@ -40,8 +41,7 @@ class Guide:
 
     async def _choose(self) -> ToolSpec | None:
         request, tools = self._request, self._request.brief.tools
-        since_input = takewhile(lambda message: message.role != "user", reversed(request.messages))
-        used = {message.name for message in since_input if message.role == "tool"}
+        task, used = _task(request.messages)
         # Offered a second call, a small model takes it whatever the first returned: it lists a customer's
         # cards, and then freezes one.
         if not tools or (used and not request.require_tool):
@@ -51,7 +51,7 @@ class Guide:
             return fresh[0]
         by_call = {CALL + tool.name: tool for tool in fresh}
         grammar = grammars.one_of(by_call, or_prose=not request.require_tool)
-        return by_call.get(await self._ask([*_lesson(request), _latest_input(request.messages)], grammar))
+        return by_call.get(await self._ask([*_lesson(request), Message("user", task)], grammar))
 
     async def _arguments(self, tool: ToolSpec) -> str:
         if tool.parameters.get("properties") == {}:
@@ -76,9 +76,17 @@ def _lesson(request: Request) -> list[Message]:
     return lesson
 
 
-def _latest_input(messages: Sequence[Message]) -> Message:
-    inputs = [message for message in messages if message.role == "user"]
-    return inputs[-1] if inputs else Message("user", messages[-1].content)
+def _task(messages: Sequence[Message]) -> tuple[str, set[str]]:
+    """What the agent was last asked, without the turns quoted around it, and the tools that it used since."""
+    used = set()
+    for message in reversed(messages):
+        if message.role == "tool":
+            used.add(message.name)
+        elif message.role == "user":
+            quoted = QUOTED.match(message.content)
+            if not quoted or quoted["kind"] == "task":
+                return (quoted["text"].strip() if quoted else message.content), used
+    return messages[-1].content, used
 
 
 def _fields(schema: dict[str, Any]) -> str:

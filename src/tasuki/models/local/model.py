@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -74,29 +74,63 @@ class LocalModel:
         return f"LocalModel({self._source!r})"
 
 
+class _Talked(Exception):
+    """A model wrote text where it had to call a tool."""
+
+
+def _refuse_text(text: str) -> None:
+    raise _Talked
+
+
+def _repeats(reply: Reply, messages: Sequence[Message]) -> bool:
+    """Whether a reply makes only the calls whose results it has just been shown."""
+    if not reply.calls or messages[-1].role != "tool":
+        return False
+    last = next(message.tool_calls for message in reversed(messages) if message.tool_calls)
+    made = [(call.name, wire.arguments_object(call)) for call in last]
+    return all((call.name, wire.arguments_object(call)) in made for call in reply.calls)
+
+
 class _Call:
     """One request, which may take more than one generation."""
 
     def __init__(self, runtime: Runtime, codec: ChatCodec, listener: Listener) -> None:
         self._runtime, self._codec, self._listener = runtime, codec, listener
+        self._on_text = listener.text if listener.streaming else None
         self.usage = Usage(requests=1)
 
     async def answer(self, request: Request) -> Reply:
-        if self._runtime.knows_tools:  # llama.cpp then makes a grammar of the template's own syntax
-            return await self._generate(request, {}, aloud=True)
+        if self._runtime.knows_tools and (reply := await self._unguided(request)):
+            return reply
         move = await Guide(request, self._ask, small=self._runtime.small).move()
         return Reply(calls=[move]) if isinstance(move, ToolCall) else Reply(move)
+
+    async def _unguided(self, request: Request) -> Reply | None:
+        """A reply under the grammar that llama.cpp makes of the template, or `None` if it went astray."""
+        # That grammar lets any amount of text come before a required call.
+        forced = request.require_tool and request.brief.tools
+        try:
+            reply = await self._generate(request, {}, _refuse_text if forced else self._on_text)
+        except _Talked:
+            return None
+        if self._runtime.small and _repeats(reply, request.messages):
+            if reply.text:
+                self._listener.retry("The model repeated its last call.", self._codec.name, 0)
+            return None
+        return reply
 
     async def _ask(self, messages: Sequence[Message], grammar: str, *, aloud: bool = False) -> str:
         system, *turns = messages
         request = Request("", Brief(system.content), turns)
-        return (await self._generate(request, GUIDED | {"grammar": grammar}, aloud=aloud)).text
+        reply = await self._generate(request, GUIDED | {"grammar": grammar}, self._on_text if aloud else None)
+        return reply.text
 
-    async def _generate(self, request: Request, defaults: wire.Json, *, aloud: bool) -> Reply:
+    async def _generate(
+        self, request: Request, defaults: wire.Json, on_text: Callable[[str], None] | None
+    ) -> Reply:
         body = defaults | msgspec.json.decode(self._codec.encode(request, stream=True))
         for turn in body["messages"]:
             turn["content"] = CONTROL_TOKEN.sub("\\1\u200b", turn["content"])
-        on_text = self._listener.text if aloud and self._listener.streaming else None
         reader = self._codec.reader(request, on_text)
         async with aclosing(self._runtime.chat(body)) as chunks:
             async for chunk in chunks:
