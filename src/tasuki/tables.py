@@ -54,12 +54,13 @@ class Row(Struct, frozen=True):
 def read_table(path: str | os.PathLike[str], columns: Sequence[Column]) -> list[Row]:
     """The rows of a UTF-8 file, without empty rows and other columns. Any fault raises `UsageError`.
 
-    The format is told from the content. A file may hold `MAX_BYTES` and `MAX_ROWS`, and a CSV cell
+    The separator is told from the header. A file may hold `MAX_BYTES` and `MAX_ROWS`, and a CSV cell
     131,072 characters.
     """
     file = os.fspath(path)
     text = _read_text(file)
-    reader = _json_rows if re.match(r"\s*(\{|\[\s*[{\]])", text) else _separated_rows
+    is_json = file.casefold().endswith((".jsonl", ".ndjson", ".json")) or text.lstrip().startswith("{")
+    reader = _json_rows if is_json else _separated_rows
     rows: list[Row] = []
     for row in reader(file, text, columns):
         if len(rows) == MAX_ROWS:

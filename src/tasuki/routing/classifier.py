@@ -6,6 +6,7 @@ scores low even where there is only one route. And leave-one-out cross-validatio
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,22 +20,20 @@ Doubles = NDArray[np.float64]
 
 SHARPNESS = 2.0
 RIDGE = 0.1
-MAX_CENTRES = 3072
-"""Every example shapes the fit, but only this many anchor it, which keeps its cost linear."""
 
 _SAME_MEANING = 0.8
 _SLIGHT_LIKENESS = 0.4
-_BLOCK = 2048
+_BLOCK = 512
 
 
 class Classifier(NamedTuple):
-    """A fit, as plain arrays. `routed` marks the centres that belong to a route.
+    """A fit, as plain arrays. `routed` marks the `texts` that belong to a route.
 
     `usual` is how near an example usually is to its nearest neighbour.
     """
 
     origin: Matrix
-    centres: Matrix
+    texts: Matrix
     routed: NDArray[np.bool_]
     weights: Matrix
     usual: Doubles
@@ -43,7 +42,7 @@ class Classifier(NamedTuple):
     def predict(self, vector: Matrix) -> tuple[int, float]:
         """The likeliest route, and the precision that is expected of decisions at least this sure."""
         # einsum stays on this thread, where BLAS would wake its pool for a fraction of a millisecond's work.
-        similarity = np.einsum("ij,j->i", self.centres, unit(vector - self.origin))
+        similarity = np.einsum("ij,j->i", self.texts, unit(vector - self.origin))
         outputs = np.einsum("i,ij->j", _kernel(similarity), self.weights)
         score = _scores(outputs[None], similarity.max(where=self.routed, initial=0), self.usual)[0]
         return int(outputs.argmax()), float(np.interp(score, SCORES, self.precisions, left=0))
@@ -60,24 +59,14 @@ def fit(vectors: Matrix, labels: Labels, trials: NDArray[np.bool_], background: 
     vectors = np.concatenate([vectors, background])
     labels = np.concatenate([labels, np.full(len(background), -1)])
     targets = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
-    anchors = _even_sample(labels, MAX_CENTRES)
-    centres, routed = vectors[anchors], labels[anchors] >= 0
-    inverse, weights = _solve(vectors, targets, centres)
-
-    outputs, nearest = np.empty(targets.shape), np.empty(len(labels))
-    for rows in _blocks(len(labels)):
-        similarity = vectors[rows] @ centres.T
-        features = _kernel(similarity).astype(np.float64)
-        leverage = np.einsum("ij,ij->i", features @ inverse, features)[:, None]
-        outputs[rows] = (features @ weights - leverage * targets[rows]) / (1 - leverage)
-        similarity[rows[:, None] == anchors] = 0  # a held-out example is not its own neighbour
-        nearest[rows] = similarity.max(axis=1, where=routed, initial=0)
-
+    routed = labels >= 0
+    weights, outputs = _solve(vectors, targets)
+    nearest = _nearest_other(vectors, routed)
     tried = np.flatnonzero(trials)
-    usual = np.array(max(float(np.median(nearest[labels >= 0])), _SLIGHT_LIKENESS))
+    usual = np.array(max(float(np.median(nearest[routed])), _SLIGHT_LIKENESS))
     scores = _scores(outputs[tried], nearest[tried], usual)
-    precisions = precision_curve(scores, outputs[tried].argmax(axis=1) == labels[tried], labels[tried] >= 0)
-    return Classifier(origin, centres, routed, weights.astype(np.float32), usual, precisions)
+    precisions = precision_curve(scores, outputs[tried].argmax(axis=1) == labels[tried], routed[tried])
+    return Classifier(origin, vectors, routed, weights, usual, precisions)
 
 
 def _kernel(similarity: Matrix) -> Matrix:
@@ -85,17 +74,45 @@ def _kernel(similarity: Matrix) -> Matrix:
     return kernel
 
 
-def _solve(vectors: Matrix, targets: Matrix, centres: Matrix) -> tuple[Doubles, Doubles]:
-    """The inverse of the normal equations' matrix, and the weights."""
-    normal = RIDGE * _kernel(centres @ centres.T).astype(np.float64)
-    normal[np.diag_indices_from(normal)] += RIDGE / 100  # texts that differ can still embed alike
-    moments = np.zeros((len(centres), targets.shape[1]))
+def _solve(vectors: Matrix, targets: Matrix) -> tuple[Matrix, Doubles]:
+    """The weights, and each row's outputs as they would be had it been left out of the fit."""
+    weights, diagonal = np.zeros_like(targets), np.zeros(len(targets))
+    for band in _inverse_factor(vectors):
+        width = band.shape[1]
+        weights[:width] += band.T @ (band @ targets[:width])
+        diagonal[:width] += np.square(band).sum(axis=0)
+    return weights, targets - weights / diagonal[:, None]
+
+
+def _inverse_factor(vectors: Matrix) -> list[Matrix]:
+    """The inverse of the kernel matrix's Cholesky factor, as bands of rows that stop at the diagonal.
+
+    SciPy's routines would hold the GIL for seconds, and NumPy's take several times the time and memory.
+    """
+    bands: list[Matrix] = []
     for rows in _blocks(len(vectors)):
-        features = _kernel(vectors[rows] @ centres.T).astype(np.float64)
-        normal += features.T @ features
-        moments += features.T @ targets[rows]
-    inverse = np.linalg.inv(normal).astype(np.float64, copy=False)
-    return inverse, inverse @ moments
+        kernel = _kernel(vectors[rows] @ vectors[: rows.stop].T)
+        identity = np.eye(len(kernel), dtype=np.float32)
+        remainder = kernel[:, rows] + RIDGE * identity
+        band = np.zeros_like(kernel)
+        band[:, rows] = identity
+        for earlier in bands:
+            width = earlier.shape[1]
+            factor = kernel[:, :width] @ earlier.T
+            remainder -= factor @ factor.T
+            band[:, :width] -= factor @ earlier
+        bands.append(np.linalg.inv(np.linalg.cholesky(remainder)) @ band)
+    return bands
+
+
+def _nearest_other(vectors: Matrix, routed: NDArray[np.bool_]) -> Doubles:
+    """Each row's similarity to the nearest other one that has a route."""
+    nearest = np.empty(len(vectors))
+    for rows in _blocks(len(vectors)):
+        similarity = vectors[rows] @ vectors.T
+        np.fill_diagonal(similarity[:, rows], 0)
+        nearest[rows] = similarity.max(axis=1, where=routed, initial=0)
+    return nearest
 
 
 def _scores(outputs: Doubles, nearest: Doubles, usual: Doubles) -> Doubles:
@@ -106,15 +123,5 @@ def _scores(outputs: Doubles, nearest: Doubles, usual: Doubles) -> Doubles:
     return scores
 
 
-def _even_sample(labels: Labels, size: int) -> Labels:
-    """Up to `size` rows, taken from each label in turn, so that a rare route keeps all of its own."""
-    random = np.random.default_rng(0)
-    turn = np.empty_like(labels)
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        turn[rows] = random.permutation(len(rows))
-    return np.argsort(turn, kind="stable")[:size]
-
-
-def _blocks(count: int) -> list[Labels]:
-    return [np.arange(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
@@ -15,7 +16,9 @@ from tasuki.routing.examples import Example
 
 log = logging.getLogger("tasuki")
 
-MAX_EXAMPLES = 20_000
+MAX_EXAMPLES = 12_000
+"""The fit is exact, so its memory grows with the square of this: to about 300 MB."""
+
 NO_ROUTE = -1
 NOBODY = "none"
 """The agent of an example that should be left to the model."""
@@ -37,7 +40,7 @@ def gather_lessons(routes: Sequence[Route], examples: Sequence[Example]) -> list
     copies: dict[str, list[tuple[str, int, bool]]] = defaultdict(list)
     # A copy of a held-out message would give its answer away.
     for text, label, model_labelled in sorted([*own, *_labelled(routes, examples)], key=lambda row: row[2]):
-        if words := " ".join(re.findall(r"\w+", text.casefold())):
+        if words := _loosely(text):
             copies[words].append((text, label, model_labelled))
     by_label: dict[int, list[Lesson]] = defaultdict(list)
     for lesson in map(_settle, copies.values()):
@@ -81,8 +84,9 @@ def _find(routes: Sequence[Route], name: str) -> list[int]:
     return [NO_ROUTE] if _loosely(name) == NOBODY else []
 
 
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+def _loosely(text: str) -> str:
+    """Just the words of `text`, in one case."""
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
 def _check_names(routes: Sequence[Route], labels: dict[str, list[int]]) -> None:

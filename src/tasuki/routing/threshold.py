@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 SCORES = np.linspace(0.05, 1.0, 476)
 """The thresholds that are considered. Below the first, a message resembles no example."""
 
-STRANGERS = 0.5
+STRANGERS = 0.4
 """Messages that belong to no route, for each one that does."""
 
 SEPARATION = 19
