@@ -1,0 +1,248 @@
+"""The router by itself, on the real embedding model."""
+
+import asyncio
+import random
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from tasuki.errors import MissingExtra, TasukiError, TeamError
+from tasuki.hub import hub_path
+from tasuki.routing import Example, Route, Router, classifier, examples_from_file, fitted
+from tasuki.routing.router import DEFAULT_MODEL
+
+REFUND = "I'd like a refund for my last payment"
+EARLIER = ["I have two orders", "Which one do you mean?"]
+
+
+@pytest.fixture
+def routes(helpdesk):
+    def routes(edges=3, examples=15):
+        return tuple(
+            Route(f"transfer_to_{name}", name, agent["description"], tuple(agent["examples"][:examples]))
+            for name, agent in list(helpdesk["agents"].items())[:edges]
+        )
+
+    return routes
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The thread of each fit that really ran."""
+    threads = []
+
+    def fit(*arguments):
+        threads.append(threading.current_thread())
+        return classifier.fit(*arguments)
+
+    monkeypatch.setattr(fitted, "fit", fit)
+    return threads
+
+
+async def target(router, routes, message, earlier=()):
+    choice = await router.choose(routes, message, earlier)
+    return choice and choice.route.target
+
+
+async def share_decided(router, routes, helpdesk):
+    """Asks every message, including those for agents with no route, and allows no mistake."""
+    decided = 0
+    cases = [(text, name) for name, agent in helpdesk["agents"].items() for text in agent["asks"]]
+    for text, name in cases + [(text, None) for text in helpdesk["off_topic"]]:
+        chosen = await target(router, routes, text)
+        assert chosen in (name, None), text
+        decided += chosen is not None
+    return decided / (12 * len(routes))
+
+
+@pytest.mark.parametrize("edges", [1, 2, 3, 4])
+async def test_fewer_examples_mean_fewer_decisions_not_wrong_ones(routes, helpdesk, edges):
+    none, few, enough = [await share_decided(Router(), routes(edges, n), helpdesk) for n in (0, 5, 15)]
+    assert none <= few < enough
+    assert enough >= 0.7
+
+
+async def test_precision_sets_how_much_is_decided(routes, helpdesk):
+    strict, loose = [await share_decided(Router(precision=p), routes(4), helpdesk) for p in (0.999, 0.95)]
+    assert strict < loose
+    assert await target(Router(precision=0), routes(3, 0), REFUND) == "billing"
+
+
+async def test_labels_that_cannot_be_learnt_decide_almost_nothing(routes, helpdesk):
+    texts = [text for route in routes(4) for text in route.examples]
+    random.Random(0).shuffle(texts)
+    muddled = tuple(Route(name, name, "", tuple(texts[place::3])) for place, name in enumerate("abc"))
+    router, asks = Router(), [text for agent in helpdesk["agents"].values() for text in agent["asks"]]
+    assert sum([await target(router, muddled, text) is not None for text in asks]) <= len(asks) / 10
+
+
+async def test_copies_of_an_example_add_no_confidence(routes):
+    copied = tuple(
+        Route(
+            r.name, r.target, r.description, r.examples + tuple(f"{text.upper()}!" for text in r.examples) * 9
+        )
+        for r in routes(3, 5)
+    )
+    once, often = [await Router(precision=0).choose(given, REFUND, ()) for given in (routes(3, 5), copied)]
+    assert once.confidence == often.confidence
+
+
+@pytest.mark.parametrize(
+    ("example", "expected"),
+    [
+        (Example("can I get a refund", "tech"), None),
+        (Example("can I get a refund", "tech", model_labelled=True), "billing"),
+    ],
+)
+async def test_a_conflict_defers_unless_only_a_model_disagrees(routes, example, expected):
+    assert await target(Router(examples=[example]), routes(), example.message) == expected
+
+
+async def test_examples_for_nobody_teach_it_to_defer(routes):
+    message = "My employer hasn't given me a payslip"
+    assert await target(Router(precision=0.9), routes(), message) == "billing"
+    router = Router(precision=0.9, examples=[Example("Where is the payslip from my employer?", "none")])
+    assert await target(router, routes(), message) is None
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["", " \n", "???", "🙂", "a\ud800\x00", f"{REFUND}. " * 20, f"{REFUND}. " * 100_000],
+    ids=range(7),
+)
+async def test_empty_odd_and_long_messages_are_deferred(routes, message):
+    assert await target(Router(), routes(), message) is None
+
+
+async def test_follow_ups_are_deferred_but_a_new_request_is_not(routes):
+    router = Router(precision=0)
+    for message in [
+        "yes",
+        "the second one",
+        "and what about that?",
+        "Can I get a refund for it?",
+        "No, I meant the delivery to my office",
+        "Please do the same for my other invoice",
+        "That didn't work and the app still crashes on my phone",
+        "はい",
+    ]:
+        assert await target(router, routes(), message, EARLIER) is None, message
+    assert await target(Router(), routes(), REFUND, EARLIER) == "billing"
+    assert await target(Router(), routes(), "yes") is None
+
+
+async def test_examples_from_a_file(routes, tmp_path, caplog):
+    rows = [f'"{text}";{route.target.title()}' for route in routes() for text in route.examples]
+    (tmp_path / "examples.csv").write_text("\n".join(["Text;Label", *rows, "My box is late;shiping"]))
+    assert await target(Router(examples=tmp_path / "examples.csv"), routes(3, 0), REFUND) == "billing"
+    assert "'shiping'" in caplog.text
+    assert "Did you mean 'shipping'?" in caplog.text
+
+
+def test_a_file_can_mark_what_a_model_labelled(tmp_path):
+    (tmp_path / "examples.jsonl").write_text('{"message": "a", "agent": "b", "model_labelled": true}')
+    assert examples_from_file(tmp_path / "examples.jsonl") == [Example("a", "b", model_labelled=True)]
+
+
+async def test_two_edges_to_one_agent_need_examples_by_edge():
+    twins = (Route("refunds", "billing", "Refunds"), Route("invoices", "billing", "Invoices"))
+    with pytest.raises(TeamError, match="'refunds' or 'invoices'"):
+        await Router(examples=[Example(REFUND, "billing")]).choose(twins, REFUND, ())
+    choice = await Router(precision=0, examples=[Example(REFUND, "invoices")]).choose(twins, REFUND, ())
+    assert choice.route.name == "invoices"
+
+
+@pytest.mark.parametrize("options", [{"precision": 98}, {"precision": "high"}, {"examples": ["Hello"]}])
+def test_bad_options_fail_at_once(options):
+    with pytest.raises(TeamError, match=next(iter(options))):
+        Router(**options)
+
+
+async def test_first_calls_share_one_fit_that_outlives_a_cancelled_one(routes, fits):
+    router = Router()
+    calls = [asyncio.create_task(target(router, routes(), REFUND)) for _ in range(40)]
+    await asyncio.sleep(0)
+    calls[0].cancel()
+    other_loop = asyncio.to_thread(asyncio.run, target(router, routes(), REFUND))
+    assert set(await asyncio.gather(other_loop, *calls[1:])) == {"billing"}
+    assert len(fits) == 1
+    assert fits[0] is not threading.current_thread()
+
+
+async def test_a_fit_is_cached_until_its_examples_change(routes, fits):
+    first = await Router().choose(routes(), REFUND, ())
+    assert await Router(precision=0.9).choose(routes(), REFUND, ()) == first
+    assert len(fits) == 1
+    await Router().choose(routes(3, 14), REFUND, ())
+    assert len(fits) == 2
+
+
+async def test_a_damaged_cache_is_fitted_again(routes, cache, fits):
+    first = await Router().choose(routes(), REFUND, ())
+    [file] = cache.iterdir()
+    whole = file.read_bytes()
+    for damaged in b"", whole[:5000], whole[:5000] + bytes(100) + whole[5100:]:
+        file.write_bytes(damaged)
+        assert await Router().choose(routes(), REFUND, ()) == first
+    assert len(fits) == 4
+
+
+async def test_it_works_without_a_writable_cache(routes, cache, caplog):
+    cache.parent.write_text("a file is in the way")
+    assert await target(Router(), routes(), REFUND) == "billing"
+    assert "TASUKI_CACHE_DIR" in caplog.text
+
+
+async def test_a_model_in_a_folder_is_tried_again_after_a_failure(routes, tmp_path):
+    router = Router(tmp_path / "model")
+    with pytest.raises(TeamError, match=r"tokenizer\.json"):
+        await router.choose(routes(), REFUND, ())
+    (tmp_path / "model").mkdir()
+    for name in "onnx/model.onnx", "tokenizer.json":
+        source = hub_path(DEFAULT_MODEL, name, extra="router")
+        (tmp_path / "model" / source.name).symlink_to(source)
+    assert await target(router, routes(), REFUND) == "billing"
+
+
+async def test_a_missing_extra_is_named(routes, monkeypatch):
+    monkeypatch.delitem(sys.modules, "tasuki.routing.fitted")
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    with pytest.raises(MissingExtra, match="router"):
+        await Router().choose(routes(), REFUND, ())
+
+
+def test_a_failed_download_says_what_to_do():
+    with pytest.raises(TasukiError, match="Check its name"):
+        hub_path("not/a/repository", "model.onnx", extra="router")
+
+
+def test_nothing_heavy_loads_early_and_a_cached_model_needs_no_network():
+    for name in "onnx/model.onnx", "tokenizer.json":
+        hub_path(DEFAULT_MODEL, name, extra="router")
+    script = """
+import asyncio, sys
+from tasuki.routing import Route, Router
+router, requests = Router(precision=0), []
+assert not {"numpy", "onnxruntime", "tokenizers", "huggingface_hub"} & set(sys.modules)
+sys.addaudithook(lambda event, _: event == "socket.getaddrinfo" and requests.append(event))
+assert asyncio.run(router.choose((Route("a", "a", "Refunds"),), "refund me", ()))
+assert not requests
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_cross_validation_equals_fitting_without_each_example(monkeypatch):
+    monkeypatch.setattr(classifier, "_BLOCK", 16)
+    chance = np.random.default_rng(0)
+    vectors = classifier.unit(chance.normal(size=(50, 8)).astype(np.float32))
+    targets = np.eye(3, dtype=np.float32)[chance.integers(3, size=50)]
+    _, held_out = classifier._solve(vectors, targets)
+    kernel = classifier._kernel(vectors @ vectors.T) + classifier.RIDGE * np.eye(50)
+    for row in range(50):
+        rest = np.arange(50) != row
+        expected = kernel[row, rest] @ np.linalg.solve(kernel[rest][:, rest], targets[rest])
+        assert held_out[row] == pytest.approx(expected, abs=1e-3)
