@@ -36,7 +36,7 @@ def index(examples):
     routes = [
         Route(name=name, utterances=[text for text, agent in examples if agent == name]) for name in agents
     ]
-    return IndexedRouter(encoder=Embedded(), routes=routes)
+    return IndexedRouter(encoder=Embedded(), routes=routes, aggregation="max")
 
 
 async def guess(examples, messages):

@@ -201,7 +201,7 @@ async def test_a_model_in_a_folder_is_tried_again_after_a_failure(routes, tmp_pa
     with pytest.raises(TeamError, match=r"tokenizer\.json"):
         await router.choose(routes(), REFUND, ())
     (tmp_path / "model").mkdir()
-    for name in "onnx/model.onnx", "tokenizer.json":
+    for name in "onnx/model_quantized.onnx", "tokenizer.json":
         source = hub_path(DEFAULT_MODEL, name, extra="router")
         (tmp_path / "model" / source.name).symlink_to(source)
     assert await target(router, routes(), REFUND) == "billing"
@@ -220,7 +220,7 @@ def test_a_failed_download_says_what_to_do():
 
 
 def test_nothing_heavy_loads_early_and_a_cached_model_needs_no_network():
-    for name in "onnx/model.onnx", "tokenizer.json":
+    for name in "onnx/model_quantized.onnx", "tokenizer.json":
         hub_path(DEFAULT_MODEL, name, extra="router")
     script = """
 import asyncio, sys

@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ Matrix = NDArray[np.float32]
 
 MAX_TOKENS = 128
 _MAX_CHARACTERS = 16 * MAX_TOKENS
-_BATCH = 32
+_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "model.onnx", "onnx/model.onnx")
 _loading = threading.Lock()
 
 
@@ -51,21 +50,14 @@ class Embedder:
         return list(self._tokenizer.encode(start).ids)
 
     def embed(self, texts: Sequence[list[int]]) -> Matrix:
-        """A row for each list of tokens. Those of one length run together, so nothing is padded."""
-        rows: dict[int, Matrix] = {}
-        by_length = sorted(range(len(texts)), key=lambda index: len(texts[index]))
-        for _, group in groupby(by_length, key=lambda index: len(texts[index])):
-            indices = list(group)
-            for start in range(0, len(indices), _BATCH):
-                batch = indices[start : start + _BATCH]
-                rows.update(zip(batch, self._run([texts[index] for index in batch]), strict=True))
-        return unit(np.stack([rows[index] for index in range(len(texts))]))
+        """A row for each list of tokens. They run singly: a batch would share its quantisation scales."""
+        return unit(np.stack([self._run(tokens) for tokens in texts]))
 
-    def _run(self, batch: list[list[int]]) -> Matrix:
-        ids = np.array(batch, dtype=np.int64)
+    def _run(self, tokens: list[int]) -> Matrix:
+        ids = np.array([tokens], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        output: Matrix = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
-        return output.mean(axis=1, dtype=np.float32) if output.ndim == 3 else output
+        output: Matrix = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+        return output.mean(axis=0, dtype=np.float32) if output.ndim == 2 else output
 
 
 def unit(rows: Matrix) -> Matrix:
@@ -84,10 +76,12 @@ def load_embedder(model: str) -> Embedder:
 def _load(model: str) -> Embedder:
     folder = Path(model).expanduser()
     if folder.is_dir() or folder.is_absolute() or model.startswith("."):
-        weights = folder / "model.onnx" if (folder / "model.onnx").exists() else folder / "onnx/model.onnx"
+        weights = next(filter(Path.exists, map(folder.joinpath, _WEIGHTS)), folder / "model.onnx")
         tokenizer = folder / "tokenizer.json"
     else:
-        weights = hub_path(model, "onnx/model.onnx", extra="router")
+        # This publisher's models come in 8 bits too, which is three times as fast.
+        name = "onnx/model_quantized.onnx" if model.startswith("Xenova/") else "onnx/model.onnx"
+        weights = hub_path(model, name, extra="router")
         tokenizer = hub_path(model, "tokenizer.json", extra="router")
     try:
         embedder = Embedder(weights, tokenizer)
