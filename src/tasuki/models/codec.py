@@ -14,11 +14,11 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from tasuki.completion import Brief, Reply, Request
-from tasuki.messages import Message, Native, ToolCall
+from tasuki.messages import Attachment, Message, Native, ToolCall
 from tasuki.models.failures import Failure
 from tasuki.models.hosts import Host
 from tasuki.models.settings import Settings
-from tasuki.models.wire import Json, dumps, marked, merged
+from tasuki.models.wire import PDF, Json, dumps, marked, merged
 from tasuki.usage import Usage
 
 
@@ -162,6 +162,10 @@ class Transcript(ABC, Generic[C]):
         used.add(chosen)
         self._open_ids.append(chosen)
         return chosen
+
+    def takes(self, file: Attachment) -> bool:
+        """Whether the host accepts a file of this type."""
+        return self.host.pdfs if file.media_type == PDF else file.media_type in self.host.images
 
     def after_results(self, message: Message) -> None:
         """Add a user turn once every open call has its result, since nothing may come between them."""

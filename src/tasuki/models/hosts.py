@@ -10,6 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 
+_IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
+_GOOGLE_IMAGES = ("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif")
+
+
 class Host(Struct, frozen=True, kw_only=True):
     """Where a provider lives and what it accepts. The defaults suit a Chat Completions lookalike."""
 
@@ -29,7 +33,7 @@ class Host(Struct, frozen=True, kw_only=True):
     call_id: str = r"[!-~]{1,64}"
     forces: bool = True  # can be made to call a tool
     schemas: bool = True  # takes a JSON Schema for the output
-    images: bool = True
+    images: tuple[str, ...] = _IMAGES
     pdfs: bool = False
     stream_usage: bool = True  # takes `stream_options`
     reasoning_fields: tuple[str, ...] = ("reasoning_content", "reasoning")  # sent back as they came
@@ -96,9 +100,12 @@ HOSTS: dict[str, Host] = {
         key_header="x-goog-api-key",
         prices="google",
         suggested="gemini-3.8-flash",
+        images=_GOOGLE_IMAGES,
         pdfs=True,
     ),
-    "vertex": Host(api="gemini", url_variable="GOOGLE_VERTEX_BASE_URL", prices="google", pdfs=True),
+    "vertex": Host(
+        api="gemini", url_variable="GOOGLE_VERTEX_BASE_URL", images=_GOOGLE_IMAGES, prices="google", pdfs=True
+    ),
     "azure": replace(_AZURE, api="responses"),
     "azure-chat": replace(_AZURE, call_id=r"[!-~]{1,40}"),
     "openrouter": replace(
@@ -129,7 +136,7 @@ HOSTS: dict[str, Host] = {
         notes=True,
         forces=False,
         schemas=False,
-        images=False,
+        images=(),
         needs_reasoning=True,
     ),
     "ollama": replace(_self_hosted("OLLAMA", 11434, "OLLAMA_BASE_URL"), forces=False),

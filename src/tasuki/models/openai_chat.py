@@ -12,7 +12,6 @@ from tasuki.models import failures, wire
 from tasuki.models.codec import Mode, Transcript, Turn
 from tasuki.models.openai_chat_reader import ChatReader
 from tasuki.models.openai_shared import OpenAICodec
-from tasuki.models.schemas import instructions_with_schema
 from tasuki.models.wire import Json
 
 
@@ -28,7 +27,7 @@ class ChatCodec(OpenAICodec):
             reasoning_effort=effort,
             stop=settings.stop if settings.stop and not self.reasons else None,
             tools=[{"type": "function", "function": self.function(tool)} for tool in brief.tools] or None,
-            tool_choice="required" if mode.force and self._forces else None,
+            tool_choice="required" if mode.force and self.forces else None,
             stream=mode.stream or None,
             stream_options={"include_usage": True} if mode.stream and host.stream_usage else None,
         )
@@ -45,11 +44,6 @@ class ChatCodec(OpenAICodec):
         if host.needs_reasoning and effort == "none":
             fields = wire.merged(fields, {"reasoning_effort": None, "thinking": {"type": "disabled"}})
         return fields
-
-    @property
-    def _forces(self) -> bool:
-        # Claude, behind a gateway, refuses to be forced in too many cases to list here.
-        return self.host.forces and "claude" not in self.model
 
     def _effort(self, brief: Brief) -> str | None:
         """From GPT-5.4, this API takes tools or reasoning but not both."""
@@ -69,9 +63,7 @@ class ChatCodec(OpenAICodec):
 class ChatTranscript(Transcript[ChatCodec]):
     def __init__(self, codec: ChatCodec, request: Request) -> None:
         super().__init__(codec, request)
-        brief = request.brief
-        # Other hosts may enforce a schema without showing it to the model.
-        if instructions := brief.instructions if self.host.vendor else instructions_with_schema(brief):
+        if instructions := codec.instructions(request.brief):
             self.turns.append(Turn("system", instructions))
 
     def user(self, message: Message) -> None:
@@ -146,11 +138,10 @@ class ChatTranscript(Transcript[ChatCodec]):
         return parts
 
     def _file(self, file: Attachment) -> Json:
-        if file.media_type.startswith("image/") and self.host.images:
+        if self.takes(file) and file.media_type != wire.PDF:
             return {"type": "image_url", "image_url": {"url": wire.url_of(file)}}
-        if file.media_type == "application/pdf" and self.host.pdfs and not file.url:
-            named = {"filename": file.name or "document.pdf", "file_data": wire.url_of(file)}
-            return {"type": "file", "file": named}
+        if self.takes(file) and not file.url:
+            return {"type": "file", "file": wire.named_pdf(file)}
         return {"type": "text", "text": wire.left_out(file)}
 
 

@@ -156,7 +156,7 @@ class ChatReader(Reader):
             self._calls.append(call)
         call.id, call.name = call.id or fragment.id or "", call.name or function.name or ""
         if arguments := function.arguments:
-            call.arguments.append(arguments if isinstance(arguments, str) else wire.dumps(arguments).decode())
+            call.arguments.append(wire.as_arguments(arguments))
         if fragment.extra_content:
             call.extra = {"extra_content": fragment.extra_content}
 

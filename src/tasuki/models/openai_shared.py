@@ -6,9 +6,9 @@ import re
 
 from msgspec import Struct
 
-from tasuki.completion import ToolSpec
+from tasuki.completion import Brief, ToolSpec
 from tasuki.models.codec import Codec
-from tasuki.models.schemas import object_root, openai_strict
+from tasuki.models.schemas import instructions_with_schema, object_root, openai_strict
 from tasuki.models.wire import Json, present
 from tasuki.usage import Usage
 
@@ -23,6 +23,15 @@ class OpenAICodec(Codec):
     @property
     def reasons(self) -> bool:
         return (self.version >= 5 and "-chat" not in self.model) or bool(re.match(r"o\d", self.model))
+
+    @property
+    def forces(self) -> bool:
+        # Claude, behind a gateway, refuses to be forced in too many cases to list here.
+        return self.host.forces and "claude" not in self.model
+
+    def instructions(self, brief: Brief) -> str:
+        """Other hosts may enforce an output schema without showing it to the model."""
+        return brief.instructions if self.host.vendor else instructions_with_schema(brief)
 
     def sampling(self, effort: str | None) -> Json:
         """The sampling settings, unless the model would refuse them because it reasons."""

@@ -76,6 +76,11 @@ class Transport(Protocol):
     async def aclose(self) -> None: ...
 
 
+def _wants_vertex(settings: Settings) -> bool:
+    switch = os.environ.get("GOOGLE_GENAI_USE_VERTEXAI", "").lower()
+    return bool(settings.project or settings.location or settings.credentials) or switch in ("1", "true")
+
+
 class RemoteModel:
     """One provider's model, with retries but no fallback."""
 
@@ -89,6 +94,8 @@ class RemoteModel:
     ) -> None:
         self.name, self._settings, self._api_key, self._client = name, settings, api_key, client
         provider, _, model = name.partition(":")
+        if provider == "google" and _wants_vertex(settings):
+            provider = "vertex"
         self._vertex = provider == "vertex"
         self._host = host = HOSTS[provider]
         self._url = (

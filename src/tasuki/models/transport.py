@@ -82,7 +82,9 @@ class HttpTransport:
     def _url(self, path: str) -> URL:
         route, _, query = path.partition("?")
         base = self._base
-        url = base.with_path(base.path.rstrip("/") + route).with_query(base.query).update_query(query)
+        version = route[: route.find("/", 1)]  # users write a base URL with or without it
+        folder = base.path.rstrip("/").removesuffix(version if version.startswith("/v1") else "")
+        url = base.with_path(folder + route).with_query(base.query).update_query(query)
         return self._urls.setdefault(path, url)
 
     def _failure(self, error: Exception) -> Failure:

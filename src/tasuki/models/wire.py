@@ -13,6 +13,7 @@ import msgspec
 from tasuki.messages import NOTE_TAG, Attachment, Message, ToolCall
 
 Json = dict[str, Any]
+PDF = "application/pdf"
 
 # Stand-ins, for APIs that refuse empty text or a conversation in the order that it happened.
 EMPTY = "(empty)"
@@ -38,6 +39,13 @@ def _plain(value: Any) -> Any:
     return msgspec.structs.asdict(value)
 
 
+def as_arguments(value: Any) -> str:
+    """The text of a call's arguments, which a reply may hold as text, as an object or not at all."""
+    if not value:
+        return "{}"
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
 def arguments_text(call: ToolCall) -> str:
     """A call's arguments as the text of a JSON object, whatever the model wrote."""
     try:
@@ -58,7 +66,7 @@ def arguments_object(call: ToolCall) -> Json:
 @lru_cache(maxsize=1024)
 def legal_name(name: str) -> str:
     """A called tool's name as every API accepts it. A model can make up any name."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+    return re.sub(r"^(?![A-Za-z_])", "_", re.sub(r"[^A-Za-z0-9_-]", "_", name))[:64]
 
 
 def cache_control(cache: bool | str) -> Json:
@@ -78,10 +86,14 @@ def url_of(file: Attachment) -> str:
     return file.url or f"data:{file.media_type};base64,{base64(file)}"
 
 
+def named_pdf(file: Attachment) -> Json:
+    return {"filename": file.name or "document.pdf", "file_data": url_of(file)}
+
+
 def left_out(file: Attachment) -> str:
     """What a model reads in place of a file that it cannot be sent."""
     name = f" {file.name!r}" if file.name else ""
-    return f"[The attached {file.media_type} file{name} is left out: this model cannot read it.]"
+    return f"[The attached {file.media_type} file{name} is left out: this model cannot be sent it.]"
 
 
 def files_of(result: Message) -> Message:
