@@ -1,4 +1,145 @@
 """Teams of LLM agents whose handoffs never break the conversation or repeat a side effect."""
 
-from tasuki.errors import *  # noqa: F403
-from tasuki.messages import Attachment, Message, ToolCall  # noqa: F401
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tasuki.agent import Agent, ToolNode
+from tasuki.commands import Command, Question, Send, ToolOutput
+from tasuki.context import Context
+from tasuki.decisions import Answer, Approve, Decision, Pending, Reject
+from tasuki.delegation import AgentTool
+from tasuki.errors import (
+    AuthenticationError,
+    CallbackError,
+    ContextOverflow,
+    GuardrailTripped,
+    LimitExceeded,
+    MissingExtra,
+    ModelBehaviorError,
+    ModelError,
+    ModelRefusal,
+    OutputError,
+    RateLimitError,
+    ReplyTruncated,
+    ResumeError,
+    RunCancelled,
+    StateError,
+    StoreError,
+    TasukiError,
+    TeamError,
+    ThreadBusy,
+    ThreadNotFound,
+    ToolError,
+    UsageError,
+)
+from tasuki.events import END, START
+from tasuki.graph import Graph
+from tasuki.guardrails import Guardrail, ToolUse
+from tasuki.handoff import Handoff
+from tasuki.limits import Limits, Window
+from tasuki.messages import Attachment, Message, ToolCall
+from tasuki.models import Model, Price
+from tasuki.nodes import Human
+from tasuki.patterns import pipeline, supervisor, swarm
+from tasuki.result import Event, Result
+from tasuki.routing import Router
+from tasuki.team import Team
+from tasuki.threads import Threads
+from tasuki.tools import Tool, Toolset, tool
+from tasuki.usage import Usage
+
+if TYPE_CHECKING:
+    from tasuki.evals import Case, evaluate, evaluate_sync
+    from tasuki.mcp import MCPServer
+    from tasuki.server import create_app
+    from tasuki.teamfile import load_team
+    from tasuki.telemetry import OpenTelemetry
+
+# These load on first use, since most programs need none of them.
+_LAZY = {
+    "Case": "evals",
+    "evaluate": "evals",
+    "evaluate_sync": "evals",
+    "MCPServer": "mcp",
+    "create_app": "server",
+    "load_team": "teamfile",
+    "OpenTelemetry": "telemetry",
+}
+
+__all__ = [
+    "END",
+    "START",
+    "Agent",
+    "AgentTool",
+    "Answer",
+    "Approve",
+    "Attachment",
+    "AuthenticationError",
+    "CallbackError",
+    "Case",
+    "Command",
+    "Context",
+    "ContextOverflow",
+    "Decision",
+    "Event",
+    "Graph",
+    "Guardrail",
+    "GuardrailTripped",
+    "Handoff",
+    "Human",
+    "LimitExceeded",
+    "Limits",
+    "MCPServer",
+    "Message",
+    "MissingExtra",
+    "Model",
+    "ModelBehaviorError",
+    "ModelError",
+    "ModelRefusal",
+    "OpenTelemetry",
+    "OutputError",
+    "Pending",
+    "Price",
+    "Question",
+    "RateLimitError",
+    "Reject",
+    "ReplyTruncated",
+    "Result",
+    "ResumeError",
+    "Router",
+    "RunCancelled",
+    "Send",
+    "StateError",
+    "StoreError",
+    "TasukiError",
+    "Team",
+    "TeamError",
+    "ThreadBusy",
+    "ThreadNotFound",
+    "Threads",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolNode",
+    "ToolOutput",
+    "ToolUse",
+    "Toolset",
+    "Usage",
+    "UsageError",
+    "Window",
+    "create_app",
+    "evaluate",
+    "evaluate_sync",
+    "load_team",
+    "pipeline",
+    "supervisor",
+    "swarm",
+    "tool",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'tasuki' has no attribute {name!r}")
+        return getattr(import_module(f"tasuki.{_LAZY[name]}"), name)

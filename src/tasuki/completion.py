@@ -50,7 +50,7 @@ class Request(Struct):
     messages: Sequence[Message]
     require_tool: bool = False
     prefix: str = ""
-    memo: dict[Any, Any] = {}  # noqa: RUF012 (msgspec copies the default)
+    memo: dict[Any, Any] = {}
 
     @property
     def instructions(self) -> str:

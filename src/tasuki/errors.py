@@ -40,6 +40,10 @@ class ToolError(TasukiError):
 class CallbackError(TasukiError):
     """One of your functions raised: a hook, a filter, a guardrail, a router or a graph node."""
 
+    def __str__(self) -> str:
+        # The cause's text may hold secrets, so it stays out of `args`, which the journal records.
+        return f"{self.args[0]}: {self.__cause__}" if self.__cause__ else str(self.args[0])
+
 
 class StateError(TasukiError):
     """A write to the shared state was refused."""

@@ -10,20 +10,26 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from tasuki.completion import Brief
-from tasuki.limits import Limits
 from tasuki.messages import Attachment, Message
 from tasuki.usage import Usage
 
 END = "__end__"
 """The target that ends the current frame."""
 
+START = "__start__"
+"""The source of a graph's first edges."""
+
 Status = Literal["running", "done", "paused", "held", "failed", "cancelled"]
 Trigger = Literal["model", "router", "code", "forced", "graph", "person"]
 Outcome = Literal["ok", "error", "invalid", "rejected", "blocked", "refused", "not_run", "unknown"]
+Sharing = Literal["full", "summary", "none", "filter"]
 PendingKind = Literal["approval", "question", "unknown"]
 
 Selection = tuple[tuple[int, int] | Message, ...]
 """Messages, as new ones and as (start, stop) ranges of the agent's last selection plus the transcript."""
+
+Makers = str | tuple[str, ...]
+"""The node whose output a value is, or the nodes whose outputs it lists. Their types restore its type."""
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -46,19 +52,28 @@ class Move(Struct, frozen=True, omit_defaults=True):
     edge: str = ""
     input: Any = None
     has_input: bool = False
+    by: Makers = ""
+    task: str = ""
     note: str = ""
-    context: Literal["full", "summary", "none", "filter"] = "full"
+    context: Sharing = "full"
     shown: Selection = ()
     needs_approval: bool = False
     needs_hook: bool = False
 
 
 class Target(Struct, frozen=True, omit_defaults=True):
-    """A node that a graph runs next, and its own input if it was sent one."""
+    """A node that a graph runs next, by an edge from `source`, with its input.
+
+    `sent` marks an input of its own. `listed` marks a branch of a fan-out whose width a router chose: its
+    join gets a list, however few branches there were.
+    """
 
     node: str
+    source: str = ""
     input: Any = None
+    by: Makers = ""
     sent: bool = False
+    listed: bool = False
 
 
 class BaseEvent(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag_field="type"):
@@ -83,7 +98,7 @@ class RunStarted(BaseEvent, tag="run_started"):
     input: Any = None
     changes: tuple[Change, ...] = ()
     metadata: dict[str, Any] | None = None
-    limits: Limits | None = None
+    limits: dict[str, Any] | None = None
     request_id: str | None = None
     guarded: bool = False
 
@@ -93,7 +108,7 @@ class RunResumed(BaseEvent, tag="run_resumed"):
 
     type: ClassVar[Literal["run_resumed"]] = "run_resumed"
     run: str
-    limits: Limits | None = None
+    limits: dict[str, Any] | None = None
 
 
 class RunEnded(BaseEvent, tag="run_ended"):
@@ -116,10 +131,11 @@ class Checked(BaseEvent, tag="checked"):
 
 
 class Briefed(BaseEvent, tag="briefed"):
-    """An agent's instructions and tools, recorded when first used and whenever they change."""
+    """An agent's instructions and tools, when first used or changed. Each `brief` is spelled out once."""
 
     type: ClassVar[Literal["briefed"]] = "briefed"
-    brief: Brief
+    digest: str
+    brief: Brief | None = None
 
 
 class Trimmed(BaseEvent, tag="trimmed"):
@@ -165,10 +181,10 @@ class Routed(BaseEvent, tag="routed"):
 
 
 class Repaired(BaseEvent, tag="repaired"):
-    """A reply was no valid answer, and the model is asked again with `note`."""
+    """The model is asked again with `note`. `detail` may hold a model's words, so it is quoted."""
 
     type: ClassVar[Literal["repaired"]] = "repaired"
-    slip: Literal["empty", "output", "must_route", "must_call"]
+    slip: Literal["empty", "output", "must_route", "must_call", "own_turn", "handoff_rejected"]
     note: str
     detail: str = ""
 
@@ -268,9 +284,10 @@ class HandedOff(BaseEvent, tag="handoff"):
     edge: str = ""
     input: Any = None
     has_input: bool = False
+    by: Makers = ""
     task: str = ""
     note: str = ""
-    context: Literal["full", "summary", "none", "filter"] = "full"
+    context: Sharing = "full"
     shown: Selection = ()
     owes: tuple[str, ...] = ()
 
@@ -279,14 +296,16 @@ class Answered(BaseEvent, tag="answered"):
     """An agent or node finished its step.
 
     `spoken` says that the output was the text of its last reply, and `silent` that it has no output and
-    passes on the one before. With `end`, the frame ends here, whatever edges remain.
+    passes on the one before. With `end` the frame ends here, and with `then` it goes there, whatever the edges.
     """
 
     type: ClassVar[Literal["answered"]] = "answered"
     output: Any = None
+    by: Makers = ""
     spoken: bool = False
     silent: bool = False
     end: bool = False
+    then: Move | None = None
 
 
 class DebtsDropped(BaseEvent, tag="debts_dropped"):
@@ -310,10 +329,10 @@ class FrameOpened(BaseEvent, tag="frame_opened"):
     path: tuple[str, ...] = ()
     call_id: str = ""
     input: Any = None
-    has_input: bool = False
     shown: Selection = ()
     messages: tuple[Message, ...] = ()
     memory: str = ""
+    guarded: bool = False
 
 
 class FrameClosed(BaseEvent, tag="frame_closed"):

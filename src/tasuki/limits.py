@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from dataclasses import dataclass
+from typing import Any, Self
 
 from tasuki.errors import TeamError
 
 
-def _refuse_below(least: int, settings: Struct, *names: str) -> None:
+def _refuse_below(least: int, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         if value is not None and not (isinstance(value, int | float) and value >= least):
@@ -15,8 +16,11 @@ def _refuse_below(least: int, settings: Struct, *names: str) -> None:
             raise TeamError(f"{owner}({name}={value!r}) must be a number from {least} up, or None.")
 
 
-class Limits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+@dataclass(frozen=True, kw_only=True)
+class Limits:
     """Bounds on a whole run, across its frames, pauses and crashes. `None` lifts one.
+
+    Those given to `run` or `resume` change only the bounds that they name; the team's others still hold.
 
     Attributes:
         hops: Transfers chosen by a model, the router or a tool. Forced and graph edges are not hops.
@@ -40,11 +44,21 @@ class Limits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cost: float | None = None
     seconds: float | None = None
 
+    def __new__(cls, **named: Any) -> Self:
+        limits = super().__new__(cls)
+        object.__setattr__(limits, "_named", named)
+        return limits
+
     def __post_init__(self) -> None:
-        _refuse_below(0, self, *self.__struct_fields__)
+        _refuse_below(0, self, *self.named())
+
+    def named(self) -> dict[str, Any]:
+        """The bounds that were given, as opposed to left at their defaults."""
+        return dict(vars(self)["_named"])
 
 
-class Window(Struct, frozen=True, kw_only=True, omit_defaults=True):
+@dataclass(frozen=True, kw_only=True)
+class Window:
     """Bounds on what one agent is shown. The journal keeps everything.
 
     Attributes:

@@ -39,4 +39,4 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
 class RunUsage(Usage, frozen=True):
     """A run's total, with each agent's share in `by_agent`."""
 
-    by_agent: dict[str, Usage] = {}  # noqa: RUF012 (msgspec copies the default)
+    by_agent: dict[str, Usage] = {}

@@ -1,0 +1,126 @@
+"""An agent's definition."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Unpack
+
+from tasuki.commands import Command, ToolOutput
+from tasuki.completion import ChatModel
+from tasuki.context import Context
+from tasuki.delegation import AgentTool, DelegationOptions, Instructions
+from tasuki.errors import TeamError
+from tasuki.handoff import Handoff
+from tasuki.limits import Window
+from tasuki.nodes import Node
+from tasuki.tools import Tool, Toolset
+
+if TYPE_CHECKING:
+    from tasuki.routing import BaseRouter
+
+ModelChoice = ChatModel | str | Callable[[Context], ChatModel | str | Awaitable[ChatModel | str]]
+ToolLike = Callable[..., Any] | AgentTool | Handoff | Toolset | str
+_Verdict = Command | Awaitable[Command | None] | None
+AfterTool = Callable[[ToolOutput], _Verdict] | Callable[[Context, ToolOutput], _Verdict]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Agent(Node):
+    """An immutable, named definition. It holds no run state, so any number of runs can share it.
+
+    Attributes:
+        name: Any display name, unique in its team.
+        instructions: The system prompt, or a function of `Context` that gives it.
+        description: What it is for, as other agents are told.
+        model: A model, a `"provider:name"`, or a function of `Context`. Defaults to the team's.
+        tools: Functions, `Tool`s, agents' `as_tool()`, MCP servers, or names from `Team(tools=...)`.
+        handoffs: Where its model may send the conversation: agents, names or `Handoff`s.
+        then: Who always runs after it, with its output as input.
+        after_tool: Called with a `ToolOutput`, or `(ctx, output)`, after each tool that succeeds. It returns
+            `None` to go on or a `Command` to steer, or raises to fail the run.
+        input: The type of the payload or task that it takes.
+        output: The type of its answer; text by default.
+        must_route: It may only hand off, never answer.
+        must_call: Tools that it must have used in a visit before it may answer.
+        router: `True` or a `Router`, to hand off with no model call when the choice is clear.
+        window: Bounds on how much it is shown.
+        tool_node: In a `Graph`, the `ToolNode` that holds its tools.
+    """
+
+    name: str
+    instructions: Instructions = ""
+    _: KW_ONLY
+    description: str | None = None
+    model: ModelChoice | None = None
+    tools: Sequence[ToolLike] = ()
+    handoffs: Sequence[Node | Handoff | str] = ()
+    then: Node | Handoff | str | None = None
+    after_tool: AfterTool | None = None
+    input: Any = None
+    output: Any = None
+    must_route: bool = False
+    must_call: Sequence[str] = ()
+    router: BaseRouter | bool = False
+    window: Window | None = None
+    tool_node: str | None = None
+    # Shared with its `replace` copies, so that a copy in a team stands in for references to the original.
+    lineage: object = field(default_factory=object, init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        owner = f"Agent {self.name!r}"
+        if not isinstance(self.instructions, str) and not callable(self.instructions):
+            raise TeamError(f"{owner}: instructions must be text, or a function of Context that gives text.")
+        for listed in ("tools", "handoffs", "must_call"):
+            object.__setattr__(self, listed, _as_tuple(getattr(self, listed), f"{owner}: {listed}"))
+        object.__setattr__(self, "tools", as_tools(self.tools, owner))
+
+    @property
+    def summary(self) -> str:
+        return self.description or (self.instructions if isinstance(self.instructions, str) else "")
+
+    def replace(self, **changes: Any) -> Agent:
+        """A copy with some fields changed."""
+        agent = dataclasses.replace(self, **changes)
+        object.__setattr__(agent, "lineage", self.lineage)
+        return agent
+
+    def as_tool(
+        self, name: str | None = None, description: str | None = None, **options: Unpack[DelegationOptions]
+    ) -> AgentTool:
+        """This agent as a tool: it works in a child frame, and control comes back with its answer.
+
+        The tool's arguments are the fields of the agent's `input`, else `task`.
+        """
+        return AgentTool(self, name, description, **options)
+
+
+class ToolNode(Node):
+    """Tools and handoffs as a node of a `Graph`, for agents that name it as their `tool_node`."""
+
+    def __init__(self, tools: Iterable[ToolLike], name: str = "tools") -> None:
+        self.name = name
+        self.tools = as_tools(_as_tuple(tools, "A ToolNode's tools"), f"ToolNode {name!r}")
+
+
+def as_tools(tools: Iterable[Any], owner: str) -> tuple[ToolLike, ...]:
+    """Wrap plain functions once, so that their schemas are built once."""
+    return tuple(_as_tool(item, owner) for item in tools)
+
+
+def _as_tool(item: Any, owner: str) -> ToolLike:
+    if isinstance(item, Tool | AgentTool | Handoff | Toolset | str):
+        return item
+    if hasattr(item, "as_tool"):
+        raise TeamError(f"{owner} lists {item!r} as a tool. Use its .as_tool(), or list it in handoffs.")
+    if not callable(item):
+        raise TeamError(f"{owner} lists {item!r} as a tool, but it is not a function.")
+    return Tool(item)
+
+
+def _as_tuple(items: Any, what: str) -> tuple[Any, ...]:
+    if isinstance(items, str | set | frozenset) or not isinstance(items, Iterable):
+        raise TeamError(f"{what} must be a list, such as [{items!r}].")
+    return tuple(items)

@@ -1,0 +1,54 @@
+"""What your code returns to steer a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tasuki.handoff import Handoff
+    from tasuki.nodes import Node
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """Returned by a tool, an `after_tool` hook or a graph node, to move control or write state.
+
+    Attributes:
+        goto: A member of the team, its name, a `Handoff`, or `END`. It outranks the model's own transfer.
+        update: New values for fields of the state. A field with a reducer is combined, not replaced.
+        result: The call's result. With `END`, it is also the frame's output.
+    """
+
+    goto: Node | Handoff | str | None = None
+    update: Mapping[str, Any] | None = None
+    result: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """Returned by a tool or a graph node to pause for a person, whose `Answer` becomes its result.
+
+    The function has finished by then and never runs again. `answer` is the type that the answer must have.
+    """
+
+    text: str
+    answer: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """Returned in a list by a graph's router, to run `node` once for each input, all at once."""
+
+    node: str
+    input: Any
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    """What an `after_tool` hook is told: the tool's name, its arguments, and what it returned."""
+
+    tool: str
+    arguments: dict[str, Any]
+    output: Any

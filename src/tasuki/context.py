@@ -1,0 +1,78 @@
+"""What a tool, a hook or a graph node can see and do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
+
+from tasuki.messages import Message
+
+if TYPE_CHECKING:
+    from tasuki.agent import Agent
+
+Deps = TypeVar("Deps", default=Any)
+State = TypeVar("State", default=Any)
+
+
+class Context(ABC, Generic[Deps, State]):
+    """The run, as your code sees it. A tool gets one by declaring a parameter of this type.
+
+    Attributes:
+        deps: What was passed as `deps=`. It is never stored.
+        agent: The name of the agent or node at work.
+        thread: The thread's id, if the run has one.
+        call_id: Unique, and the same after a resume, so it serves as an idempotency key.
+    """
+
+    deps: Deps
+    agent: str
+    thread: str | None
+    call_id: str
+
+    @property
+    @abstractmethod
+    def state(self) -> State:
+        """The thread's shared state. What a tool, hook or node changes in it is recorded with that step."""
+
+    @state.setter
+    @abstractmethod
+    def state(self, value: State) -> None: ...
+
+    @property
+    @abstractmethod
+    def input(self) -> Any:
+        """The handoff's payload, or the last step's typed output, or at first the run's input."""
+
+    @property
+    @abstractmethod
+    def input_from(self) -> str | None:
+        """The agent or node whose output `input` is, if it is one's."""
+
+    @property
+    @abstractmethod
+    def messages(self) -> list[Message]:
+        """The conversation, as far as this agent may see it."""
+
+    @abstractmethod
+    async def run(self, agent: Agent | str, input: Any) -> Any:
+        """Have `agent` answer `input` in a child frame, and return its output.
+
+        If the child pauses, your function starts again on resume, and each child that had finished
+        gives its recorded answer. Put any other effect that comes before it in `ctx.call`.
+
+        Raises:
+            ToolError: The child failed.
+        """
+
+    @abstractmethod
+    async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
+        """Run a tool as a recorded step of its own, and return its result as plain JSON.
+
+        Approvals and guardrails apply, and a call that has finished never runs again.
+
+        Raises:
+            ToolError: The call failed or was rejected.
+        """

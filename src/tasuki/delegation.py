@@ -1,0 +1,104 @@
+"""An agent used as a tool."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, TypedDict, Unpack
+
+from tasuki.completion import ToolSpec
+from tasuki.context import Context
+from tasuki.errors import TeamError
+from tasuki.events import LiveEvent
+from tasuki.handoff import ContextRule, checked_context
+from tasuki.names import tool_name
+from tasuki.nodes import Node
+from tasuki.shapes import Json, Mismatch, to_json
+from tasuki.tools import Approval, checked_name
+
+Instructions = str | Callable[[Context], str | Awaitable[str]]
+
+_TASK = {"type": "string", "description": "What to do, with every detail that it needs."}
+_TASK_SCHEMA = {"type": "object", "properties": {"task": _TASK}, "required": ["task"]}
+
+
+class DelegationOptions(TypedDict, total=False):
+    """The options of `as_tool`.
+
+    Attributes:
+        instructions: Instructions to use in place of the agent's own.
+        context: What the child sees of the parent's conversation, as on a `Handoff`; `"none"` by default.
+        max_turns: The most model calls that the child may make, after which the call fails.
+        on_event: Called with each event of the child and of its own children.
+        final: Make the child's answer the parent's answer, word for word.
+        remember: Let the child see its own earlier calls in this thread.
+        approval: Whether a person must approve the call.
+        label: A caption for drawings of the team.
+    """
+
+    instructions: Instructions | None
+    context: ContextRule
+    max_turns: int | None
+    on_event: Callable[[LiveEvent], Any] | None
+    final: bool
+    remember: bool
+    approval: Approval
+    label: str
+
+
+class AgentTool:
+    """A call to it opens a child frame, whose answer is the call's result. `as_tool` builds one.
+
+    `agent` may be a name, so that agents can delegate to each other.
+    """
+
+    def __init__(
+        self,
+        agent: Node | str,
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[DelegationOptions],
+    ) -> None:
+        self.agent = agent
+        self.target = agent if isinstance(agent, str) else agent.name
+        if unknown := options.keys() - DelegationOptions.__annotations__.keys():
+            raise TeamError(f"as_tool of {self.target!r} has no option {unknown.pop()!r}.")
+        self._name, self._description, self._options = name, description, options
+        self.name = checked_name(name) if name else tool_name(self.target)
+        self.instructions = options.get("instructions")
+        self.context = checked_context(options.get("context", "none"), f"The tool {self.name!r}")
+        self.max_turns = options.get("max_turns")
+        self.on_event = options.get("on_event")
+        self.final = options.get("final", False)
+        self.remember = options.get("remember", False)
+        self.approval = options.get("approval", False)
+        self.label = options.get("label", "")
+        self._shape = None if isinstance(agent, str) else agent.input_shape
+
+    def __repr__(self) -> str:
+        return f"AgentTool({self.target!r})"
+
+    @property
+    def description(self) -> str:
+        summary = "" if isinstance(self.agent, str) else self.agent.summary
+        return self._description or summary or f"Run the {self.target} agent."
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        """What a model is told of it."""
+        return ToolSpec(
+            self.name, self.description, self._shape.object_schema if self._shape else _TASK_SCHEMA
+        )
+
+    def task(self, arguments: dict[str, Any]) -> Json:
+        """The child's input for a call's arguments, or `Mismatch`."""
+        if self._shape:
+            return to_json(self._shape.load(self._shape.unwrap(arguments)))
+        task = arguments.get("task")
+        if not isinstance(task, str) or not task.strip():
+            raise Mismatch("task: give the task as text")
+        return task
+
+    def bound(self, target: Node, default_name: str) -> AgentTool:
+        """A copy that runs the team's own `target`."""
+        return AgentTool(target, self._name or default_name, self._description, **self._options)

@@ -1,0 +1,124 @@
+"""Settling the calls of one reply: ordinary ones at once, and then those that move control."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from tasuki import events as ev
+from tasuki.callbacks import consult
+from tasuki.commands import Command, ToolOutput
+from tasuki.delegation import AgentTool
+from tasuki.engine.arguments import arguments_of, missing_tool
+from tasuki.engine.children import delegation_effect
+from tasuki.engine.effects import Effect, is_decided, perform
+from tasuki.engine.frame import Call
+from tasuki.engine.kit import Offer
+from tasuki.engine.line import Line, together
+from tasuki.engine.live_context import LiveContext
+from tasuki.engine.offers import all_offers
+from tasuki.engine.planning import plan_command
+from tasuki.engine.results import Moved, as_content, finish
+from tasuki.engine.tool_nodes import is_sent_to_tool_node
+from tasuki.engine.transfers import settle_control
+from tasuki.errors import CallbackError, ToolError, UsageError
+from tasuki.shapes import Mismatch
+from tasuki.tools import Tool
+
+
+async def settle(line: Line) -> None:
+    kit, batch = line.kit, line.frame.batch or []
+    if kit.agent.tool_node and not await is_sent_to_tool_node(line, batch):
+        return
+    offers = await all_offers(line, kit)
+    if ordinary := [
+        _settle_call(line, call, offers) for call in batch if not call.control and not call.settled
+    ]:
+        await together(ordinary)
+    for call in batch:
+        if call.result is None:
+            await settle_control(line, call, batch, offers)
+
+
+async def call_from_code(
+    line: Line, key: str, function: Callable[..., Any], arguments: dict[str, Any]
+) -> Any:
+    tool = function if isinstance(function, Tool) else Tool(function)
+    call = line.frame.calls.get(key) or Call(key, tool.name)
+    if call.result is None and not await is_decided(line, call):
+        try:
+            effect = _tool_effect(tool, call.edit.value if call.edit else arguments)
+        except Mismatch as error:
+            raise UsageError(f"ctx.call gave {tool.name!r} arguments that do not fit: {error}") from None
+        await perform(line, line.frame.call(key, tool.name), effect)
+    result = line.frame.calls[key].result
+    assert result is not None
+    if result.outcome != "ok":
+        raise ToolError(f"{tool.name}: {result.content}")
+    return recorded_value(result)
+
+
+def recorded_value(result: ev.ToolFinished) -> Any:
+    return msgspec.json.decode(result.content) if result.is_json else result.content
+
+
+async def _settle_call(line: Line, call: Call, offers: dict[str, Offer]) -> None:
+    returned = None
+    if call.result is None and not (call.asked and await is_decided(line, call)):
+        offer = offers.get(call.name)
+        try:
+            if isinstance(offer, Tool):
+                effect = _tool_effect(offer, arguments_of(call))
+            elif isinstance(offer, AgentTool):
+                effect = delegation_effect(line, call, offer, arguments_of(call))
+            else:
+                return finish(line, call, missing_tool(line, call), "invalid")
+        except Mismatch as error:
+            return finish(
+                line, call, f"Not run: bad arguments. {error}. Mend them and call again.", "invalid"
+            )
+        returned = await perform(line, call, effect)
+    if call.reviewing:
+        await _review(line, call, returned)
+    return None
+
+
+def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:
+    loaded, shown = tool.parse(arguments)
+    return Effect(
+        shown, lambda ctx: tool.invoke(loaded, ctx), tool.approval, tool.idempotent, timeout=tool.timeout
+    )
+
+
+async def _review(line: Line, call: Call, returned: Any) -> None:
+    """The result is on record before the hook sees it, so a hook that fails never repeats the tool."""
+    assert call.result is not None
+    event = ev.ToolReviewed(call.id, call.name)
+    if hook := line.kit.after_tool:
+        output = returned.result if isinstance(returned, Command | Moved) else returned
+        told = ToolOutput(
+            call.name, call.started_with or {}, recorded_value(call.result) if output is None else output
+        )
+        role, ctx = f"The after_tool hook of {line.frame.agent!r}", LiveContext(line, f"{call.id}.after")
+        command = await consult(role, hook, ctx, told)
+        if not isinstance(command, Command | None):
+            raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
+        event.changes = ctx.end(command and command.update)
+        if command and command.result is not None:
+            event.content = as_content(command.result)[0]
+        if command and command.goto is not None:
+            event.move = await _plan_after_review(line, call, command, event.content)
+    line.record(event)
+
+
+async def _plan_after_review(line: Line, call: Call, command: Command, content: str | None) -> ev.Move:
+    assert call.result is not None
+    if command.goto == ev.END and command.result is None:  # "stop here" stops with what the tool gave
+        command = Command(ev.END, result=recorded_value(call.result))
+    call.replacement = content  # a context filter must not see the result that the hook has replaced
+    try:
+        return await plan_command(line, command, "code", ())
+    finally:
+        call.replacement = None

@@ -1,0 +1,72 @@
+"""Winding up work that will not go on, so that every call still gets its one result."""
+
+from __future__ import annotations
+
+from tasuki import events as ev
+from tasuki.engine.frame import Call, Frame
+from tasuki.engine.line import Line
+from tasuki.engine.state import merge
+from tasuki.errors import StateError
+
+
+def wind_up(line: Line, why: str) -> None:
+    """Close every open call and child of a frame, and keep the writes of those that finished."""
+    frame = line.frame
+    for child in list(frame.children.values()):
+        _close(line, child, why)
+    for call in list(frame.calls.values()):
+        if call.reviewing:
+            line.record(ev.ToolReviewed(call.id, call.name))
+        elif call.result is None:
+            line.record(_interrupted(frame, call, why))
+    if frame.fan:
+        line.record(ev.Joined())
+    if frame.writes:
+        merge_writes(line, strict=False)
+
+
+def close_frame(line: Line, error: str) -> None:
+    wind_up(line, error)
+    drop_debts(line)
+    line.record(ev.FrameClosed(error))
+
+
+def close_children(line: Line, call: Call) -> None:
+    """A call that has its result leaves nothing open beneath it, even after a timeout."""
+    frame, why = line.frame, "the call that started it has ended"
+    for child in [child for child in frame.children.values() if child.call_id == call.id]:
+        _close(line, child, why)
+    if len(frame.calls) > len(frame.batch or (call,)):
+        for nested in [
+            c for c in frame.calls.values() if c.result is None and c.id.startswith(f"{call.id}_")
+        ]:
+            line.record(_interrupted(frame, nested, why))
+
+
+def drop_debts(line: Line) -> None:
+    if debts := line.frame.debts:
+        line.record(ev.DebtsDropped(tuple(target for debt in reversed(debts) for target in debt.targets)))
+
+
+def merge_writes(line: Line, *, strict: bool = True) -> None:
+    """Take up a step's writes. A clash stops the run with nothing merged, so it can go on once mended."""
+    changes, refused = merge(line.frame.scope, line.frame.writes, line.state_type)
+    if refused and strict:
+        raise StateError(refused[0])
+    line.record(ev.StateChanged(tuple(changes), " ".join(refused)))
+
+
+def _close(line: Line, child: Frame, why: str) -> None:
+    if not child.closed:
+        close_frame(line.child(child), why)
+
+
+def _interrupted(frame: Frame, call: Call, why: str) -> ev.ToolFinished:
+    delegate = frame.children.get(call.id)
+    if call.asked and call.asked.kind == "question":
+        return ev.ToolFinished(
+            call.id, call.name, f"Its question was not answered, because {why}.", "not_run"
+        )
+    if delegate.started_tools if delegate else call.attempts:
+        return ev.ToolFinished(call.id, call.name, "This call was interrupted, and may have run.", "unknown")
+    return ev.ToolFinished(call.id, call.name, f"Not run, because {why}.", "not_run")

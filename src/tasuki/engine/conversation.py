@@ -1,0 +1,117 @@
+"""What has been said in a frame, and how much of it each agent may see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tasuki.engine.view import View, render
+from tasuki.events import Selection
+from tasuki.inputs import paired
+from tasuki.messages import Message
+
+
+class Sight(NamedTuple):
+    """An agent sees `shown`, then the transcript from `start`. `since` is the event that made it so."""
+
+    shown: list[Message]
+    start: int
+    since: int
+
+
+_EVERYTHING = Sight([], 0, 0)
+
+
+class Conversation:
+    """An append-only transcript, in which every message keeps its author."""
+
+    __slots__ = ("_held", "_sights", "_views", "fresh", "greeted", "id", "request", "transcript")
+
+    def __init__(self, frame: int, transcript: list[Message]) -> None:
+        self.id, self.transcript = frame, transcript
+        self.request: Message | None = None  # the user's current message, or a delegate's task
+        self.fresh = False  # no agent has yet acted on `request`
+        self.greeted: set[str] = set()  # agents at which a user's message has started
+        self._sights: dict[str, Sight] = {}
+        self._views: dict[str, View] = {}
+        self._held: list[Message] | None = None
+
+    def branch(self, frame: int) -> Conversation:
+        copy = Conversation(frame, self.transcript.copy())
+        copy.request, copy._sights = self.request, self._sights.copy()
+        return copy
+
+    def shared_with(self, team: str, frame: int) -> Conversation:
+        """The conversation of a nested team: this one, unless the edge to the team restricted it."""
+        if team not in self._sights:
+            return self
+        restricted = Conversation(frame, [])
+        restricted.hear(self.visible(team))
+        return restricted
+
+    def hear(self, messages: Sequence[Message]) -> None:
+        """Take in a run's input."""
+        self.transcript += messages
+        self.request = next((m for m in reversed(messages) if m.role == "user"), self.request)
+        self.fresh = bool(messages) and messages[-1] is self.request
+
+    def add(self, message: Message) -> None:
+        """Append, but never between a call and its result."""
+        (self.transcript if self._held is None else self._held).append(message)
+        if message.tool_calls:
+            self._held = []
+
+    def add_results(self, results: list[Message]) -> None:
+        self.transcript += results + (self._held or [])
+        self._held = None
+
+    def visible(self, agent: str) -> list[Message]:
+        """What `agent` may see, before quoting."""
+        sight = self._sights.get(agent, _EVERYTHING)
+        messages = sight.shown + self.transcript[sight.start :]
+        return [m for m in messages if m.role != "system" or m.agent in (None, agent)]
+
+    def view(self, agent: str, digest: str) -> View:
+        """What `agent` is sent, under the brief named by `digest`."""
+        sight = self._sights.get(agent, _EVERYTHING)
+        view = self._views.get(agent)
+        if view is None:
+            shown = render(paired(sight.shown, (None, agent)), agent) if sight.shown else []
+            view = self._views[agent] = View(shown, sight.start)
+        view.messages += render(self.transcript[view.upto :], agent)
+        view.upto = len(self.transcript)
+        prefix = f"{digest}.{self.id}.{sight.since}"
+        if prefix != view.prefix:
+            view.prefix, view.memo = prefix, {}
+        return view
+
+    def restrict(self, agent: str, selection: Selection, seq: int) -> None:
+        """Start `agent`'s view again from `selection`."""
+        self._sights[agent] = Sight(self.expand(agent, selection), len(self.transcript), seq)
+        self._views.pop(agent, None)
+
+    def select(self, agent: str, messages: Sequence[Message]) -> Selection:
+        """Write `messages` as ranges of what is on record, so that a filter does not store a copy each time."""
+        source = self._sights.get(agent, _EVERYTHING).shown + self.transcript
+        places = dict(zip(reversed(source), range(len(source) - 1, -1, -1), strict=True))
+        selection: list[tuple[int, int] | Message] = []
+        for message in messages:
+            last = selection[-1] if selection else None
+            if isinstance(last, tuple) and last[1] < len(source) and source[last[1]] == message:
+                selection[-1] = (last[0], last[1] + 1)
+            else:
+                place = places.get(message)
+                selection.append(message if place is None else (place, place + 1))
+        return tuple(selection)
+
+    def expand(self, agent: str, selection: Selection) -> list[Message]:
+        shown = self._sights.get(agent, _EVERYTHING).shown
+        messages: list[Message] = []
+        for item in selection:
+            if isinstance(item, Message):
+                messages.append(item)
+            else:
+                start, stop = item
+                messages += shown[start:stop]
+                messages += self.transcript[max(start - len(shown), 0) : max(stop - len(shown), 0)]
+        return messages

@@ -1,0 +1,90 @@
+"""Checking people's decisions, and recording them all or none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.decisions import Answer, Approve, Decision, Reject
+from tasuki.delegation import AgentTool
+from tasuki.engine.arguments import arguments_of, missing_tool
+from tasuki.engine.frame import Call, Frame
+from tasuki.engine.line import Line
+from tasuki.engine.offers import all_offers
+from tasuki.engine.roster import TeamNode
+from tasuki.errors import ResumeError, UsageError, nearest
+from tasuki.handoff import Handoff
+from tasuki.shapes import Mismatch, Shape, to_json, well_formed
+from tasuki.tools import Tool
+
+
+async def checked_decisions(root: Line, decisions: Mapping[str, Decision]) -> list[tuple[Line, ev.Decided]]:
+    """The events for those that are new. One that was already made is passed over."""
+    thread = root.thread
+    pending = {asked.id: asked for asked in thread.pending()}
+    checked = []
+    for pending_id, decision in decisions.items():
+        if asked := pending.get(pending_id):
+            line = _line_of(root, thread.frames[asked.frame])
+            checked.append((line, await _decided(line, asked, decision)))
+        elif not any(type(event) is ev.Asked and event.id == pending_id for event in thread.events):
+            raise UsageError(
+                f"Nothing with the id {pending_id!r} is pending here. {nearest(str(pending_id), pending)}"
+            )
+    return checked
+
+
+def _line_of(root: Line, frame: Frame) -> Line:
+    if frame.parent is None:
+        return root
+    parent = _line_of(root, frame.parent)
+    node = parent.roster.nodes.get(frame.parent.agent)
+    return parent.child(frame, node.roster if frame.kind == "team" and isinstance(node, TeamNode) else None)
+
+
+async def _decided(line: Line, asked: ev.Asked, decision: Decision) -> ev.Decided:
+    ids = (asked.id, asked.call_id)
+    try:
+        match decision:
+            case Reject(reason, by):
+                return ev.Decided(*ids, "reject", well_formed(str(reason or "")), by)
+            case Answer(value, by):
+                answer = to_json(value)
+                return ev.Decided(
+                    *ids, "answer", Shape(asked.schema).load(answer) if asked.schema else answer, by
+                )
+            case Approve(arguments, by) if asked.kind != "question":
+                edit = None if arguments is None else to_json(arguments)
+                await _check_call(line, line.frame.calls[asked.call_id], edit)
+                return ev.Decided(*ids, "approve", edit, by)
+    except ValueError as error:
+        raise UsageError(f"The decision on {asked.tool!r} ({asked.id}) does not fit: {error}.") from None
+    choices = (
+        "Answer(value) or Reject()" if asked.kind == "question" else "Approve(), Reject() or Answer(value)"
+    )
+    raise UsageError(f"The {asked.kind} on {asked.tool!r} takes {choices}, not {decision!r}.")
+
+
+async def _check_call(line: Line, call: Call, edit: Any) -> None:
+    """Make sure that an approved call can run, since the team's code may have changed while it waited."""
+    if edit is not None and not (call.in_batch and isinstance(edit, dict)):
+        raise Mismatch("only a model's call can be edited, with a dict of all its arguments")
+    if not call.in_batch or _is_outside_team(line.frame):
+        return
+    offer = (await all_offers(line, line.kit)).get(call.name)
+    if offer is None:
+        raise ResumeError(missing_tool(line, call))
+    arguments = arguments_of(call) if edit is None else edit
+    if isinstance(offer, Tool):
+        offer.parse(arguments)
+    elif isinstance(offer, AgentTool):
+        offer.task(arguments)
+    elif isinstance(offer, Handoff) and offer.input_shape:
+        offer.input_shape.load(offer.input_shape.unwrap(arguments))
+
+
+def _is_outside_team(frame: Frame) -> bool:
+    """An agent that code passed to `ctx.run` is known only once that code runs again."""
+    from_code = frame.kind == "delegate" and frame.key != frame.call_id
+    return from_code or (frame.parent is not None and _is_outside_team(frame.parent))

@@ -1,0 +1,192 @@
+"""Running an effect at most once: permission, a recorded start, and a recorded result.
+
+Tools, delegations, handoffs' hooks and graph nodes all pass through `perform`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.callbacks import with_context
+from tasuki.engine.frame import Call
+from tasuki.engine.guards import tool_objection
+from tasuki.engine.line import Line, Paused
+from tasuki.engine.live_context import LiveContext, ask
+from tasuki.engine.results import finish, finish_with_value
+from tasuki.errors import CallbackError, TasukiError, ToolError
+from tasuki.tools import Approval
+
+log = logging.getLogger("tasuki")
+
+
+@dataclass(slots=True)
+class Effect:
+    """What a call would do.
+
+    Attributes:
+        arguments: What people, guardrails and the journal are told of it.
+        run: The work, or `None` if there is only permission to get.
+        idempotent: It may run again when its outcome is unknown.
+        resumable: It records its own progress, so after a crash it simply goes on.
+        is_step: No model called it, so nobody could read its failure: that stops the run instead.
+    """
+
+    arguments: dict[str, Any]
+    run: Callable[[LiveContext], Awaitable[Any]] | None
+    approval: Approval = False
+    idempotent: bool = False
+    resumable: bool = False
+    timeout: float | None = None
+    is_step: bool = False
+
+
+async def perform(line: Line, call: Call, effect: Effect) -> Any:
+    """Bring `call` to its result, or raise `Paused`. Returns what it returned, if it ran just now."""
+    if not await is_admitted(line, call, effect):
+        return None
+    assert effect.run is not None
+    journal, is_risky = line.run.journal, not (effect.idempotent or effect.resumable)
+    line.record(ev.ToolStarted(call.id, call.name, effect.arguments))
+    journal.must_sync |= is_risky
+    await journal.save()
+    ctx = LiveContext(line, call.id)
+    value = None
+    try:
+        value = await _attempt(line, call, effect, ctx)
+    except _Failed as failed:
+        await finish_with_value(line, call, ctx, failed.message, outcome=failed.outcome)
+    else:
+        await finish_with_value(line, call, ctx, value, review=not effect.is_step)
+    finally:
+        if not call.in_flight:
+            journal.must_sync |= is_risky
+            await journal.save()
+    if call.result is None:  # it asked a question
+        raise Paused
+    return value
+
+
+async def is_admitted(line: Line, call: Call, effect: Effect) -> bool:
+    """Whether it may run now. If not, it has been given its result, or `Paused` is raised."""
+    if call.in_flight and not (effect.idempotent or effect.resumable):
+        raise _ask_person(line, call, "unknown", f"{call.id}.{call.attempts}", effect)
+    if call.attempts:
+        return True
+    if (
+        line.guardrails
+        and not effect.is_step
+        and (reason := await tool_objection(line, call.name, effect.arguments))
+    ):
+        finish(line, call, f"Not run: a guardrail blocked this call: {reason}", "blocked")
+        return False
+    if (
+        not call.approved
+        and (effect.approval or line.thread.doubtful)
+        and await _needs_approval(line, call, effect)
+    ):
+        raise _ask_person(line, call, "approval", call.id, effect)
+    return True
+
+
+async def is_decided(line: Line, call: Call) -> bool:
+    """Give a call the result that a person chose for it, if they did. Raises `Paused` if they have yet to."""
+    asked, decision = call.asked, call.decision
+    if asked is None:
+        return False
+    if decision is None:
+        raise Paused
+    person = decision.by or "a person"
+    if decision.decision == "answer":
+        remark = (
+            f"This is an answer from {person}." if asked.kind == "question" else f"Result given by {person}."
+        )
+        await finish_with_value(line, call, None, decision.value, remark=remark, review=True)
+    elif decision.decision == "reject":
+        reason = f" Their reason: {decision.value}" if decision.value else ""
+        if asked.kind == "unknown":
+            finish(
+                line,
+                call,
+                f"This call was interrupted and may have run; {person} chose not to repeat it.{reason}",
+                "unknown",
+            )
+        else:
+            what = (
+                "declined to answer" if asked.kind == "question" else "rejected this call, so it did not run"
+            )
+            finish(line, call, f"Refused by a human: {person} {what}.{reason}", "rejected")
+    return call.result is not None
+
+
+async def _needs_approval(line: Line, call: Call, effect: Effect) -> bool:
+    thread = line.thread
+    if not effect.idempotent and thread.fingerprint(call.name, effect.arguments) in thread.doubtful:
+        return True
+    if callable(effect.approval):
+        role = f"The approval predicate of {call.name!r}"
+        return bool(await ask(line, role, with_context(effect.approval), effect.arguments))
+    return effect.approval
+
+
+def _ask_person(line: Line, call: Call, kind: ev.PendingKind, pending_id: str, effect: Effect) -> Paused:
+    # Each attempt is asked about under a new id, so that an approval that is sent twice runs nothing twice.
+    line.record(ev.Asked(pending_id, kind, call.id, call.name, effect.arguments))
+    return Paused()
+
+
+class _Failed(Exception):
+    def __init__(self, message: str, outcome: ev.Outcome = "error") -> None:
+        self.message, self.outcome = message, outcome
+
+
+async def _attempt(line: Line, call: Call, effect: Effect, ctx: LiveContext) -> Any:
+    try:
+        value = await _run_in_time(effect, ctx)
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, KeyboardInterrupt | GeneratorExit) or (task and task.cancelling()):
+            raise  # the run itself is being stopped, and this call stays in flight
+        if isinstance(error, _Failed):
+            raise
+        await _leave(line, call, ctx, error, effect.is_step)
+        raise _Failed(_told_to_model(call, error)) from None
+    await _leave(line, call, ctx, None, effect.is_step)
+    return value
+
+
+async def _run_in_time(effect: Effect, ctx: LiveContext) -> Any:
+    assert effect.run is not None
+    if effect.timeout is None:
+        return await effect.run(ctx)
+    try:
+        async with asyncio.timeout(effect.timeout) as deadline:
+            return await effect.run(ctx)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+    raise _Failed(f"No result after {effect.timeout} seconds. The call may have run, or may yet.", "unknown")
+
+
+async def _leave(
+    line: Line, call: Call, ctx: LiveContext, error: BaseException | None, is_step: bool
+) -> None:
+    """If the call must start again on resume, record that it stopped at a known point, and raise why."""
+    await ctx.wait_for_children()
+    if ctx.halt is None and not (error and is_step):
+        return
+    line.record(ev.ToolSuspended(call.id, call.name))
+    if ctx.halt or isinstance(error, TasukiError):
+        raise ctx.halt or error  # type: ignore[misc]
+    raise CallbackError(f"{call.name!r} raised {type(error).__name__}") from error
+
+
+def _told_to_model(call: Call, error: BaseException) -> str:
+    if isinstance(error, ToolError):
+        return f"Error: {error}"
+    log.error("The tool %r raised", call.name, exc_info=error)
+    return f"Error: the tool raised {type(error).__name__}."  # its message may hold secrets

@@ -1,0 +1,100 @@
+"""Following forced and graph edges: to one node, or to many at once and on to their join."""
+
+from __future__ import annotations
+
+from tasuki import events as ev
+from tasuki.agent import ToolNode
+from tasuki.engine.budget import check_arrival
+from tasuki.engine.children import open_frame
+from tasuki.engine.closing import drop_debts
+from tasuki.engine.line import Line, together
+from tasuki.engine.planning import NO_INPUT, plan
+from tasuki.engine.transfers import hand_off
+from tasuki.errors import OutputError, ResumeError
+from tasuki.shapes import Mismatch
+
+
+async def advance(line: Line, targets: list[ev.Target]) -> None:
+    """Go on to `targets`, of which there is at least one."""
+    frame = line.frame
+    if frame.kind == "branch" and not frame.path:
+        return await _go_to(line, targets[0])
+    if frame.kind == "branch" and _must_wait(line, targets):
+        drop_debts(line)
+        return line.record(ev.FrameClosed(next=tuple(targets)))
+    later = line.roster.wiring.downstream({t.node for t in targets}) if len(targets) > 1 else set()
+    waiting = tuple(target for target in targets if target.node in later)
+    ready = _gathered([target for target in targets if target.node not in later])
+    if len(ready) == 1 and not waiting and not ready[0].listed:
+        return await _go_to(line, ready[0])
+    for target in ready:
+        check_arrival(line, target.node, is_hop=False)
+    return line.record(ev.FannedOut(tuple(ready), waiting))
+
+
+async def run_branches(line: Line) -> None:
+    assert line.frame.fan is not None
+    lines = [
+        open_frame(line, ev.FrameOpened("branch", str(index), agent=target.node))
+        for index, target in enumerate(line.frame.fan.branches)
+    ]
+    await together([line.run.drive(branch) for branch in lines])
+    line.record(ev.Joined())
+
+
+def _must_wait(line: Line, targets: list[ev.Target]) -> bool:
+    """A branch runs on by itself until it fans out again, or comes to a node that others may come to."""
+    target, frame = targets[0], line.frame
+    if target.source in line.roster.forced:
+        return False
+    if len(targets) > 1 or target.listed or target.sent:
+        return True
+    assert frame.parent is not None and frame.parent.fan is not None  # noqa: PT018
+    is_mapped = frame.parent.fan.branches[int(frame.key)].sent
+    return target.node not in frame.visits and (is_mapped or line.roster.wiring.is_meeting_point(target.node))
+
+
+def _gathered(targets: list[ev.Target]) -> list[ev.Target]:
+    """A node that several branches lead to runs once, on the list of their outputs."""
+    groups: dict[str | int, list[ev.Target]] = {}
+    for index, target in enumerate(targets):
+        groups.setdefault(index if target.sent else target.node, []).append(target)
+    return [group[0] if len(group) == 1 else _join(group) for group in groups.values()]
+
+
+def _join(group: list[ev.Target]) -> ev.Target:
+    inputs, makers = [], []
+    for target in group:
+        inputs += target.input if isinstance(target.by, tuple) else [target.input]
+        makers += target.by if isinstance(target.by, tuple) else [target.by]
+    return ev.Target(group[0].node, group[0].source, inputs, tuple(makers))
+
+
+async def _go_to(line: Line, target: ev.Target) -> None:
+    roster, source = line.roster, target.source
+    if target.node not in roster.nodes:
+        raise ResumeError(
+            f"This thread must go on to {target.node!r}, which the team no longer has. "
+            "Restore it, or send the thread a new message."
+        )
+    if isinstance(roster.nodes[target.node], ToolNode):  # there are no calls for it to run
+        return line.record(ev.Answered(silent=True, end=True))
+    edge = roster.chosen_edge(source, target.node)
+    is_output = target.by != ""
+    if edge.input_shape and (is_output or target.sent):
+        try:
+            edge.input_shape.load(target.input)
+        except Mismatch as error:
+            raise OutputError(
+                f"{target.node!r} takes {edge.input_shape}, and its input does not fit: {error}"
+            ) from None
+    trigger: ev.Trigger = "forced" if source in roster.forced else "graph"
+    move = await plan(
+        line,
+        edge,
+        trigger,
+        target.input if is_output or target.sent else NO_INPUT,
+        by=target.by,
+        source=source,
+    )
+    return await hand_off(line, move, source)

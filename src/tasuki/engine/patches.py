@@ -1,0 +1,70 @@
+"""Differences between states, as plain JSON. Storing these keeps a growing state from being stored again."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tasuki.events import Change
+
+_MISSING: Any = object()
+_LONG_TEXT = 200
+
+
+def diff(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
+    if before == after and type(before) is type(after):
+        return
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key, value in after.items():
+            yield from diff(before.get(key, _MISSING), value, (*path, key))
+        for key in before:
+            if key not in after:
+                yield Change("delete", (*path, key), was=checksum(before[key]))
+    elif _has_grown(before, after):
+        yield Change("extend", path, after[len(before) :])
+    else:
+        yield Change("set", path, after, checksum(before))
+
+
+def _has_grown(before: Any, after: Any) -> bool:
+    growable = isinstance(before, list) or (isinstance(before, str) and len(before) >= _LONG_TEXT)
+    return growable and type(after) is type(before) and bool(after[: len(before)] == before)
+
+
+def checksum(value: Any) -> int:
+    return 0 if value is _MISSING else zlib.crc32(msgspec.json.encode(value, order="sorted")) or 1
+
+
+def patched(state: dict[str, Any], changes: Iterable[Change]) -> dict[str, Any]:
+    """A new state. The old one is untouched, so frames and results can share it."""
+    for change in changes:
+        state = _patch(state, change, change.path)
+    return state
+
+
+def _patch(container: Any, change: Change, path: tuple[str, ...]) -> dict[str, Any]:
+    copy = dict(container) if isinstance(container, dict) else {}
+    key, current = path[0], copy.get(path[0])
+    if len(path) > 1:
+        copy[key] = _patch(current, change, path[1:])
+    elif change.op == "delete":
+        copy.pop(key, None)
+    elif change.op == "extend" and type(current) is type(change.value):
+        copy[key] = current + change.value
+    else:
+        copy[key] = change.value
+    return copy
+
+
+def is_stale(state: dict[str, Any], change: Change) -> bool:
+    """Whether `change` would overwrite something that its writer never saw."""
+    current: Any = state
+    for key in change.path:
+        current = current.get(key, _MISSING) if isinstance(current, dict) else _MISSING
+    if change.op == "extend" or current is _MISSING or checksum(current) == change.was:
+        return False
+    # Two writers who agree do no harm, unless both were counting.
+    return bool(current != change.value) or type(current) in (int, float)

@@ -1,0 +1,113 @@
+"""Turning what a function returned into its recorded result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.commands import Command, Question
+from tasuki.engine.closing import close_children
+from tasuki.engine.frame import Call
+from tasuki.engine.line import Line
+from tasuki.engine.live_context import LiveContext
+from tasuki.engine.planning import plan_command
+from tasuki.errors import TeamError
+from tasuki.messages import Attachment, Message
+from tasuki.shapes import shape_of, to_json, to_text, well_formed
+
+
+class Moved:
+    """What the engine's own effects return: a result, and where control goes."""
+
+    def __init__(self, result: Any, move: ev.Move | None) -> None:
+        self.result, self.move = result, move
+
+
+def finish(
+    line: Line, call: Call, content: str, outcome: ev.Outcome = "ok", move: ev.Move | None = None
+) -> None:
+    """Give a call a result in the engine's own words."""
+    line.record(ev.ToolFinished(call.id, call.name, content, outcome, move=move))
+
+
+async def finish_with_value(
+    line: Line,
+    call: Call,
+    ctx: LiveContext | None,
+    value: Any,
+    *,
+    outcome: ev.Outcome = "ok",
+    remark: str = "",
+    review: bool = False,
+) -> None:
+    """Record a result, whatever is wrong with its writes or its `Command`: the effect has happened."""
+    if isinstance(value, Question) and ctx:
+        return _ask(line, call, ctx, value)
+    command = value if isinstance(value, Command) else None
+    result = value.result if isinstance(value, Command | Moved) else value
+    event = _finished(line, call, result, outcome, remark)
+    event.review = review and call.in_batch and not call.control and line.kit.after_tool is not None
+    event.move = value.move if isinstance(value, Moved) else None
+    try:
+        if ctx:
+            event.changes = ctx.end(command and command.update)
+        if command and command.goto is not None:
+            await _steer(line, call, command, event)
+    finally:
+        close_children(line, call)
+        line.record(event)
+    return None
+
+
+def as_content(result: Any) -> tuple[str, bool, tuple[Attachment, ...]]:
+    """A result as text, whether that is JSON, and any images or PDFs in it."""
+    if type(result) is str:
+        return well_formed(result), False, ()
+    parts = result if isinstance(result, list | tuple) else [result]
+    if attachments := tuple(part for part in parts if isinstance(part, Attachment)):
+        texts = [as_content(part)[0] for part in parts if not isinstance(part, Attachment)]
+        return "\n".join(texts) or "The result is attached.", False, attachments
+    try:
+        plain = to_json(result)
+    except ValueError:  # the effect has happened, so this must not look like a failure
+        return well_formed(str(result)), False, ()
+    return to_text(plain), not isinstance(plain, str), ()
+
+
+def _finished(line: Line, call: Call, result: Any, outcome: ev.Outcome, remark: str) -> ev.ToolFinished:
+    content, is_json, attachments = as_content(result)
+    event = ev.ToolFinished(call.id, call.name, content, outcome, is_json, attachments, remark)
+    if call.edit:
+        who = call.edit.by or "A person"
+        event.remark = f"{who} changed the arguments, and the call ran with: {to_text(call.edit.value)}"
+    window = line.kit.agent.window if call.in_batch and line.frame.agent in line.roster.kits else None
+    if window and window.tool_result:
+        event.left_out = max(len(content) - window.tool_result, 0)
+    return event
+
+
+async def _steer(line: Line, call: Call, command: Command, event: ev.ToolFinished) -> None:
+    agent = line.frame.agent
+    if call.in_batch:
+        if command.result is None:
+            event.content, event.is_json = "Done.", False
+        latest = [call.message(event, agent)]
+    elif call.id == line.frame.step_id:
+        latest = [] if command.result is None else [Message("assistant", event.content, agent)]
+    else:
+        raise TeamError(
+            f"{call.name!r} returned Command(goto=...), which only a model's call or a node can do."
+        )
+    event.move = await plan_command(line, command, "code" if call.in_batch else "graph", latest)
+
+
+def _ask(line: Line, call: Call, ctx: LiveContext, question: Question) -> None:
+    shape = shape_of(question.answer)
+    arguments, schema = call.started_with or {}, shape.schema if shape else None
+    asked = ev.Asked(
+        f"{call.id}.q", "question", call.id, call.name, arguments, well_formed(question.text), schema
+    )
+    try:
+        asked.changes = ctx.end()
+    finally:
+        line.record(asked)

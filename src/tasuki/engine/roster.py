@@ -1,0 +1,208 @@
+"""A team's members, with every name resolved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tasuki.agent import Agent, ModelChoice, ToolNode
+from tasuki.delegation import AgentTool
+from tasuki.engine.kit import Kit, Offer
+from tasuki.engine.state import StateType
+from tasuki.errors import TeamError, nearest
+from tasuki.events import END
+from tasuki.guardrails import Guardrail
+from tasuki.handoff import Handoff
+from tasuki.names import TRANSFER_PREFIX, tool_name
+from tasuki.nodes import Node
+from tasuki.shapes import Shape
+from tasuki.tools import Tool, Toolset
+from tasuki.wiring import Exits, Wiring
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a team's members share."""
+
+    model: ModelChoice | None = None
+    state: StateType = field(default_factory=StateType)
+    output: Shape | None = None
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    guardrails: Sequence[Guardrail] = ()
+    sticky: bool = True
+
+
+class TeamNode(Node):
+    """A whole team as one member of another. It runs in a child frame."""
+
+    def __init__(self, name: str, roster: Roster, description: str | None = None) -> None:
+        self.name, self.roster = name, roster
+        entry = roster.nodes[roster.entry]
+        self.description, self.input = description or entry.summary, entry.input
+        self.output = roster.settings.output and roster.settings.output.kind
+
+
+class Roster:
+    """The declared members and all that they refer to. Names that are missing fall to `outer`."""
+
+    def __init__(
+        self, declared: Sequence[Node], settings: Settings, wiring: Wiring, outer: Roster | None = None
+    ) -> None:
+        self.settings, self.wiring, self._outer = settings, wiring, outer
+        self.nodes: dict[str, Node] = {}
+        self.kits: dict[str, Kit] = {}
+        self.forced: dict[str, Exits] = {}  # each agent's `then`
+        self.exits: dict[str, Exits] = {}  # those, and the graph's edges
+        self._gather(declared)
+        self.entry = declared[0].name
+        self._rivals = Counter(tool_name(name) for name in self.nodes)
+        self._plain_edges: dict[str, Handoff] = {}
+        self._strays: dict[tuple[str, str], Handoff] = {}
+        for node in self.nodes.values():
+            self._prepare(node)
+
+    def name_of(self, target: Node | Handoff | str) -> str:
+        if isinstance(target, Handoff):
+            target = target.to
+        return target if isinstance(target, str) else self.wiring.aliases.get(target, target.name)
+
+    def member(self, target: Node | Handoff | str, user: str) -> Node:
+        name = self.name_of(target)
+        if node := self.nodes.get(name):
+            return node
+        raise TeamError(
+            f"{user} leads to {name!r}, which is not in the team. {nearest(name, self.nodes)} "
+            "To add an agent that no edge holds, list it: Team(entry, other, ...)."
+        )
+
+    def edge(self, target: Node | Handoff | str, user: str) -> Handoff:
+        """A handoff that is bound to this team. Plain ones are shared, which keeps a large swarm cheap."""
+        if isinstance(target, Handoff):
+            node = self.member(target.to, user)
+            return target.bound(node, self._tool_name(node.name, TRANSFER_PREFIX))
+        name = self.name_of(target)
+        return self._plain_edges.get(name) or self._plain_edges.setdefault(
+            name, self.edge(Handoff(target), user)
+        )
+
+    def chosen_edge(self, source: str, goto: Node | Handoff | str) -> Handoff:
+        """The edge for a `Command`. A bare target takes the source's declared edge, and so its restrictions."""
+        user = f"A Command from {source!r}"
+        if isinstance(goto, Handoff):
+            edge = self.edge(goto, user)
+            self._strays[source, edge.name] = edge
+            return edge
+        return self.declared_edge(source, self.name_of(goto)) or self.edge(goto, user)
+
+    def declared_edge(self, source: str, target: str) -> Handoff | None:
+        fixed = self.exits[source].edges if source in self.exits else ()
+        kit = self.kits.get(source)
+        return next((e for e in fixed if e.target == target), None) or (kit.edge_to(target) if kit else None)
+
+    def recorded_edge(self, source: str, name: str) -> Handoff | None:
+        """The edge behind a move in the journal, if this process knows it."""
+        declared = [
+            *self.exits.get(source, Exits()).edges,
+            *(self.kits[source].edges if source in self.kits else ()),
+        ]
+        return self._strays.get((source, name)) or next((e for e in declared if e.name == name), None)
+
+    def nested(self) -> Iterator[Roster]:
+        """This roster and those of the teams within it."""
+        yield self
+        for node in self.nodes.values():
+            if isinstance(node, TeamNode):
+                yield from node.roster.nested()
+
+    def lacks_model(self) -> bool:
+        if self.settings.model:
+            return False
+        inner = (node.roster for node in self.nodes.values() if isinstance(node, TeamNode))
+        return any(not kit.agent.model for kit in self.kits.values()) or any(r.lacks_model() for r in inner)
+
+    def _gather(self, declared: Sequence[Node]) -> None:
+        for node in declared:
+            self._admit(node)
+        stand_ins = {(node.name, node.lineage) for node in declared if isinstance(node, Agent)}
+        queue = list(self.nodes.values())
+        for node in queue:  # the queue grows as it is read
+            for other in self._references(node):
+                if (other.name, getattr(other, "lineage", None)) not in stand_ins and self._admit(other):
+                    queue.append(other)
+
+    def _admit(self, node: Node) -> bool:
+        """Add a member, and say whether it is new."""
+        if not isinstance(node, Node):
+            raise TeamError(f"A team's members are agents, each an argument of its own, not {node!r}.")
+        is_new = node.name not in self.nodes
+        if self.nodes.setdefault(node.name, node) is not node:
+            raise TeamError(f"Two different members are named {node.name!r}. Rename one, or use one object.")
+        return is_new
+
+    def _references(self, node: Node) -> Iterable[Node]:
+        items = [*self._declared_items(node), *([node.then] if isinstance(node, Agent) and node.then else ())]
+        for item in items:
+            target = (
+                item.to if isinstance(item, Handoff) else item.agent if isinstance(item, AgentTool) else item
+            )
+            if isinstance(target, str) and self._outer and target not in self.nodes:
+                target = self._outer.nodes.get(target)
+            if isinstance(target, Node) and target not in self.wiring.aliases:
+                yield target
+
+    def _declared_items(self, node: Node) -> list[Any]:
+        """Its tools, with names looked up, and then its handoffs."""
+        if not isinstance(node, Agent | ToolNode):
+            return []
+        tools = [self._named_tool(item, node) if isinstance(item, str) else item for item in node.tools]
+        return [*tools, *(node.handoffs if isinstance(node, Agent) else ())]
+
+    def _named_tool(self, name: str, user: Node) -> Any:
+        if name not in self.settings.tools:
+            raise TeamError(
+                f"{user!r} names the tool {name!r}, which is not in Team(tools=...). "
+                f"{nearest(name, self.settings.tools)}"
+            )
+        return self.settings.tools[name]
+
+    def _prepare(self, node: Node) -> None:
+        name, user = node.name, f"Agent {node.name!r}"
+        if exits := self.wiring.exits.get(name):
+            edges = [e if e.target == END else self.edge(e, f"An edge from {name!r}") for e in exits.edges]
+            self.exits[name] = Exits(edges, exits.switches)
+        if not isinstance(node, Agent):
+            return
+        declared = self._declared_items(self._tool_node(node)) if node.tool_node else []
+        items = [self._bind(item, user) for item in (*declared, *self._declared_items(node))]
+        if node.then is not None:
+            if exits:
+                raise TeamError(f"{user} has both then= and edges in the graph. Keep one of them.")
+            # A handoff to the same target is not offered, but what it restricts must still hold.
+            twins = [e for e in items if isinstance(e, Handoff) and e.target == self.name_of(node.then)]
+            edge = twins[0] if twins and not isinstance(node.then, Handoff) else self.edge(node.then, user)
+            self.exits[name] = self.forced[name] = Exits([edge])
+        self.kits[name] = Kit(node, items, self.exits[name].fixed if name in self.exits else ())
+
+    def _tool_node(self, agent: Agent) -> Node:
+        tool_nodes = [name for name, node in self.nodes.items() if isinstance(node, ToolNode)]
+        if agent.tool_node not in tool_nodes:
+            raise TeamError(
+                f"Agent {agent.name!r} has tool_node={agent.tool_node!r}, but the graph has no such ToolNode. "
+                f"{nearest(str(agent.tool_node), tool_nodes)}"
+            )
+        return self.nodes[str(agent.tool_node)]
+
+    def _bind(self, item: Any, user: str) -> Offer | Toolset:
+        if isinstance(item, Tool | Toolset):
+            return item
+        if isinstance(item, AgentTool):
+            node = self.member(item.agent, user)
+            return item.bound(node, self._tool_name(node.name))
+        if not isinstance(item, Node | Handoff | str):
+            raise TeamError(f"{user} lists {item!r} as a handoff. Use an agent, its name or a Handoff.")
+        return self.edge(item, user)
+
+    def _tool_name(self, member: str, prefix: str = "") -> str:
+        return tool_name(member, prefix, distinct=self._rivals[tool_name(member)] > 1)

@@ -1,0 +1,189 @@
+"""The shared state: typed for users' code, and plain JSON in the journal."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from tasuki.engine.frame import Scope, Write
+from tasuki.engine.patches import checksum, diff, is_stale, patched
+from tasuki.errors import CallbackError, StateError, TeamError, nearest
+from tasuki.events import Change
+from tasuki.shapes import describe, portable, to_json
+
+Plain = dict[str, Any]
+_ABSENT = object()
+
+
+class StateType:
+    """A pydantic model, a dataclass or a TypedDict; with none, the state is a dict of JSON values."""
+
+    def __init__(self, kind: Any = None) -> None:
+        self.kind = None if dict in (kind, get_origin(kind)) else kind
+        if self.kind is not None and not isinstance(kind, type):
+            raise TeamError(
+                f"state= takes a type here, not {kind!r}. Pass the first value to run(state=...)."
+            )
+
+    @cached_property
+    def _adapter(self) -> Any:
+        from pydantic import TypeAdapter
+
+        # A TypedDict has no defaults, so its fields are absent until a step writes them.
+        return TypeAdapter(portable(self.kind, all_optional=True))
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        if hasattr(self.kind, "model_fields"):
+            return {name: Annotated[Any, None, *f.metadata] for name, f in self.kind.model_fields.items()}
+        return get_type_hints(self.kind, include_extras=True) if self.kind else {}
+
+    @cached_property
+    def reducers(self) -> dict[str, Callable[[Any, Any], Any]]:
+        """The fields declared like `Annotated[list[str], operator.add]`."""
+        return {name: reducer for name, hint in self._hints.items() if (reducer := _reducer(hint))}
+
+    def load(self, plain: Plain) -> Any:
+        """A private, typed copy."""
+        encoded = msgspec.json.encode(plain)
+        if self.kind is None:
+            return msgspec.json.decode(encoded)
+        try:
+            return self._adapter.validate_json(encoded, by_name=True, by_alias=False)
+        except ValueError as error:
+            raise StateError(
+                f"The state does not fit {self.kind.__name__}: {describe(error)}. "
+                "Write a value of the field's type, give the field a default, or pass state= to run."
+            ) from None
+
+    def dump(self, state: Any) -> Plain:
+        if self.kind is None:
+            return {name: _plain(name, value) for name, value in state.items()}
+        try:
+            return dict(self._adapter.dump_python(state, mode="json", round_trip=True, warnings=False))
+        except ValueError:
+            return {name: _plain(name, value) for name, value in _fields(state).items()}
+
+    def stored(self, state: Any) -> Plain:
+        """`state` as plain JSON, or an error that names a field that would not come back the same."""
+        plain = self.dump(state)
+        restored = _fields(self.load(plain))
+        for name, value in _fields(state).items():
+            self._check_field(name)
+            if restored.get(name, _ABSENT) != value and plain.get(name, _ABSENT) != value:
+                raise StateError(_unstorable(name, value))
+        return plain
+
+    def updated(self, plain: Plain, update: Mapping[str, Any]) -> Plain:
+        """`plain` with some fields replaced by users' values."""
+        for name in update:
+            self._check_field(name)
+        given = {name: _plain(name, value) for name, value in update.items()}
+        state = self.load(plain | given)
+        restored = _fields(state)
+        for name, value in update.items():
+            if restored.get(name, _ABSENT) != value and given[name] != value:
+                raise StateError(_unstorable(name, value))
+        return self.dump(state)
+
+    def opening_changes(self, plain: Plain, given: Any) -> tuple[Change, ...]:
+        """What a run's `state=` changes. Defaults are recorded too, since a factory may not repeat itself."""
+        if given is None and self.kind is None:
+            return ()
+        return tuple(diff(plain, plain | self.updated(plain, {} if given is None else _fields(given))))
+
+    def changes(self, stored: Plain, before: Plain, after: Plain, update: Mapping[str, Any]) -> list[Change]:
+        """A step's writes: from its copy as it was and is, and from a `Command`'s update."""
+        replaced = {name: value for name, value in update.items() if name not in self.reducers}
+        after = self.updated(after, replaced) if replaced else after
+        # A default that was never stored cannot be extended in the journal, so it is written whole.
+        base = {name: value for name, value in before.items() if name in stored or after.get(name) == value}
+        changes = list(diff(base, after))
+        touched = {change.path[0] for change in changes}
+        # Writing the value that a field already has is still a write, which a parallel branch may dispute.
+        changes += [Change("set", (n,), after[n], checksum(after[n])) for n in replaced if n not in touched]
+        return changes + [
+            Change("reduce", (n,), _plain(n, v)) for n, v in update.items() if n not in replaced
+        ]
+
+    def reduce(self, plain: Plain, change: Change) -> list[Change]:
+        name = change.path[0]
+        old = _fields(self.load(plain)).get(name, _ABSENT)
+        try:
+            new = _fields(self.load(plain | {name: change.value}))[name]
+        except StateError:  # a reducer may take something else than its field holds, such as one item
+            new = change.value
+        try:
+            value = new if old is _ABSENT else self.reducers[name](old, new)
+        except Exception as error:
+            raise CallbackError(f"The reducer of {name!r} raised {type(error).__name__}") from error
+        return list(diff(plain, plain | self.updated(plain, {name: value})))
+
+    def _check_field(self, name: str) -> None:
+        if self.kind is not None and name not in self._hints:
+            raise StateError(f"{self.kind.__name__} has no field {name!r}. {nearest(name, self._hints)}")
+
+
+def merge(scope: Scope, writes: Sequence[Write], state_type: StateType) -> tuple[list[Change], list[str]]:
+    """Apply writes in order. Returns the changes that hold, and a sentence on each that was refused."""
+    state, merged, refused = scope.state, [], []
+    last_writes = {name: Write(writer, ()) for name, writer in scope.writers.items()}
+    for write in writes:
+        for change in write.changes:
+            name = change.path[0]
+            rival = last_writes.get(name, Write("another step", ()))
+            parallel = rival.branch not in (0, write.branch) and name not in state_type.reducers
+            if change.op != "reduce" and (parallel or is_stale(state, change)):
+                refused.append(
+                    f"{rival.writer} and {write.writer} both wrote the state's field {name!r} at once. Give it "
+                    f"a reducer, as in {name}: Annotated[..., operator.add], and write it with Command(update=...)."
+                )
+                continue
+            try:
+                resolved = state_type.reduce(state, change) if change.op == "reduce" else [change]
+            except (StateError, CallbackError) as error:
+                refused.append(f"{write.writer} wrote {name!r}. {error}")
+                continue
+            state = patched(state, resolved)
+            merged += resolved
+            last_writes[name] = write
+    return merged, refused
+
+
+def _reducer(hint: Any) -> Any:
+    if get_origin(hint) in (Required, NotRequired):
+        hint = get_args(hint)[0]
+    extras = getattr(hint, "__metadata__", ())
+    return next(
+        (extra for extra in reversed(extras) if callable(extra) and not isinstance(extra, type)), None
+    )
+
+
+def _fields(state: Any) -> Mapping[str, Any]:
+    if isinstance(state, Mapping):
+        return state
+    if hasattr(state, "__dict__"):
+        return {name: value for name, value in vars(state).items() if not name.startswith("_")}
+    if dataclasses.is_dataclass(state):
+        return {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+    raise StateError(
+        f"The state must be a pydantic model, a dataclass or a dict, not {type(state).__name__}."
+    )
+
+
+def _plain(name: str, value: Any) -> Any:
+    try:
+        return to_json(value, by_alias=False)
+    except ValueError:
+        raise StateError(_unstorable(name, value)) from None
+
+
+def _unstorable(name: str, value: Any) -> str:
+    return (
+        f"The state's field {name!r} holds a {type(value).__name__} that would not come back the same from "
+        "JSON. Declare its type in Team(state=...), or use plain JSON values; keep live objects in deps."
+    )

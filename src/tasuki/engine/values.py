@@ -1,0 +1,53 @@
+"""Giving recorded JSON back its declared type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from tasuki.engine.line import Line
+from tasuki.engine.roster import Roster
+from tasuki.events import Makers, Move
+from tasuki.handoff import Handoff
+from tasuki.shapes import Json, Mismatch, Shape
+
+
+def typed_input(line: Line) -> Any:
+    frame = line.frame
+    if original := line.run.originals.get(id(frame.input)):
+        wanted = line.node.input
+        if wanted is None or (isinstance(wanted, type) and type(original[1]) is wanted):
+            return original[1]
+    for shape in _input_shapes(line):
+        with suppress(Mismatch):  # the input may be left over from before a handoff that had no payload
+            return shape.load(frame.input)
+    return typed_output(line.roster, frame.input, frame.input_by)
+
+
+def _input_shapes(line: Line) -> Iterator[Shape]:
+    arrival = line.frame.arrival
+    edge = line.roster.recorded_edge(arrival.agent, arrival.edge) if arrival else None
+    for shape in (edge and edge.input_shape, line.node.input_shape):
+        if shape:
+            yield shape
+
+
+def typed_payload(line: Line, edge: Handoff, move: Move) -> Any:
+    if edge.input_shape:
+        with suppress(Mismatch):
+            return edge.input_shape.load(move.input)
+    return typed_output(line.roster, move.input, move.by)
+
+
+def typed_output(roster: Roster, value: Json, by: Makers) -> Any:
+    """`value` as the output type of the node that made it. One that ended its frame early may not fit."""
+    if isinstance(by, tuple):
+        return [typed_output(roster, item, maker) for item, maker in zip(value, by, strict=True)]
+    for team in roster.nested() if by else ():
+        if (node := team.nodes.get(by)) and node.output_shape:
+            with suppress(Mismatch):
+                return node.output_shape.load(value)
+        if node:
+            break
+    return value

@@ -1,0 +1,71 @@
+"""The members of a team that are not agents, and what all members share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+from tasuki.errors import TeamError
+from tasuki.events import END
+from tasuki.shapes import Shape, shape_of
+
+
+class Node:
+    """Anything that control can reach."""
+
+    name: str
+    description: str | None = None
+    input: Any = None
+    output: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or self.name == END:
+            raise TeamError(f"{type(self).__name__}({self.name!r}) needs a name as its first argument.")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @property
+    def summary(self) -> str:
+        """What other agents are told that it is for."""
+        return self.description or ""
+
+    @cached_property
+    def input_shape(self) -> Shape | None:
+        return shape_of(self.input)
+
+    @cached_property
+    def output_shape(self) -> Shape | None:
+        """`None` for plain text."""
+        return None if self.output is str else shape_of(self.output)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Human(Node):
+    """A person as the target of a handoff. While they hold a thread, no model is called.
+
+    They write with `team.post`, and hand the thread back with `team.transfer`.
+    """
+
+    name: str
+    _: KW_ONLY
+    description: str | None = "A person, who takes over the conversation."
+    input: Any = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionNode(Node):
+    """A step of a graph that runs your code. Its start and result are recorded, like a tool's.
+
+    With no function it only leads on to its edges, as `START` does.
+    """
+
+    name: str
+    function: Callable[..., Any] | None = None
+    _: KW_ONLY
+    input: Any = None
+    output: Any = None
+    approval: bool = False
+    idempotent: bool = False

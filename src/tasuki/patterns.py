@@ -1,0 +1,73 @@
+"""Common shapes of team. Each only wires agents and builds a `Team`."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TypeVar, Unpack
+
+from tasuki.agent import Agent
+from tasuki.commands import Command
+from tasuki.context import Context
+from tasuki.errors import TeamError, ToolError
+from tasuki.events import END, START
+from tasuki.graph import Graph, NodeLike
+from tasuki.handoff import Handoff
+from tasuki.team import Deps, Output, State, Team, TeamOptions
+
+Member = TypeVar("Member")
+
+
+def swarm(*agents: Agent, **options: Unpack[TeamOptions[Deps, State, Output]]) -> Team[Deps, State, Output]:
+    """Peers who can each hand off to any other. The first is the entry."""
+    names = [agent.name for agent in _at_least_one(agents, "swarm")]
+    return Team(*(_with_handoffs(agent, names) for agent in agents), **options)
+
+
+def supervisor(
+    lead: Agent, *workers: Agent, **options: Unpack[TeamOptions[Deps, State, Output]]
+) -> Team[Deps, State, Output]:
+    """A lead who hands work to workers, gets control back, and may forward an answer word for word."""
+    names = [worker.name for worker in _at_least_one(workers, "supervisor")]
+    lead = _with_handoffs(lead.replace(tools=[*lead.tools, forward_answer]), names)
+    note = "That worker has finished. Give out more work, answer, or pass its answer on with forward_answer."
+    returning = [w if w.then else w.replace(then=Handoff(lead.name, note=note)) for w in workers]
+    return Team(lead, *returning, **options)
+
+
+def pipeline(
+    *stages: NodeLike, **options: Unpack[TeamOptions[Deps, State, Output]]
+) -> Team[Deps, State, Output]:
+    """Agents, teams or functions in a fixed order. Each one's output is the next one's input."""
+    graph: Graph[State] = Graph()
+    names = [START]
+    for place, stage in enumerate(_at_least_one(stages, "pipeline"), 1):
+        name = getattr(stage, "name", None) or getattr(stage, "__name__", "team")
+        names.append(f"{name} {place}" if name in names else name)
+        graph.add_node(names[-1], stage)
+    for source, target in pairwise(names):
+        graph.add_edge(source, target)
+    return graph.compile(**options)
+
+
+async def forward_answer(ctx: Context) -> Command:
+    """Give the last worker's answer to the user, word for word, as the final answer."""
+    if ctx.input_from is None:
+        raise ToolError("No worker has answered yet.")
+    return Command(goto=END, result=ctx.input)
+
+
+def _with_handoffs(agent: Agent, names: list[str]) -> Agent:
+    """Add plain handoffs, keeping those that it already declares, with their options."""
+    known = {
+        agent.name,
+        *(h.target if isinstance(h, Handoff) else getattr(h, "name", h) for h in agent.handoffs),
+    }
+    return agent.replace(handoffs=[*agent.handoffs, *(name for name in names if name not in known)])
+
+
+def _at_least_one(members: tuple[Member, ...], pattern: str) -> tuple[Member, ...]:
+    if not members or isinstance(members[0], list | tuple):
+        raise TeamError(
+            f"Give {pattern} its members as arguments of their own: {pattern}(first, second, ...)."
+        )
+    return members

@@ -1,0 +1,380 @@
+"""A team: its members checked once, and the calls that run it."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Generic, Self, TypedDict, Unpack
+
+from typing_extensions import TypeForm, TypeVar
+
+from tasuki import events as ev
+from tasuki.agent import ModelChoice, ToolLike, as_tools
+from tasuki.blocking import block_on
+from tasuki.decisions import Decision
+from tasuki.delegation import AgentTool, DelegationOptions
+from tasuki.engine.line import Sink
+from tasuki.engine.replies import named_model
+from tasuki.engine.roster import Roster, Settings, TeamNode
+from tasuki.engine.state import StateType
+from tasuki.engine.validation import validate
+from tasuki.errors import TeamError, UsageError, nearest
+from tasuki.guardrails import Guardrail
+from tasuki.handoff import Handoff
+from tasuki.limits import Limits
+from tasuki.nodes import Node
+from tasuki.outline import Edge, edges_of
+from tasuki.result import Event, Result
+from tasuki.runner import Observer, Runner, Setup
+from tasuki.shapes import Schema, shape_of, well_formed
+from tasuki.stores import OnBusy, Store
+from tasuki.streams import events_of
+from tasuki.threads import Threads
+from tasuki.tools import Tool, Toolset
+from tasuki.wiring import Wiring
+
+Deps = TypeVar("Deps", default=Any)
+State = TypeVar("State", default=Any)
+Output = TypeVar("Output", default=str)
+
+StoreLocation = str | os.PathLike[str] | Store | None
+
+
+class TeamOptions(TypedDict, Generic[Deps, State, Output], total=False):
+    """The options of a `Team`, and of whatever builds one.
+
+    Attributes:
+        model: The model of every agent that names none.
+        store: A SQLite path or a `postgresql://` URL. Without one, threads live in memory.
+        deps: The type of the `deps` that each run must be given.
+        state: The type of the shared state: a pydantic model, a dataclass or a TypedDict.
+        output: The type of a run's answer.
+        tools: Tools that agents may name by a string, as a list or a mapping.
+        limits: Bounds on each run.
+        guardrails: Checks on each run's input, output and tool calls.
+        sticky: Whether a thread's next message goes to the agent that answered last, rather than the entry.
+        on_busy: What a message does when its thread is running: `"queue"`, `"reject"` or `"interrupt"`.
+        observers: Watchers of every run, such as a tracer.
+    """
+
+    model: ModelChoice | None
+    store: StoreLocation
+    deps: type[Deps] | None
+    state: type[State] | None
+    output: TypeForm[Output] | Schema | None
+    tools: Iterable[ToolLike] | Mapping[str, ToolLike]
+    limits: Limits | None
+    guardrails: Sequence[Guardrail]
+    sticky: bool
+    on_busy: OnBusy
+    observers: Sequence[Observer]
+
+
+class ResumeOptions(TypedDict, Generic[Deps], total=False):
+    """The options of `resume`.
+
+    Attributes:
+        deps: What tools reach as `ctx.deps`. It is never stored.
+        limits: Bounds to change for this run.
+        on_event: Called with each event, as `stream` would yield it. It may be async.
+        on_busy: In place of the team's.
+    """
+
+    deps: Deps
+    limits: Limits | None
+    on_event: Callable[[Event], Any] | None
+    on_busy: OnBusy | None
+
+
+class RunOptions(ResumeOptions[Deps], Generic[Deps, State], total=False):
+    """The options of `run`, beside those of `resume`.
+
+    Attributes:
+        thread: The conversation to add to. Without one, the run leaves nothing behind unless it pauses.
+        state: Values for the shared state: all its fields, or a dict of some.
+        metadata: JSON values to keep with the thread, by which threads can be listed.
+        request_id: Makes a resent message harmless: it gives the first one's result, finishing it if need be.
+    """
+
+    thread: str | None
+    state: State | Mapping[str, Any] | None
+    metadata: Mapping[str, Any] | None
+    request_id: str | None
+
+
+_RUN_OPTIONS, _RESUME_OPTIONS = RunOptions.__optional_keys__, ResumeOptions.__optional_keys__
+
+
+class Team(Generic[Deps, State, Output]):
+    """Agents that hand work to each other, starting at `entry`.
+
+    Members that an edge holds are found by themselves; list as `others` those reached only by name.
+    `TeamOptions` describes the rest. What can be known to be wrong raises `TeamError` here.
+    """
+
+    def __init__(
+        self,
+        entry: Node,
+        *others: Node,
+        wiring: Wiring | None = None,
+        **options: Unpack[TeamOptions[Deps, State, Output]],
+    ) -> None:
+        if problem := _unknown_option(options, TeamOptions.__optional_keys__, "Team"):
+            raise TeamError(problem)
+        self.roster = Roster((entry, *others), _settings(options), wiring or Wiring())
+        validate(self.roster)
+        self.threads = Threads(options.get("store"))
+        self.deps_type = options.get("deps")
+        self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
+        limits, observers = options.get("limits") or Limits(), tuple(options.get("observers", ()))
+        self._setup = Setup(self.roster, self.threads.journals, limits, observers)
+        self._models()  # a misspelt provider fails now
+
+    def __repr__(self) -> str:
+        return f"Team({', '.join(self.members)})"
+
+    async def run(self, input: Any, **options: Unpack[RunOptions[Deps, State]]) -> Result[Output, State]:
+        """Send text, a typed value or a list of messages, and wait until the run ends or pauses."""
+        return await self._run(input, options, None)
+
+    def run_sync(self, input: Any, **options: Unpack[RunOptions[Deps, State]]) -> Result[Output, State]:
+        """`run`, for code that is not async. It works from any thread, and inside a running event loop."""
+        return block_on(self._run(input, options, None))
+
+    def stream(self, input: Any, **options: Unpack[RunOptions[Deps, State]]) -> AsyncGenerator[Event, None]:
+        """`run`, as events. The last carries the `Result`, and closing the stream early cancels the run."""
+        return events_of(partial(self._run, input, options))
+
+    async def resume(
+        self,
+        thread: str | None,
+        decisions: Mapping[str, Decision] | None = None,
+        **options: Unpack[ResumeOptions[Deps]],
+    ) -> Result[Output, State]:
+        """Go on after a pause, a crash, a failure or a limit. A finished run just gives its result again."""
+        return await self._resume(thread, decisions, options, None)
+
+    def resume_sync(
+        self,
+        thread: str | None,
+        decisions: Mapping[str, Decision] | None = None,
+        **options: Unpack[ResumeOptions[Deps]],
+    ) -> Result[Output, State]:
+        """`resume`, for code that is not async."""
+        return block_on(self._resume(thread, decisions, options, None))
+
+    def resume_stream(
+        self,
+        thread: str | None,
+        decisions: Mapping[str, Decision] | None = None,
+        **options: Unpack[ResumeOptions[Deps]],
+    ) -> AsyncGenerator[Event, None]:
+        """`resume`, as events."""
+        return events_of(partial(self._resume, thread, decisions, options))
+
+    async def post(self, thread: str, text: str, *, author: str | None = None) -> None:
+        """Add a person's words to a thread. Agents will see them attributed to `author`."""
+        if not text.strip():
+            raise UsageError("The text to post is empty.")
+        async with self.threads.hold(thread) as journal:
+            name = author or journal.thread.holder or "operator"
+            Runner(self._setup, journal).line.record(ev.Posted(well_formed(text), agent=well_formed(name)))
+            await journal.save()
+
+    async def transfer(self, thread: str, to: Node | Handoff | str, *, note: str | None = None) -> None:
+        """Give a thread to a `Human`, stopping any run, or to an agent, who is also told `note`.
+
+        The agent takes the next message; to have it speak first, call `resume`.
+        """
+        if not isinstance(to, Node):
+            self.roster.member(to, "The transfer")  # before a run is stopped in vain
+        async with self.threads.hold(thread, "interrupt") as journal:
+            await Runner(self._setup, journal).transfer(to, note and well_formed(note))
+
+    def override(
+        self,
+        *,
+        model: ModelChoice | None = None,
+        store: StoreLocation = None,
+        default_model: ModelChoice | None = None,
+        observers: Sequence[Observer] = (),
+    ) -> Self:
+        """A copy in which every agent uses `model`, or whose threads are in `store` (`":memory:"` for none).
+
+        `default_model` serves only agents that would have no model, and `observers` are added to the team's.
+        The copy works as a context manager too; this team is not changed.
+        """
+        team, setup = copy.copy(self), self._setup
+        team.threads = self.threads if store is None else Threads(store)
+        team._setup = dataclasses.replace(
+            setup,
+            journals=team.threads.journals,
+            forced_model=model or setup.forced_model,
+            default_model=default_model or setup.default_model,
+            observers=(*setup.observers, *observers),
+        )
+        team._models()
+        return team
+
+    def as_tool(
+        self, name: str, description: str | None = None, **options: Unpack[DelegationOptions]
+    ) -> AgentTool:
+        """This whole team as a tool of another team's agent. It runs under that team's store and limits."""
+        return AgentTool(TeamNode(name, self.roster, description), None, description, **options)
+
+    @property
+    def entry(self) -> str:
+        return self.roster.entry
+
+    @property
+    def members(self) -> Mapping[str, Node]:
+        """Every agent and node, by name."""
+        return dict(self.roster.nodes)
+
+    @property
+    def edges(self) -> list[Edge]:
+        return list(edges_of(self.roster))
+
+    @property
+    def limits(self) -> Limits:
+        return self._setup.limits
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether some agent has no model."""
+        setup = self._setup
+        return not (setup.forced_model or setup.default_model) and self.roster.lacks_model()
+
+    def tools_of(self, agent: str) -> list[Tool | Toolset]:
+        """An agent's own tools. Its handoffs and delegates are in `edges`."""
+        kit = self.roster.kits.get(agent)
+        return (
+            [*(tool for tool in kit.offers.values() if isinstance(tool, Tool)), *kit.toolsets] if kit else []
+        )
+
+    def mermaid(self) -> str:
+        """The team as a Mermaid flowchart."""
+        from tasuki.drawing import mermaid
+
+        return mermaid(self.entry, self.members, self.edges)
+
+    def _repr_markdown_(self) -> str:
+        return f"```mermaid\n{self.mermaid()}\n```"
+
+    async def aclose(self) -> None:
+        """Let go of connections, servers and files. A team that is never closed exits cleanly too."""
+        toolsets = [
+            t for roster in self.roster.nested() for kit in roster.kits.values() for t in kit.toolsets
+        ]
+        for resource in {id(r): r for r in (*toolsets, *self._models(), self.threads)}.values():
+            await resource.aclose()
+
+    def close(self) -> None:
+        block_on(self.aclose())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def _run(self, given: Any, options: Mapping[str, Any], sink: Sink | None) -> Result[Output, State]:
+        self._check_options(options, _RUN_OPTIONS, "run")
+        thread, request_id = options.get("thread"), options.get("request_id")
+        on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
+        if request_id is not None and on_busy != "queue" and await self._is_resent(thread, request_id):
+            on_busy = "queue"  # a message must not reject or interrupt itself
+        journal = await self._setup.journals.open(thread, on_busy)
+        try:
+            runner = Runner(self._setup, journal, options.get("deps"))
+            runner.listen(sink, options.get("on_event"))
+            if request_id in journal.thread.requests:
+                return await runner.repeat(str(request_id), options.get("limits"))
+            runner.start(
+                given, options.get("state"), options.get("metadata"), options.get("limits"), request_id
+            )
+            return await runner.conduct()
+        finally:
+            await self._setup.journals.close(journal)
+
+    async def _resume(
+        self,
+        thread: str | None,
+        decisions: Mapping[str, Decision] | None,
+        options: Mapping[str, Any],
+        sink: Sink | None,
+    ) -> Result[Output, State]:
+        self._check_options(options, _RESUME_OPTIONS, "resume")
+        if thread is None:
+            raise UsageError("That run had no thread, so it left nothing to resume. Pass thread= to run.")
+        async with self.threads.hold(
+            thread, _checked_on_busy(options.get("on_busy") or self.on_busy)
+        ) as journal:
+            runner = Runner(self._setup, journal, options.get("deps"))
+            runner.listen(sink, options.get("on_event"))
+            return await runner.resume(decisions or {}, options.get("limits"))
+
+    async def _is_resent(self, thread: str | None, request_id: str) -> bool:
+        events = await self.threads.store.read(thread) if thread else ()
+        return any(type(event) is ev.RunStarted and event.request_id == request_id for event in events)
+
+    def _check_options(self, options: Mapping[str, Any], known: frozenset[str], call: str) -> None:
+        if problem := _unknown_option(options, known, call):
+            raise UsageError(problem)
+        if self.deps_type is not None and options.get("deps") is None:
+            wanted = getattr(self.deps_type, "__name__", self.deps_type)
+            raise UsageError(
+                f"This team's tools need deps, which are never stored. Pass {call}(..., deps={wanted}(...))."
+            )
+
+    def _models(self) -> list[Any]:
+        choices = [self._setup.forced_model, self._setup.default_model]
+        for roster in self.roster.nested():
+            choices += [roster.settings.model, *(kit.agent.model for kit in roster.kits.values())]
+        return [
+            named_model(c) if isinstance(c, str) else c
+            for c in choices
+            if isinstance(c, str) or hasattr(c, "aclose")
+        ]
+
+
+def _settings(options: Mapping[str, Any]) -> Settings:
+    given = options.get("tools") or ()
+    tools = as_tools(given.values() if isinstance(given, Mapping) else given, "Team(tools=...)")
+    names = list(given) if isinstance(given, Mapping) else [getattr(tool, "name", "") for tool in tools]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise TeamError(f"Team(tools=...) has two tools named {twice!r}. Rename one.")
+    named = {
+        n: t.replace(name=n) if isinstance(t, Tool) and t.name != n else t
+        for n, t in zip(names, tools, strict=True)
+    }
+    guardrails = tuple(options.get("guardrails") or ())
+    if stray := next((g for g in guardrails if not isinstance(g, Guardrail)), None):
+        raise TeamError(f"{stray!r} is not a Guardrail. Say what it checks: Guardrail(check, on='input').")
+    output = None if options.get("output") is str else shape_of(options.get("output"))
+    if output:
+        output.check("The team's output")
+    state = StateType(options.get("state"))
+    return Settings(options.get("model"), state, output, named, guardrails, options.get("sticky", True))
+
+
+def _unknown_option(options: Mapping[str, Any], known: frozenset[str], call: str) -> str | None:
+    if options.keys() <= known:
+        return None
+    name = min(options.keys() - known)
+    return f"{call} has no option {name!r}. {nearest(name, sorted(known))}"
+
+
+def _checked_on_busy(on_busy: Any) -> OnBusy:
+    if on_busy not in ("queue", "reject", "interrupt"):
+        raise UsageError(f"on_busy={on_busy!r} must be 'queue', 'reject' or 'interrupt'.")
+    return on_busy  # type: ignore[no-any-return]

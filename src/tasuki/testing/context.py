@@ -1,0 +1,58 @@
+"""A `Context` for calling one tool by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tasuki.agent import Agent
+from tasuki.context import Context, Deps, State
+from tasuki.inputs import as_messages
+from tasuki.messages import Message
+from tasuki.shapes import to_json
+from tasuki.testing.scripted import ScriptError
+from tasuki.tools import Tool
+
+
+class FakeContext(Context[Deps, State]):
+    """Pass it to a tool, then look at its `state`.
+
+    `answers` gives what `ctx.run` returns for each agent's name, and `delegated` lists what it was asked.
+    """
+
+    state: Any = None
+    input: Any = None
+    input_from: str | None = None
+    messages: list[Message] = []  # noqa: RUF012 (replaced for each instance)
+
+    def __init__(
+        self,
+        *,
+        deps: Deps | None = None,
+        state: State | None = None,
+        input: Any = None,
+        messages: Sequence[Any] = (),
+        answers: Mapping[str, Any] | None = None,
+        agent: str = "agent",
+        thread: str | None = None,
+        call_id: str = "call_test",
+    ) -> None:
+        self.deps = deps  # type: ignore[assignment]
+        self.state = {} if state is None else state
+        self.input, self.messages = input, as_messages(messages)
+        self.agent, self.thread, self.call_id = agent, thread, call_id
+        self.delegated: list[tuple[str, Any]] = []
+        self._answers = answers or {}
+
+    async def run(self, agent: Agent | str, input: Any) -> Any:
+        name = agent if isinstance(agent, str) else agent.name
+        if name not in self._answers:
+            raise ScriptError(
+                f"The tool delegated to {name!r}. Give its answer: FakeContext(answers={{{name!r}: ...}})."
+            )
+        self.delegated.append((name, input))
+        return self._answers[name]
+
+    async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
+        made = tool if isinstance(tool, Tool) else Tool(tool)
+        return to_json(await made.invoke(made.parse(to_json(arguments))[0], self))

@@ -1,0 +1,194 @@
+"""Looking after stored threads. None of this needs the team that wrote them."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from time import time
+from typing import Any, get_args
+
+import msgspec
+
+from tasuki import events as ev
+from tasuki.completion import Request
+from tasuki.engine.journal import Journal, Journals
+from tasuki.engine.thread import Thread
+from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound, UsageError
+from tasuki.messages import Message
+from tasuki.result import Result
+from tasuki.stores import OnBusy, Store, ThreadInfo, open_store
+from tasuki.stores.encoding import FORMAT, decode, encode
+
+
+class _Header(msgspec.Struct):
+    """The first line of an export."""
+
+    tasuki_format: int
+    thread: str
+    events: int
+
+
+class Threads:
+    """The threads in a store. A team has one as `team.threads`; or open a store with `Threads("app.db")`."""
+
+    def __init__(self, store: str | os.PathLike[str] | Store | None = None) -> None:
+        self.store = open_store(store)
+        self.journals = Journals(self.store)
+
+    async def list(
+        self,
+        *,
+        status: ev.Status | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        before: float | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[ThreadInfo]:
+        """Threads, last updated first. With `status="paused"` or `"held"`, this is an operator's inbox."""
+        if status not in (None, *get_args(ev.Status)):
+            raise UsageError(f"There is no status {status!r}. Use one of {get_args(ev.Status)}.")
+        return await self.store.threads(status=status, metadata=metadata, before=before, limit=limit)
+
+    async def info(self, thread: str) -> ThreadInfo:
+        if info := await self.store.info(thread):
+            return info
+        raise ThreadNotFound(thread)
+
+    async def events(self, thread: str, after: int = 0) -> builtins.list[ev.StoredEvent]:
+        """The thread's journal, from the event after `after`."""
+        events = await self.store.read(thread, after)
+        if not events:
+            await self.info(thread)
+        return events
+
+    async def messages(self, thread: str) -> builtins.list[Message]:
+        """The conversation, each turn with its author, without the notes that agents were given."""
+        transcript = Thread(await self.events(thread)).root.talk.transcript
+        return [message for message in transcript if message.role != "system" or message.agent is None]
+
+    async def result(self, thread: str) -> Result[Any, Any]:
+        """Where the latest run stands, with what is `pending`. Its output and state are plain JSON."""
+        return Result(Thread(await self.events(thread)), thread)
+
+    async def request(self, thread: str, seq: int) -> Request:
+        """Exactly what an agent was shown for the reply, or the failed call, that is event `seq`."""
+        events = await self.events(thread)
+        event = events[seq - 1] if 0 < seq <= len(events) else None
+        if (
+            not isinstance(event, ev.ModelReplied | ev.ModelSpent)
+            or getattr(event, "reason", "") == "compaction"
+        ):
+            raise UsageError(f"Event {seq} of thread {thread!r} is not an agent's call to its model.")
+        before = Thread(events[: seq - 1])
+        frame = before.frames[event.frame]
+        digest = frame.digests[event.agent]
+        view = frame.talk.view(event.agent, digest)
+        return Request(
+            event.agent,
+            before.briefs[digest],
+            view.messages,
+            getattr(event, "require_tool", False),
+            view.prefix,
+        )
+
+    async def fork(self, thread: str, at: int | None = None, *, into: str | None = None) -> str:
+        """Copy a thread up to and including event `at`, and give the copy's id. Resume it or send to it.
+
+        The copy knows nothing of what came later, so it can repeat those effects.
+        """
+        events = await self.events(thread)
+        if at is not None and not 0 < at <= len(events):
+            raise UsageError(f"Thread {thread!r} has events 1 to {len(events)}, so it cannot fork at {at}.")
+        return await self._create(into or f"{thread[:400]}-{os.urandom(4).hex()}", events[:at])
+
+    async def export(self, thread: str) -> str:
+        """The thread as JSON lines: a header, then one event a line."""
+        events = await self.events(thread)
+        lines = [msgspec.json.encode(_Header(FORMAT, thread, len(events))), *map(encode, events), b""]
+        return b"\n".join(lines).decode()
+
+    async def import_(self, exported: str, *, into: str | None = None) -> str:
+        """Store what `export` gave, under its own id or `into`. An existing thread is never overwritten."""
+        header, events = _read_export(exported)
+        return await self._create(into or header.thread, events)
+
+    async def cancel(self, thread: str) -> bool:
+        """Stop the thread's run, in whatever process, and wait until it has. False if none was running."""
+        if not await self.store.interrupt(thread):
+            return False
+        async with self.hold(thread, must_exist=False):
+            return True
+
+    async def delete(self, thread: str) -> None:
+        """Erase a thread for good, stopping its run first."""
+        async with self.hold(thread, "interrupt", load=False) as journal:
+            await journal.delete()
+
+    async def prune(self, older_than: timedelta, *, status: ev.Status | None = "done") -> builtins.list[str]:
+        """Delete threads that have not changed for that long, and give their ids.
+
+        Only finished ones go, unless `status` names another kind or is `None`.
+        """
+        cutoff, deleted = time() - older_than.total_seconds(), []
+        for info in await self.list(status=status, before=cutoff):
+            try:
+                async with self.hold(info.id, "reject", load=False) as journal:
+                    if journal.claim and journal.claim.info and journal.claim.info.updated < cutoff:
+                        await journal.delete()
+                        deleted.append(info.id)
+            except (ThreadBusy, ThreadNotFound):
+                continue  # someone has used it since it was listed
+        return deleted
+
+    @asynccontextmanager
+    async def hold(
+        self, thread: str, on_busy: OnBusy = "queue", *, must_exist: bool = True, load: bool = True
+    ) -> AsyncIterator[Journal]:
+        """Be the thread's one writer for a while."""
+        journal = await self.journals.open(thread, on_busy, load=load)
+        try:
+            if must_exist and not (journal.claim and journal.claim.info):
+                raise ThreadNotFound(thread)
+            yield journal
+        finally:
+            await self.journals.close(journal)
+
+    async def aclose(self) -> None:
+        await self.store.aclose()
+
+    async def _create(self, thread: str, events: Iterable[ev.StoredEvent]) -> str:
+        async with self.hold(thread, "reject", must_exist=False, load=False) as journal:
+            if journal.claim and journal.claim.info:
+                raise UsageError(f"There already is a thread {thread!r}. Choose another id, or delete it.")
+            journal.thread.extend(events)
+            journal.must_sync = True
+            await journal.save()
+        return thread
+
+
+def _read_export(text: str) -> tuple[_Header, list[ev.StoredEvent]]:
+    # Not splitlines(), which also splits at characters that JSON strings may hold.
+    lines = [(n, line) for n, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1) if line.strip()]
+    try:
+        header = msgspec.json.decode(lines[0][1] if lines else "", type=_Header)
+    except msgspec.DecodeError:
+        raise UsageError(
+            "This is not an exported thread: its first line is not an export's header."
+        ) from None
+    if header.tasuki_format > FORMAT:
+        raise UsageError(
+            f"This export has format {header.tasuki_format}, from a newer Tasuki. Upgrade to read it."
+        )
+    if header.events != len(lines) - 1 or not header.events:
+        raise UsageError(
+            f"This export should hold {header.events} events, not {len(lines) - 1}. Export it again."
+        )
+    events = []
+    for number, line in lines[1:]:
+        try:
+            events.append(decode(line.encode()))
+        except StoreError as error:
+            raise UsageError(f"Line {number} of the export cannot be read. {error}") from None
+    return header, events

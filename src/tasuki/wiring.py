@@ -1,0 +1,93 @@
+"""A graph's edges, and where its branches meet."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tasuki.context import Context
+from tasuki.events import END
+from tasuki.handoff import Handoff
+from tasuki.nodes import Node
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A conditional edge. Without a `mapping`, the router returns nodes' names."""
+
+    router: Callable[[Context], Any]
+    mapping: Mapping[Hashable, str] | None = None
+
+
+@dataclass
+class Exits:
+    """The edges that leave one node."""
+
+    edges: list[Handoff] = field(default_factory=list)
+    switches: list[Switch] = field(default_factory=list)
+
+    @property
+    def targets(self) -> list[str]:
+        """Every node that it is known to lead to, `END` included."""
+        mapped = (name for switch in self.switches for name in (switch.mapping or {}).values())
+        return list(dict.fromkeys([*(edge.target for edge in self.edges), *mapped]))
+
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        """The nodes that always run next."""
+        return tuple(edge.target for edge in self.edges if edge.target != END)
+
+
+@dataclass
+class Wiring:
+    """Each node's exits. `aliases` gives the node's name for an agent that was added under another."""
+
+    exits: dict[str, Exits] = field(default_factory=dict)
+    aliases: dict[Node, str] = field(default_factory=dict)
+    entry: str = ""
+
+    @cached_property
+    def _successors(self) -> dict[str, list[str]]:
+        return {source: exits.targets for source, exits in self.exits.items()}
+
+    @cached_property
+    def _arrivals(self) -> Counter[str]:
+        return Counter([self.entry, *(name for names in self._successors.values() for name in names)])
+
+    def is_meeting_point(self, node: str) -> bool:
+        """Whether another branch might come here too, or it cannot be told."""
+        return self._arrivals[node] != 1
+
+    def downstream(self, nodes: Iterable[str]) -> set[str]:
+        """The nodes that any of `nodes` leads to without going round a loop."""
+        found: set[str] = set()
+        frontier = list(nodes)
+        while frontier:
+            fresh = [name for name in self._forward.get(frontier.pop(), ()) if name not in found]
+            found.update(fresh)
+            frontier += fresh
+        return found
+
+    @cached_property
+    def _forward(self) -> dict[str, list[str]]:
+        """The edges less those that close a loop, by a depth-first walk that a long chain cannot overflow."""
+        forward: dict[str, list[str]] = {}
+        for root in (self.entry, *self.exits):
+            trail: dict[str, Iterator[str]] = {} if root in forward else {root: self._enter(root, forward)}
+            while trail:
+                node = next(reversed(trail))
+                following = next(trail[node], None)
+                if following is None:
+                    trail.popitem()
+                elif following not in trail:
+                    forward[node].append(following)
+                    if following not in forward:
+                        trail[following] = self._enter(following, forward)
+        return forward
+
+    def _enter(self, node: str, forward: dict[str, list[str]]) -> Iterator[str]:
+        forward[node] = []
+        return iter(self._successors.get(node, ()))
