@@ -1,0 +1,5 @@
+"""`python -m tasuki`."""
+
+from tasuki.cli import main
+
+main()
