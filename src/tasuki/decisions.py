@@ -16,7 +16,7 @@ class Pending:
     |---|---|---|---|---|
     | `approval` | the call has not run | runs it | refuses it | stands in for its result |
     | `question` | the call asked `question` | | declines | answers; it must fit `schema` |
-    | `unknown` | it started, and no result was recorded | runs it again | leaves it unknown | gives its result |
+    | `unknown` | it started, and left no result | runs it again | leaves it unknown | gives its result |
     """
 
     id: str

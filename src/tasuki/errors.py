@@ -37,6 +37,10 @@ class ToolError(TasukiError):
     """Raise this in a tool to fail the call with a message that the model may read."""
 
 
+class OutcomeUnknown(ToolError):
+    """Raise this in a tool that cannot tell whether it took effect. Repeating the call then needs approval."""
+
+
 class CallbackError(TasukiError):
     """One of your functions raised: a hook, a filter, a guardrail, a router or a graph node."""
 

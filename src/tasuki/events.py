@@ -296,7 +296,7 @@ class Answered(BaseEvent, tag="answered"):
     """An agent or node finished its step.
 
     `spoken` says that the output was the text of its last reply, and `silent` that it has no output and
-    passes on the one before. With `end` the frame ends here, and with `then` it goes there, whatever the edges.
+    passes on the one before. `end` ends the frame, and `then` moves on, whatever the edges say.
     """
 
     type: ClassVar[Literal["answered"]] = "answered"

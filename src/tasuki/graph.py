@@ -52,7 +52,7 @@ class Graph(Generic[State]):
         `ctx.input`, whether a person must approve it, and whether it may run again after a crash.
         """
         if not isinstance(name, str):
-            name, node = getattr(name, "name", None) or getattr(name, "__name__", ""), name
+            node, name = name, str(getattr(name, "name", None) or getattr(name, "__name__", ""))
         if node is None or not name or name in (*self._nodes, START, END):
             problem = "is taken" if name and node else "needs both a name and what it runs"
             raise TeamError(

@@ -112,7 +112,10 @@ class Handoff:
         if self.note is not True:
             return self.note or None
         if forced:
-            return f"{source} has finished and handed over to you, {self.target}. You now own the conversation: do your part with that work. {_QUOTES}"
+            return (
+                f"{source} has finished and handed over to you, {self.target}. You now own the conversation: "
+                f"do your part with that work. {_QUOTES}"
+            )
         return (
             f"{source} handed this conversation to you, {self.target}. You now own it: deal with the request "
             f"yourself, and do not announce the transfer. {_QUOTES}"

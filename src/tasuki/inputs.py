@@ -133,7 +133,7 @@ def _typed(value: Any, plain: Callable[[Any], Json]) -> Json:
 
 def _read_message(item: Any) -> Message:
     if isinstance(item, Message) and item.role in _ROLES.values() and isinstance(item.content, str):
-        if item.content.isascii() and type(item.attachments) is type(item.tool_calls) is tuple:
+        if item.content.isascii() and type(item.attachments) is tuple and type(item.tool_calls) is tuple:
             return item
         parts = {"attachments": tuple(item.attachments), "tool_calls": tuple(item.tool_calls)}
         return item.replace(content=well_formed(item.content), **parts)

@@ -41,5 +41,5 @@ def edges_of(roster: Roster) -> Iterator[Edge]:
             for edge in exits.edges:
                 yield Edge(name, edge.target, "forced" if name in roster.forced else "edge", edge.label, edge)
             for switch in exits.switches:
-                for key, target in (switch.mapping or {None: None}).items():
+                for key, target in switch.mapping.items() if switch.mapping else [(None, None)]:
                     yield Edge(name, target, "conditional", "" if key == target else str(key))

@@ -28,6 +28,7 @@ from tasuki.engine.roster import Roster
 from tasuki.engine.state import StateType
 from tasuki.engine.thread import Thread
 from tasuki.errors import RunCancelled, StoreError, TasukiError, UsageError
+from tasuki.guardrails import ToolUse
 from tasuki.handoff import Handoff
 from tasuki.inputs import read_input
 from tasuki.limits import Limits
@@ -49,6 +50,7 @@ class Setup:
     observers: Sequence[Observer] = ()
     forced_model: ModelChoice | None = None
     default_model: ModelChoice | None = None
+    stand_in: Callable[[ToolUse], Any] | None = None
 
 
 class Runner:
@@ -56,7 +58,7 @@ class Runner:
 
     def __init__(self, setup: Setup, journal: Journal, deps: Any = None) -> None:
         self.setup, self.journal, self.thread = setup, journal, journal.thread
-        run = Run(journal, setup.limits, deps, drive, setup.forced_model)
+        run = Run(journal, setup.limits, deps, drive, setup.forced_model, setup.stand_in)
         self.line = Line(run, setup.roster, self.thread.root, [], streaming=False)
         self.line.model = self.line.model or setup.default_model
         self._stopped = False
@@ -77,7 +79,13 @@ class Runner:
         if line.state_type.kind is None and not isinstance(state, Mapping | None):
             line.state_type = StateType(type(state))
         event = ev.RunStarted(
-            _new_id(), messages, typed, (), _metadata(metadata), limits and limits.named(), request_id
+            _new_id(),
+            messages,
+            typed,
+            (),
+            _metadata(metadata),
+            limits.named() if limits else None,
+            request_id,
         )
         is_assigned = thread.assigned in roster.nodes
         event.agent = thread.holder or (thread.assigned if is_assigned else first_agent(roster, thread.root))
@@ -98,7 +106,7 @@ class Runner:
         if thread.root.closed or thread.holder:
             return await self._deliver(self.result())
         self._observe(thread.events[thread.started.seq - 1 :] if thread.started else ())
-        self.line.record(ev.RunResumed(_new_id(), limits and limits.named()))
+        self.line.record(ev.RunResumed(_new_id(), limits.named() if limits else None))
         for line, event in decided:
             line.record(event)
         return await self.conduct()
@@ -236,5 +244,5 @@ def _check_entry_input(roster: Roster, typed: Any) -> None:
 def _metadata(metadata: Any) -> dict[str, Any] | None:
     with suppress(ValueError):
         if isinstance(metadata, Mapping | None):
-            return to_json(dict(metadata)) if metadata else None  # type: ignore[no-any-return]
+            return to_json(dict(metadata)) if metadata else None
     raise UsageError("metadata must be a dict whose values fit JSON.")

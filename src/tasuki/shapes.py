@@ -68,7 +68,7 @@ class Shape:
         if not self.wrapped:
             return self.schema
         inner = dict(self.schema)
-        definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
+        definitions: Schema = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
         return {"type": "object", "properties": {_WRAPPER: inner}, "required": [_WRAPPER], **definitions}
 
     def check(self, owner: str) -> None:

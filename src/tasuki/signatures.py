@@ -44,7 +44,8 @@ class Signature:
         if odd := next((p for p in offered if p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL)), None):
             raise TeamError(f"Tool {self._name!r}: a model passes arguments by name, so '{odd}' cannot work.")
         fields = {p.name: self._field(p) for p in offered if p.kind is not p.VAR_KEYWORD}
-        arguments: Any = TypedDict(self._name, fields)  # type: ignore[misc]
+        typed_dict: Any = TypedDict
+        arguments = typed_dict(self._name, fields)
         arguments.__pydantic_config__ = {"extra": "forbid" if len(fields) == len(offered) else "allow"}
         return arguments
 

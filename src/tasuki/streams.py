@@ -14,7 +14,7 @@ from tasuki.result import Event, Result, RunResult
 async def events_of(
     start: Callable[[Sink], Coroutine[Any, Any, Result[Any, Any]]],
 ) -> AsyncGenerator[Event, None]:
-    """The run goes on in a task of its own, so a slow reader holds up nothing. Closing the stream cancels it."""
+    """The run has a task of its own, so a slow reader holds up nothing. Closing the stream cancels it."""
     events: deque[Event] = deque()
     arrived = asyncio.Event()
 

@@ -22,7 +22,7 @@ from tasuki.engine.roster import Roster, Settings, TeamNode
 from tasuki.engine.state import StateType
 from tasuki.engine.validation import validate
 from tasuki.errors import TeamError, UsageError, nearest
-from tasuki.guardrails import Guardrail
+from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.limits import Limits
 from tasuki.nodes import Node
@@ -201,11 +201,13 @@ class Team(Generic[Deps, State, Output]):
         store: StoreLocation = None,
         default_model: ModelChoice | None = None,
         observers: Sequence[Observer] = (),
+        stand_in: Callable[[ToolUse], Any] | None = None,
     ) -> Self:
         """A copy in which every agent uses `model`, or whose threads are in `store` (`":memory:"` for none).
 
         `default_model` serves only agents that would have no model, and `observers` are added to the team's.
-        The copy works as a context manager too; this team is not changed.
+        With `stand_in`, no tool, `on_handoff` hook or graph function runs or needs approval: each gets its
+        result from that function. This team is not changed.
         """
         team, setup = copy.copy(self), self._setup
         team.threads = self.threads if store is None else Threads(store)
@@ -214,6 +216,7 @@ class Team(Generic[Deps, State, Output]):
             journals=team.threads.journals,
             forced_model=model or setup.forced_model,
             default_model=default_model or setup.default_model,
+            stand_in=stand_in or setup.stand_in,
             observers=(*setup.observers, *observers),
         )
         team._models()

@@ -66,7 +66,7 @@ class Tool(Generic[P, R]):
         ):
             raise TeamError(f"A tool must be a function that returns its result, which {function!r} is not.")
         update_wrapper(self, source, updated=())
-        self.function = function
+        self.function: Callable[P, R] = function
         self.name = (
             checked_name(name) if name else tool_name(getattr(source, "__name__", type(source).__name__))
         )

@@ -105,7 +105,7 @@ async def _review(line: Line, call: Call, returned: Any) -> None:
         command = await consult(role, hook, ctx, told)
         if not isinstance(command, Command | None):
             raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
-        event.changes = ctx.end(command and command.update)
+        event.changes = ctx.end(command.update if command else None)
         if command and command.result is not None:
             event.content = as_content(command.result)[0]
         if command and command.goto is not None:

@@ -91,7 +91,7 @@ class Conversation:
         self._views.pop(agent, None)
 
     def select(self, agent: str, messages: Sequence[Message]) -> Selection:
-        """Write `messages` as ranges of what is on record, so that a filter does not store a copy each time."""
+        """Write `messages` as ranges of what is on record, so that no filter stores a copy each time."""
         source = self._sights.get(agent, _EVERYTHING).shown + self.transcript
         places = dict(zip(reversed(source), range(len(source) - 1, -1, -1), strict=True))
         selection: list[tuple[int, int] | Message] = []

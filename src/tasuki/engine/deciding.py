@@ -44,7 +44,13 @@ def _line_of(root: Line, frame: Frame) -> Line:
 
 
 async def _decided(line: Line, asked: ev.Asked, decision: Decision) -> ev.Decided:
-    ids = (asked.id, asked.call_id)
+    ids, call = (asked.id, asked.call_id), line.frame.calls[asked.call_id]
+    if (
+        isinstance(decision, Answer)
+        and asked.kind == "approval"
+        and (call.control or call.id == line.frame.gate_id)
+    ):
+        raise UsageError(f"The handoff {asked.tool!r} has no result to give. Use Approve() or Reject().")
     try:
         match decision:
             case Reject(reason, by):
@@ -56,7 +62,7 @@ async def _decided(line: Line, asked: ev.Asked, decision: Decision) -> ev.Decide
                 )
             case Approve(arguments, by) if asked.kind != "question":
                 edit = None if arguments is None else to_json(arguments)
-                await _check_call(line, line.frame.calls[asked.call_id], edit)
+                await _check_call(line, call, edit)
                 return ev.Decided(*ids, "approve", edit, by)
     except ValueError as error:
         raise UsageError(f"The decision on {asked.tool!r} ({asked.id}) does not fit: {error}.") from None

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tasuki import events as ev
-from tasuki.callbacks import with_context
+from tasuki.callbacks import off_loop, with_context
 from tasuki.engine.frame import Call
 from tasuki.engine.guards import tool_objection
 from tasuki.engine.line import Line, Paused
 from tasuki.engine.live_context import LiveContext, ask
 from tasuki.engine.results import finish, finish_with_value
-from tasuki.errors import CallbackError, TasukiError, ToolError
+from tasuki.errors import CallbackError, OutcomeUnknown, TasukiError, ToolError
+from tasuki.guardrails import ToolUse
 from tasuki.tools import Approval
 
 log = logging.getLogger("tasuki")
@@ -34,6 +35,7 @@ class Effect:
         idempotent: It may run again when its outcome is unknown.
         resumable: It records its own progress, so after a crash it simply goes on.
         is_step: No model called it, so nobody could read its failure: that stops the run instead.
+        result: What to record in place of what `run` returns.
     """
 
     arguments: dict[str, Any]
@@ -43,12 +45,15 @@ class Effect:
     resumable: bool = False
     timeout: float | None = None
     is_step: bool = False
+    result: Any = None
 
 
 async def perform(line: Line, call: Call, effect: Effect) -> Any:
     """Bring `call` to its result, or raise `Paused`. Returns what it returned, if it ran just now."""
     if not await is_admitted(line, call, effect):
         return None
+    if (stand_in := line.run.stand_in) and not effect.resumable:
+        effect.run = lambda _: off_loop(stand_in, ToolUse(call.name, effect.arguments))
     assert effect.run is not None
     journal, is_risky = line.run.journal, not (effect.idempotent or effect.resumable)
     line.record(ev.ToolStarted(call.id, call.name, effect.arguments))
@@ -61,7 +66,7 @@ async def perform(line: Line, call: Call, effect: Effect) -> Any:
     except _Failed as failed:
         await finish_with_value(line, call, ctx, failed.message, outcome=failed.outcome)
     else:
-        await finish_with_value(line, call, ctx, value, review=not effect.is_step)
+        await finish_with_value(line, call, ctx, effect.result or value, review=not effect.is_step)
     finally:
         if not call.in_flight:
             journal.must_sync |= is_risky
@@ -125,6 +130,8 @@ async def is_decided(line: Line, call: Call) -> bool:
 
 async def _needs_approval(line: Line, call: Call, effect: Effect) -> bool:
     thread = line.thread
+    if line.run.stand_in:
+        return False
     if not effect.idempotent and thread.fingerprint(call.name, effect.arguments) in thread.doubtful:
         return True
     if callable(effect.approval):
@@ -154,7 +161,7 @@ async def _attempt(line: Line, call: Call, effect: Effect, ctx: LiveContext) -> 
         if isinstance(error, _Failed):
             raise
         await _leave(line, call, ctx, error, effect.is_step)
-        raise _Failed(_told_to_model(call, error)) from None
+        raise _failure(call, error) from None
     await _leave(line, call, ctx, None, effect.is_step)
     return value
 
@@ -185,8 +192,10 @@ async def _leave(
     raise CallbackError(f"{call.name!r} raised {type(error).__name__}") from error
 
 
-def _told_to_model(call: Call, error: BaseException) -> str:
+def _failure(call: Call, error: BaseException) -> _Failed:
+    if isinstance(error, OutcomeUnknown):
+        return _Failed(f"The call may have run: {error}", "unknown")
     if isinstance(error, ToolError):
-        return f"Error: {error}"
+        return _Failed(f"Error: {error}")
     log.error("The tool %r raised", call.name, exc_info=error)
-    return f"Error: the tool raised {type(error).__name__}."  # its message may hold secrets
+    return _Failed(f"Error: the tool raised {type(error).__name__}.")  # its message may hold secrets

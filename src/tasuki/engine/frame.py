@@ -46,6 +46,12 @@ class Call:
     def settled(self) -> bool:
         return self.result is not None and not self.reviewing
 
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether a person has said how it ended, after a crash left that unknown."""
+        answered = self.decision is not None and self.decision.decision == "answer"
+        return answered and self.asked is not None and self.asked.kind == "unknown"
+
     def message(self, result: ToolFinished, agent: str, remark: str = "") -> Message:
         """Its result as its model is shown it."""
         text = result.content if self.replacement is None else self.replacement
@@ -135,6 +141,11 @@ class Frame:
     @property
     def step_id(self) -> str:
         return f"call_{self.step[0]}_{self.step[1]}"
+
+    @property
+    def gate_id(self) -> str:
+        """The id of the approval and hook of the edge that this step leaves by."""
+        return f"{self.step_id}.handoff"
 
     @property
     def home(self) -> Frame:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tasuki import events as ev
 from tasuki.agent import ToolNode
 from tasuki.engine.budget import check_arrival
 from tasuki.engine.children import open_frame
 from tasuki.engine.closing import drop_debts
+from tasuki.engine.handoffs import hand_off
 from tasuki.engine.line import Line, together
 from tasuki.engine.planning import NO_INPUT, plan
-from tasuki.engine.transfers import hand_off
 from tasuki.errors import OutputError, ResumeError
 from tasuki.shapes import Mismatch
 
@@ -63,7 +65,8 @@ def _gathered(targets: list[ev.Target]) -> list[ev.Target]:
 
 
 def _join(group: list[ev.Target]) -> ev.Target:
-    inputs, makers = [], []
+    inputs: list[Any] = []
+    makers: list[str] = []
     for target in group:
         inputs += target.input if isinstance(target.by, tuple) else [target.input]
         makers += target.by if isinstance(target.by, tuple) else [target.by]

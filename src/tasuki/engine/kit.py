@@ -77,8 +77,8 @@ class Kit:
             raise TeamError(f"Agent {self.agent.name!r}: the tool name {name!r} is reserved. Choose another.")
         if name in offers:
             raise TeamError(
-                f"Agent {self.agent.name!r} has two tools named {name!r}, from {rival or repr(offers[name])} and "
-                f"from {source}. Drop one, or give it another name (on an MCP server, a prefix)."
+                f"Agent {self.agent.name!r} has two tools named {name!r}, from {rival or repr(offers[name])} "
+                f"and from {source}. Drop one, or give it another name (on an MCP server, a prefix)."
             )
         offers[name] = item
 

@@ -18,7 +18,7 @@ from tasuki.engine.roster import Roster
 from tasuki.engine.state import StateType
 from tasuki.engine.withholding import without_text
 from tasuki.errors import ResumeError, nearest
-from tasuki.guardrails import Guardrail
+from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.limits import Limits
 from tasuki.nodes import Node
 from tasuki.shapes import Json, to_json
@@ -48,6 +48,7 @@ class Run:
     deps: Any
     drive: Callable[[Line], Awaitable[None]]
     forced_model: ModelChoice | None = None
+    stand_in: Callable[[ToolUse], Any] | None = None  # gives the result of each effect, which does not run
     cost: float = 0.0  # kept only under a cost limit
     originals: dict[int, tuple[Json, Any]] = field(default_factory=dict)
     callbacks: asyncio.Future[None] | None = None  # the last async `on_event` call

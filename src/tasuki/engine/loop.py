@@ -7,7 +7,6 @@ events, which change the frame. So a journal that stops anywhere goes on from ex
 from __future__ import annotations
 
 import asyncio
-from itertools import count
 
 from tasuki import events as ev
 from tasuki.agent import Agent
@@ -18,12 +17,12 @@ from tasuki.engine.edges import fixed_targets, targets_of
 from tasuki.engine.functions import run_function
 from tasuki.engine.graphs import advance, run_branches
 from tasuki.engine.guards import check_input
+from tasuki.engine.handoffs import take_move
 from tasuki.engine.line import Held, Line
 from tasuki.engine.outputs import checked_output
 from tasuki.engine.replies import judge, think
 from tasuki.engine.roster import TeamNode
 from tasuki.engine.tool_nodes import move_after_tools
-from tasuki.engine.transfers import take_move
 from tasuki.nodes import FunctionNode
 
 _STEPS_BETWEEN_YIELDS = 64
@@ -31,10 +30,8 @@ _STEPS_BETWEEN_YIELDS = 64
 
 async def drive(line: Line) -> None:
     """Step a frame until it ends. A pause, a limit or a failure leaves by an exception."""
-    frame = line.frame
-    for step in count(1):
-        if frame.closed:
-            return
+    frame, steps = line.frame, 0
+    while not frame.closed:
         if frame.unchecked is not None:
             await check_input(line)
         elif frame.batch:
@@ -51,7 +48,8 @@ async def drive(line: Line) -> None:
             await _leave(line, frame.answer)
         else:
             await _act(line)
-        if not step % _STEPS_BETWEEN_YIELDS:
+        steps += 1
+        if not steps % _STEPS_BETWEEN_YIELDS:
             await asyncio.sleep(0)  # steps that never wait must not starve other runs, or a cancel
 
 

@@ -47,7 +47,8 @@ def patched(state: dict[str, Any], changes: Iterable[Change]) -> dict[str, Any]:
 
 def _patch(container: Any, change: Change, path: tuple[str, ...]) -> dict[str, Any]:
     copy = dict(container) if isinstance(container, dict) else {}
-    key, current = path[0], copy.get(path[0])
+    key = path[0]
+    current: Any = copy.get(key)
     if len(path) > 1:
         copy[key] = _patch(current, change, path[1:])
     elif change.op == "delete":

@@ -33,7 +33,7 @@ async def plan(
 ) -> ev.Move:
     """The move along `edge`.
 
-    `given` is the target's input: the output of the nodes `by`, which the transcript holds, or else a payload.
+    `given` is the target's input: a payload, or the output of the nodes `by`, which the transcript holds.
     `latest` is what is about to join the transcript.
     """
     frame, target = line.frame, edge.target

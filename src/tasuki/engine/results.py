@@ -50,7 +50,7 @@ async def finish_with_value(
     event.move = value.move if isinstance(value, Moved) else None
     try:
         if ctx:
-            event.changes = ctx.end(command and command.update)
+            event.changes = ctx.end(command.update if command else None)
         if command and command.goto is not None:
             await _steer(line, call, command, event)
     finally:

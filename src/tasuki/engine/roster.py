@@ -88,7 +88,7 @@ class Roster:
         )
 
     def chosen_edge(self, source: str, goto: Node | Handoff | str) -> Handoff:
-        """The edge for a `Command`. A bare target takes the source's declared edge, and so its restrictions."""
+        """The edge for a `Command`. A bare target takes the declared edge to it, with its restrictions."""
         user = f"A Command from {source!r}"
         if isinstance(goto, Handoff):
             edge = self.edge(goto, user)
@@ -189,7 +189,7 @@ class Roster:
         tool_nodes = [name for name, node in self.nodes.items() if isinstance(node, ToolNode)]
         if agent.tool_node not in tool_nodes:
             raise TeamError(
-                f"Agent {agent.name!r} has tool_node={agent.tool_node!r}, but the graph has no such ToolNode. "
+                f"{agent!r} has tool_node={agent.tool_node!r}, but the graph has no such ToolNode. "
                 f"{nearest(str(agent.tool_node), tool_nodes)}"
             )
         return self.nodes[str(agent.tool_node)]

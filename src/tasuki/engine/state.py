@@ -23,7 +23,7 @@ class StateType:
     """A pydantic model, a dataclass or a TypedDict; with none, the state is a dict of JSON values."""
 
     def __init__(self, kind: Any = None) -> None:
-        self.kind = None if dict in (kind, get_origin(kind)) else kind
+        self.kind: Any = None if dict in (kind, get_origin(kind)) else kind
         if self.kind is not None and not isinstance(kind, type):
             raise TeamError(
                 f"state= takes a type here, not {kind!r}. Pass the first value to run(state=...)."
@@ -139,8 +139,9 @@ def merge(scope: Scope, writes: Sequence[Write], state_type: StateType) -> tuple
             parallel = rival.branch not in (0, write.branch) and name not in state_type.reducers
             if change.op != "reduce" and (parallel or is_stale(state, change)):
                 refused.append(
-                    f"{rival.writer} and {write.writer} both wrote the state's field {name!r} at once. Give it "
-                    f"a reducer, as in {name}: Annotated[..., operator.add], and write it with Command(update=...)."
+                    f"{rival.writer} and {write.writer} both wrote the state's field {name!r} at once. "
+                    f"Give it a reducer, as in {name}: Annotated[..., operator.add], and write it with "
+                    "Command(update=...)."
                 )
                 continue
             try:

@@ -14,7 +14,7 @@ _WALKED_AWAY = "Not run, because the graph went elsewhere."
 
 
 async def is_sent_to_tool_node(line: Line, batch: list[Call]) -> bool:
-    """Ask the agent's router. If it goes elsewhere, the calls are closed, and the first carries its choice."""
+    """Ask the agent's router. If it goes elsewhere, the calls close, and the first holds its choice."""
     first, agent = batch[0], line.kit.agent
     exits = line.exits(agent.name)
     if first.move is None or first.move.trigger != "graph":

@@ -9,7 +9,7 @@ from tasuki.engine.roster import Roster
 from tasuki.errors import TeamError, nearest
 from tasuki.events import END
 from tasuki.handoff import Handoff
-from tasuki.shapes import Shape
+from tasuki.shapes import Schema, Shape
 from tasuki.tools import Tool
 
 
@@ -86,7 +86,7 @@ def _check_forced_edge(roster: Roster, source: str, edge: Handoff) -> None:
 
 def _fits(given: Shape | None, wanted: Shape) -> bool:
     """Whether each field that is wanted is given, with the same type."""
-    schema = given.schema if given else {"type": "string"}
+    schema: Schema = given.schema if given else {"type": "string"}
     if "anyOf" in wanted.schema or "anyOf" in schema or not wanted.schema:
         return True  # a union may fit, and is checked when its value arrives
     if schema.get("type") != wanted.schema.get("type"):

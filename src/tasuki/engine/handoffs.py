@@ -1,0 +1,85 @@
+"""Moving control along an edge, once its approval is given and its hook has run."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.callbacks import off_loop, required_arguments
+from tasuki.engine.budget import check_arrival
+from tasuki.engine.effects import Effect, is_admitted, is_decided, perform
+from tasuki.engine.fold_control import HOPS
+from tasuki.engine.frame import Call
+from tasuki.engine.line import Line
+from tasuki.engine.live_context import LiveContext
+from tasuki.engine.results import finish
+from tasuki.engine.values import typed_payload
+from tasuki.errors import ResumeError
+from tasuki.handoff import Handoff
+
+
+async def take_move(line: Line, move: ev.Move) -> None:
+    """Carry out the move that a reply's calls, or a node, settled on."""
+    if move.to in ("", ev.END):
+        line.record(ev.Answered(move.input, move.by, silent=not move.has_input, end=move.to == ev.END))
+    else:
+        await hand_off(line, move)
+
+
+async def hand_off(line: Line, move: ev.Move, source: str = "") -> None:
+    """Move control along an edge that `source` declared."""
+    frame = line.frame
+    check_arrival(line, move.to, is_hop=move.trigger in HOPS)
+    if (move.needs_approval or move.needs_hook) and not await _passes_gate(line, move, source or frame.agent):
+        return
+    note = move.note
+    if dropped := [name for name in frame.not_taken if name not in ("", ev.END, move.to)]:
+        note = (
+            f"{note} {frame.agent} also asked for {', '.join(dropped)}; that transfer was not taken.".strip()
+        )
+    exits = line.exits(frame.agent) if move.trigger in HOPS else None
+    owes = tuple(name for name in exits.fixed if name != line.kit.agent.tool_node) if exits else ()
+    fields = (move.edge, move.input, move.has_input, move.by, move.task, note, move.context, move.shown)
+    line.record(ev.HandedOff(move.to, move.trigger, *fields, owes))
+
+
+def hook_of(edge: Handoff, payload: Any) -> Callable[[LiveContext], Awaitable[Any]] | None:
+    hook: Any = edge.on_handoff
+    if hook is None:
+        return None
+    return lambda ctx: off_loop(hook, ctx) if required_arguments(hook) == 1 else off_loop(hook, ctx, payload)
+
+
+async def _passes_gate(line: Line, move: ev.Move, source: str) -> bool:
+    """The approval and the hook of an edge that no model's call stands for."""
+    call = line.frame.call(line.frame.gate_id, move.edge)
+    if call.result is None and not await is_decided(line, call):
+        await _perform_gate(line, call, move, source)
+    assert call.result is not None
+    if call.result.outcome in ("ok", "unknown"):
+        return True
+    if move.trigger == "code":
+        note = f"The handoff to {move.to} did not happen. Go on yourself."
+        line.record(ev.Repaired("handoff_rejected", note, call.result.content))
+    else:
+        line.record(ev.Answered(silent=True, end=True))
+    return False
+
+
+async def _perform_gate(line: Line, call: Call, move: ev.Move, source: str) -> None:
+    edge = line.roster.recorded_edge(source, move.edge)
+    if edge is None and move.needs_hook:
+        raise ResumeError(
+            f"This thread is about to take {move.edge!r}, but {source!r} declares no such edge, so its "
+            "on_handoff cannot run. List that Handoff on the agent, or send the thread a new message."
+        )
+    arguments = (
+        move.input if isinstance(move.input, dict) else {"input": move.input} if move.has_input else {}
+    )
+    hook = edge and hook_of(edge, typed_payload(line, edge, move))
+    effect = Effect(arguments, hook or None, edge.approval if edge else True, is_step=True, result="Done.")
+    if hook:
+        await perform(line, call, effect)
+    elif await is_admitted(line, call, effect):
+        finish(line, call, "Approved.")
