@@ -5,9 +5,10 @@ import os
 import subprocess
 import sys
 
-from tasuki.errors import StoreError
+from tasuki import Agent, StoreError, Team
 from tasuki.events import Posted
 from tasuki.stores import ThreadInfo, open_store
+from tasuki.testing import ScriptedModel, call
 
 
 def ignore():
@@ -101,13 +102,26 @@ async def hold_until_asked(store, thread):
         await pen.write("stopped")
 
 
+def echo_team(store):
+    async def echo(text: str) -> str:
+        """Say it back."""
+        await asyncio.sleep(0.001)
+        return text
+
+    def reply(request):
+        last = request.messages[-1]
+        return last.content if last.role == "tool" else call("echo", text=last.content)
+
+    return Team(Agent("echo", tools=[echo]), model=ScriptedModel([reply], repeat=True), store=store)
+
+
 async def send(store, thread, name):
+    """When told, send ten messages. The first also races other processes to set up the store."""
+    team = echo_team(store)
     print("ready", flush=True)
     await asyncio.to_thread(input)
     for turn in range(10):
-        async with await Pen.take(store, thread) as pen:
-            await pen.write(f"{name} {turn}")
-            await pen.write(f"{name} {turn}", durable=True)
+        await team.run(f"{name} {turn}", thread=thread)
 
 
 async def fork(store, thread):

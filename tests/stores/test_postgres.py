@@ -63,8 +63,8 @@ async def test_a_holder_whose_connections_dropped_cannot_write(store, location):
 async def test_the_store_recovers_from_a_crash_of_the_server(postgres_cluster):
     store = open_store(postgres_cluster.url)
     pen, other = await Pen.take(store, "t"), await Pen.take(store, "other")
-    await pen.write("one")
-    await pen.write("two", durable=True)
+    await pen.write("one", durable=True)
+    await pen.write("two")
     postgres_cluster.halt()
     for attempt in other.write("x"), store.read("t"), Pen.take(store, "new"):
         with pytest.raises(StoreError, match="cannot be reached"):

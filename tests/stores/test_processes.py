@@ -58,18 +58,6 @@ async def test_an_interrupting_claim_stops_a_holder_elsewhere_and_nobody_later(s
     await holder.finish()
 
 
-async def test_processes_set_up_one_store_at_once_and_take_turns(store, location, spawn):
-    senders = [spawn("send", location, "t", name) for name in "abcdef"]
-    assert [await sender.hear() for sender in senders] == ["ready"] * 6
-    for sender in senders:
-        sender.tell()
-    for sender in senders:
-        await sender.finish()
-    written = await texts(store, "t")
-    assert written[::2] == written[1::2]
-    assert sorted(written[::2]) == [f"{name} {turn}" for name in "abcdef" for turn in range(10)]
-
-
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 async def test_a_forked_child_inherits_the_store_but_not_the_claim(store, location, spawn):
     holder = spawn("fork", location, "t")

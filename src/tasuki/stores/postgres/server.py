@@ -43,6 +43,7 @@ _SCHEMA = f"""
 _SETTINGS = """
     SET idle_in_transaction_session_timeout = '5s';
     SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 """
 # Without these, a server that vanishes from the network is waited for during minutes or hours.
 _DEFAULTS = {

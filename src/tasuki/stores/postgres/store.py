@@ -44,10 +44,7 @@ _APPEND = """
     WITH {held}, changed AS ({change} RETURNING id), added AS (
         INSERT INTO tasuki_appends SELECT id, %(length)s, %(events)s FROM changed WHERE %(events)s <> ''
     )
-    SELECT set_config('synchronous_commit', CASE
-        WHEN NOT %(durable)s THEN 'off'
-        ELSE replace(current_setting('synchronous_commit'), 'off', 'on')
-    END, true) FROM changed
+    SELECT FROM changed
 """
 _FIRST_APPEND = _APPEND.format(held=_HELD, change=_CREATE)
 _NEXT_APPEND = _APPEND.format(held=_HELD, change=_ADVANCE)
@@ -164,7 +161,8 @@ class _PostgresClaim(DatabaseClaim):
         return await asyncio.wrap_future(self._session.submit(take))
 
     def write(self, row: Append, durable: bool) -> Future[bool]:
-        return self._fenced(_NEXT_APPEND if row["previous"] else _FIRST_APPEND, {**row, "durable": durable})
+        # Every commit is synced: a server can crash alone, while its clients go on and trust what they wrote.
+        return self._fenced(_NEXT_APPEND if row["previous"] else _FIRST_APPEND, dict(row))
 
     def erase(self) -> Future[bool]:
         return self._fenced(_DELETE, {"key": self.key})
