@@ -70,7 +70,7 @@ class AnthropicCodec(Codec):
         return fields
 
     def _standing(self, brief: Brief, instructions: str) -> Json:
-        """Tools and instructions. One cache mark ends them, for all threads; another follows the last turn."""
+        """Tools and instructions. One cache mark ends them, and another follows the last turn."""
         system: list[Json] = [{"type": "text", "text": instructions}] if instructions.strip() else []
         tools: list[Json] = [
             {"name": tool.name, "description": tool.description, "input_schema": object_root(tool.parameters)}

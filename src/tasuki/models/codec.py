@@ -34,7 +34,7 @@ class Part(Struct, omit_defaults=True):
     """One piece of a reply, in order. `extra` is the provider's own; text and calls stay in the message."""
 
     kind: Literal["text", "call", "opaque"]
-    extra: Json = {}  # noqa: RUF012 (msgspec copies the default)
+    extra: Json = {}
     length: int = 0
 
 

@@ -22,8 +22,9 @@ from tasuki.errors import (
 
 # Matched against the whole error, since each provider keeps its code in another field.
 _OVERFLOW = (
-    r"context_length_exceeded|exceed_context_size|maximum (context|prompt) length|(prompt|input) (is )?too long"
-    r"|input token count.{0,40} exceeds|exceeds? (the )?(available |model's )?context (window|size|limit|length)"
+    r"context_length_exceeded|exceed_context_size|maximum (context|prompt) length"
+    r"|(prompt|input) (is )?too long|input token count.{0,40} exceeds"
+    r"|exceeds? (the )?(available |model's )?context (window|size|limit|length)"
     r"|request.too.large|too large for model|reduce the length of the messages"
 )
 _BAD_KEY = (

@@ -9,7 +9,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-
 _IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
 _GOOGLE_IMAGES = ("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif")
 

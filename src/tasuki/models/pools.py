@@ -13,7 +13,7 @@ import aiohttp
 
 class _Connector(aiohttp.TCPConnector):
     def __del__(self, _warnings: object = None) -> None:
-        """Only a pool whose loop is gone, or another process's, is left unclosed. Neither is the user's fault."""
+        """Stay quiet: only a pool whose loop is gone, or a parent process's, is left unclosed."""
 
 
 class Pool:
@@ -71,7 +71,7 @@ async def borrow(origin: str) -> Pool:
     pool = _pools.get((loop, origin))
     if pool is None:
         for other in list(_pools.values()):
-            if other.loop.is_closed() and _pools.pop((other.loop, other.origin), None):
+            if other.loop.is_closed() and _pools.pop((other.loop, other.origin), None) is not None:
                 other.abandon()
         pool = _pools[loop, origin] = Pool(loop, origin)
         await anext(pool.lifetime)

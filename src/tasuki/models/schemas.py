@@ -43,7 +43,7 @@ def object_root(schema: Json) -> Json:
 
 
 def openai_strict(schema: Json, *, fill_optional: bool) -> Json | None:
-    """The schema for strict mode, or `None`. That mode has no optional fields; `fill_optional` requires them."""
+    """The schema for strict mode, or `None`. It has no optional fields: `fill_optional` requires them."""
 
     def rewrite(node: Json) -> Json:
         node = _closed(node, _CORE | _BOUNDS)
@@ -79,7 +79,7 @@ def gemini_subset(schema: Json) -> Json:
             node["enum"] = [node.pop("const")]
         return _only(node, _CORE | _BOUNDS | {"prefixItems", "format", "allOf"})
 
-    return _rewritten(object_root(schema), rewrite)
+    return dict(_rewritten(object_root(schema), rewrite))
 
 
 def gemini_output(schema: Json) -> Json | None:
@@ -100,7 +100,7 @@ def _strict(schema: Json, rewrite: Callable[[Json], Json]) -> Json | None:
     if _dereferenced(schema, schema).keys() & _COMBINATORS:
         return None
     try:
-        return _rewritten(object_root(schema), rewrite)
+        return dict(_rewritten(object_root(schema), rewrite))
     except _Inexpressible:
         return None
 
@@ -126,7 +126,7 @@ def _closed(node: Json, keywords: set[str]) -> Json:
 
 
 def _only(node: Json, keywords: set[str]) -> Json:
-    """A node with only these keywords. The others move to its description, where the model still reads them."""
+    """A node with only these keywords. The others move to its description, for the model to read."""
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     dropped = {key: value for key, value in node.items() if key not in keywords and key not in _NOISE}

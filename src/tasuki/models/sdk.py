@@ -22,7 +22,7 @@ _CREDENTIALS = ("api_key", "auth_token", "access_token", "aws_secret_key", "aws_
 
 
 class SdkTransport:
-    """The client signs and sends. Bodies, retries and replies stay ours, and so behave as they do without it."""
+    """The client signs and sends. Bodies, retries and replies stay ours."""
 
     def __init__(self, client: Any, settings: Settings) -> None:
         self._client, self._headers = client, settings.headers

@@ -62,8 +62,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     stop: tuple[str, ...] = ()
     reasoning: Effort | None = None
     cache: bool | Literal["1h"] = True
-    extra_body: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies the default)
-    headers: dict[str, str] = {}  # noqa: RUF012
+    extra_body: dict[str, Any] = {}
+    headers: dict[str, str] = {}
     timeout: Annotated[float, Meta(gt=0)] = 600.0
     retries: Annotated[int, Meta(ge=0)] = 2
     price: Price | None = None

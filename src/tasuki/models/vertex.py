@@ -60,7 +60,7 @@ class VertexTransport:
                 credentials, project = (
                     (self._credentials, None) if self._credentials else google.auth.default()
                 )
-                self._credentials = with_scopes_if_required(credentials, _SCOPES)
+                self._credentials = with_scopes_if_required(credentials, _SCOPES)  # type: ignore[no-untyped-call]
                 if not self._credentials.valid:
                     self._credentials.refresh(Request())
             except TransportError as error:

@@ -1,0 +1,226 @@
+"""Calls that go wrong, and the ways to reach a provider."""
+
+import base64
+import json
+import pickle
+import ssl
+import struct
+import subprocess
+import sys
+import traceback
+from zlib import crc32
+
+import anthropic
+import openai
+import pytest
+import trustme
+from google.oauth2.credentials import Credentials
+from models.canned import Answer, Ear, Server, ask, fails, says, streams
+
+from tasuki import errors
+from tasuki.models import Model, default_model
+from tasuki.models.prices import with_cost
+
+KEY = "sk-very-secret-key"
+HALF = {"choices": [{"delta": {"content": "Hal"}}]}
+CLAUDE = {"content": [{"type": "text", "text": "Hello."}], "stop_reason": "end_turn"}
+GEMINI = {"candidates": [{"content": {"parts": [{"text": "Hello."}]}, "finishReason": "STOP"}]}
+
+
+def chat(server, **settings):
+    return Model("openai-chat:gpt-5.5", base_url=server.url, api_key=KEY, **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "hint"),
+    [
+        ("gpt-5.5", {}, "provider:name"),
+        ("antropic:x", {}, "'anthropic'"),
+        ("openai:x", {"temprature": 1}, "'temperature'"),
+        ("openai:x", {"retries": -1}, "retries"),
+        ("openai:x", {"base_url": "localhost:1"}, "http://"),
+        ("openai:x", {"client": object()}, "openai SDK"),
+    ],
+)
+def test_a_mistake_is_named_at_once(name, settings, hint):
+    with pytest.raises(errors.TeamError, match=hint):
+        Model(name, **settings)
+
+
+async def test_keys_and_addresses_come_from_the_environment(server, monkeypatch):
+    model = Model("anthropic:claude-sonnet-5-5")
+    with pytest.raises(errors.AuthenticationError, match=r"clerk.*ANTHROPIC_API_KEY"):
+        await ask(model)
+    assert default_model() is None
+    monkeypatch.setenv("GEMINI_API_KEY", KEY)
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+    server.answers = [Answer(GEMINI)]
+    await ask(Model(default_model()))
+    assert server.seen[0].path == "/v1beta/models/gemini-3.8-flash:generateContent"
+    assert server.seen[0].headers["x-goog-api-key"] == KEY
+
+
+async def test_retries_wait_as_long_as_asked(server):
+    server.answers, ear = [fails(429, retry_after_ms="20"), fails(529), says("At last.")], Ear()
+    assert (await ask(chat(server), ear)).text == "At last."
+    assert [retry.delay for retry in ear.retries] == [0.02, 0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind", "attempts"),
+    [
+        (fails(429), errors.RateLimitError, 3),
+        (fails(429, "insufficient_quota"), errors.RateLimitError, 1),
+        (fails(429, retry_after="3600"), errors.RateLimitError, 1),
+        (fails(500, x_should_retry="false"), errors.ModelError, 1),
+        (fails(400, "prompt is too long"), errors.ContextOverflow, 1),
+        (fails(400, "tool_use_failed"), errors.ModelBehaviorError, 3),
+        (fails(401), errors.AuthenticationError, 1),
+    ],
+)
+async def test_only_passing_faults_are_retried(server, answer, kind, attempts):
+    server.answers = [answer]
+    with pytest.raises(kind, match=answer.body["error"]["message"]) as caught:
+        await ask(chat(server))
+    assert (type(caught.value), caught.value.status, len(server.seen)) == (kind, answer.status, attempts)
+
+
+@pytest.mark.parametrize("then", ["end", "drop", "stall"])
+async def test_a_broken_stream_is_void_and_the_fallback_answers(server, then):
+    server.answers, ear = [streams(HALF, then=then), Answer(CLAUDE)], Ear()
+    spare = Model("anthropic:claude-sonnet-5-5", base_url=server.url)
+    reply = await ask(chat(server, retries=0, timeout=0.5, fallback=spare), ear)
+    assert (reply.text, ear.heard, reply.model) == ("Hello.", "Hello.", spare.name)
+    assert [retry.model for retry in ear.retries] == [spare.name]
+
+
+async def test_a_key_is_never_shown_pickled_or_sent_on(server):
+    model, ear = chat(server, headers={"x-token": KEY[::-1]}), Ear()
+    with Server() as other:
+        server.answers = [fails(500, f"{KEY} {KEY[::-1]}"), fails(307, location=other.url)]
+        with pytest.raises(errors.ModelError, match="redirect") as caught:
+            await ask(model, ear)
+    shown = f"{model!r} {ear.retries} {traceback.format_exception(caught.value)} {pickle.dumps(model)}"
+    assert (KEY in shown, KEY[::-1] in shown, other.seen) == (False, False, [])
+    assert pickle.loads(pickle.dumps(model)).name == model.name
+
+
+async def test_cost_is_the_users_price_or_the_listed_one(server):
+    assert (await ask(chat(server, price=(2, 10)))).usage.cost == pytest.approx(0.003)
+    usage = (await ask(chat(server))).usage
+    assert with_cost(usage, "openai:gpt-4o-mini", 1.8e9).cost == pytest.approx(0.00021)
+    assert with_cost(usage, "ollama:mine", 1.8e9).cost is None
+    assert not chat(server, fallback="ollama:mine").priced
+
+
+async def test_half_a_surrogate_pair_goes_both_ways(server):
+    server.answers = [says("a\ud83d")]
+    assert (await ask(chat(server), text="b\udc00")).text == "a\ufffd"
+    assert "b\ufffd" in server.seen[0].body.decode()
+
+
+async def test_think_tags_are_not_the_answer(server):
+    deltas = [{"choices": [{"delta": {"content": letter}}]} for letter in "<think>Hm.</think>\n\nYes <b>"]
+    server.answers, ear = [streams(*deltas, {"choices": [{"finish_reason": "stop"}]})], Ear()
+    assert (await ask(Model("vllm:qwen", base_url=server.url), ear)).text == ear.heard == "Yes <b>"
+
+
+async def test_a_proxy_is_used_unless_the_host_is_exempt(server, monkeypatch):
+    with Server() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:word@"))
+        await ask(chat(server))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        await ask(chat(server))
+    assert [seen.path for seen in proxy.seen] == [f"{server.url}/chat/completions"]
+    assert proxy.seen[0].headers["proxy-authorization"] == "Basic bWU6d29yZA=="
+    assert len(server.seen) == 1
+
+
+async def test_a_private_authority_must_be_named(monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Server(tls) as server:
+        with pytest.raises(errors.ModelError, match="SSL_CERT_FILE"):
+            await ask(chat(server))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert (await ask(chat(server))).text == "Hello."
+
+
+@pytest.mark.parametrize("kind", [openai.AzureOpenAI, openai.AsyncAzureOpenAI])
+async def test_azure_through_its_client(server, kind):
+    server.answers, ear = [fails(429, KEY), says("Hello.")], Ear()
+    client = kind(azure_endpoint=server.url, api_key=KEY, api_version="v")
+    assert (await ask(Model("openai-chat:mine", client=client), ear)).text == "Hello."
+    assert server.seen[1].path == "/openai/deployments/mine/chat/completions?api-version=v"
+    assert [retry.reason for retry in ear.retries] == ["openai-chat:mine: [hidden] (HTTP 429)"]
+
+
+@pytest.mark.parametrize("kind", [anthropic.AnthropicVertex, anthropic.AsyncAnthropicVertex])
+async def test_claude_on_vertex_through_its_client(server, kind):
+    server.answers = [Answer(CLAUDE)]
+    client = kind(region="eu", project_id="p", access_token=KEY, base_url=server.url)
+    assert (await ask(Model("anthropic:claude-haiku-4-5", client=client))).text == "Hello."
+    assert server.seen[0].path.endswith("/models/claude-haiku-4-5:rawPredict")
+
+
+def aws_frame(event):
+    headers = b"\x0d:message-type\x07\x00\x05event\x0b:event-type\x07\x00\x05chunk"
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    prelude = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    frame = prelude + struct.pack(">I", crc32(prelude)) + headers + payload
+    return frame + struct.pack(">I", crc32(frame))
+
+
+@pytest.mark.parametrize("kind", [anthropic.AnthropicBedrock, anthropic.AsyncAnthropicBedrock])
+async def test_claude_streams_from_bedrock_through_its_client(server, kind):
+    events = [
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hello."}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+    ]
+    server.answers = [Answer(b"".join(map(aws_frame, events)), type="application/vnd.amazon.eventstream")]
+    client = kind(api_key=KEY, aws_region="us-east-1", base_url=server.url)
+    assert (
+        await ask(Model("anthropic:us.anthropic.claude-sonnet-5-5", client=client), Ear())
+    ).text == "Hello."
+
+
+async def test_gemini_on_vertex_fetches_one_token(server):
+    server.answers = [Answer({"access_token": KEY, "expires_in": 3600}), Answer(GEMINI)]
+    credentials = Credentials(None, "refresh", token_uri=server.url, client_id="i", client_secret="s")
+    model = Model("vertex:gemini-3.8-flash", base_url=server.url, project="p", credentials=credentials)
+    assert (await ask(model)).text == (await ask(model)).text == "Hello."
+    _, _, last = server.seen
+    assert last.path.startswith("/v1/projects/p/locations/global/publishers/google/models/gemini-3.8-flash:")
+    assert last.headers["authorization"] == f"Bearer {KEY}"
+
+
+PROGRAM = """
+import asyncio, gc, os, sys, threading
+from models.canned import ask
+from tasuki.models import Model
+model = Model("openai-chat:m", base_url=sys.argv[1])
+for _ in range(3):
+    asyncio.run(ask(model))
+gc.collect()
+assert not [o for o in gc.get_objects() if type(o).__name__ == "ClientSession" and not o.closed]
+asyncio.new_event_loop().run_until_complete(ask(model))
+if hasattr(os, "fork"):
+    if not os.fork():
+        asyncio.run(ask(model))
+        sys.exit()
+    assert os.wait()[1] == 0
+closed = asyncio.new_event_loop()
+closed.run_until_complete(ask(model))
+closed.close()
+background = asyncio.new_event_loop()
+threading.Thread(target=background.run_forever, daemon=True).start()
+print(asyncio.run_coroutine_threadsafe(ask(model), background).result().text)
+"""
+
+
+def test_one_model_serves_many_loops_and_exits_quietly(server, pytestconfig):
+    command = [sys.executable, "-c", PROGRAM, server.url]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath / "tests", capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("Hello.\n", "")
