@@ -1,0 +1,81 @@
+"""What the four APIs' reply writers share."""
+
+from __future__ import annotations
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from tasuki.completion import Reply
+from tasuki.messages import ToolCall
+from tasuki.testing.signatures import Json
+
+Ending = Literal["done", "cut", "refused"]
+
+
+@dataclass
+class Writer(ABC):
+    """Writes one reply to the request `body`. `number` makes its ids unique."""
+
+    route: ClassVar[str]  # a pattern for the end of the request's path
+    overflow: ClassVar[str]  # how this API says that a request is too long
+
+    host: str
+    path: str
+    body: Json
+    number: int
+    reply: Reply
+    ending: Ending = "done"
+
+    @abstractmethod
+    def whole(self) -> Json: ...
+
+    @abstractmethod
+    def events(self) -> Iterator[Json]: ...
+
+    def error(self, status: int, message: str) -> Json:
+        kind = {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
+        family = "server_error" if status >= 500 else "invalid_request_error"
+        return {"error": {"message": message, "type": family, "param": None, "code": kind}}
+
+    def error_event(self, message: str) -> Json:
+        return self.error(503, message)
+
+    def frame(self, event: Json) -> str:
+        name = f"event: {event['type']}\n" if "type" in event else ""
+        return f"{name}data: {json.dumps(event)}\n\n"
+
+    def frames(self) -> list[str]:
+        return [self.frame(event) for event in self.events()]
+
+    @property
+    def streamed(self) -> bool:
+        return bool(self.body.get("stream"))
+
+    @property
+    def model(self) -> str:
+        return str(self.body["model"])
+
+    @property
+    def thought(self) -> str:
+        return f"Thinking over request {self.number}."
+
+    def call_id(self, prefix: str, index: int) -> str:
+        return self.reply.calls[index].provider_id or f"{prefix}{self.number:06}{index:03}"
+
+
+def fragments(text: str) -> list[str]:
+    """`text` as a stream carries it: a word at a time."""
+    return re.findall(r"\s*\S+|\s+", text)
+
+
+def arguments_object(call: ToolCall) -> Json:
+    """The arguments, for an API that can only give an object."""
+    try:
+        arguments = json.loads(call.arguments)
+    except ValueError:
+        return {}
+    return arguments if isinstance(arguments, dict) else {}

@@ -1,0 +1,37 @@
+"""What each API refuses in a request. Nothing here uses Tasuki's codecs, so it can judge them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tasuki.errors import UsageError, nearest
+from tasuki.testing.rules import anthropic, chat, gemini, responses
+
+_CHECKS = {
+    "openai-chat": chat.check,
+    "openai-responses": responses.check,
+    "anthropic": anthropic.check,
+    "gemini": gemini.check,
+}
+
+
+def broken_rules(api: str, host: str, path: str, body: dict[str, Any]) -> list[str]:
+    """Why a provider would answer this request with a 400. The list is empty if it would not.
+
+    Args:
+        api: `"openai-chat"`, `"openai-responses"`, `"anthropic"` or `"gemini"`.
+        host: Such as `"api.deepseek.com"`, since hosts of one API differ. `"localhost"` stands for a
+            self-hosted model with the strictest chat template.
+        path: The request's path, which for Gemini names the model.
+        body: The request's JSON.
+    """
+    if api not in _CHECKS:
+        raise UsageError(f"There are no rules for the API {api!r}. {nearest(api, _CHECKS)}")
+    problems: list[str] = []
+    try:
+        problems.extend(_CHECKS[api](host, path, body))
+    except KeyError as missing:
+        problems.append(f"The required field {missing} is missing.")
+    except (TypeError, AttributeError, IndexError) as error:
+        problems.append(f"A field is empty or of the wrong type ({error}).")
+    return list(dict.fromkeys(problems))

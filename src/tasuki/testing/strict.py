@@ -1,0 +1,241 @@
+"""A provider on the loopback interface that follows a script, and refuses what the real ones refuse."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from tasuki import errors
+from tasuki.completion import Brief, Listener, Reply, Request
+from tasuki.messages import Message
+from tasuki.models import Model
+from tasuki.testing.loopback import Loopback
+from tasuki.testing.replies import WRITERS, Writer
+from tasuki.testing.rules import broken_rules
+from tasuki.testing.scripted import ScriptedModel, ScriptError
+from tasuki.testing.signatures import Json
+
+# Each provider's real base URL, which here becomes the start of the path, and a model to default to.
+_PROVIDERS = {
+    "openai": ("api.openai.com/v1", "gpt-5.5"),
+    "openai-chat": ("api.openai.com/v1", "gpt-5.5"),
+    "anthropic": ("api.anthropic.com", "claude-sonnet-5-5"),
+    "google": ("generativelanguage.googleapis.com", "gemini-3.8-flash"),
+    "azure": ("test.openai.azure.com/openai/v1", "gpt-5.5"),
+    "azure-chat": ("test.openai.azure.com/openai/v1", "gpt-5.5"),
+    "openrouter": ("openrouter.ai/api/v1", "openai/gpt-5.5"),
+    "groq": ("api.groq.com/openai/v1", "openai/gpt-oss-120b"),
+    "mistral": ("api.mistral.ai/v1", "mistral-small-latest"),
+    "deepseek": ("api.deepseek.com", "deepseek-v4-flash"),
+    "ollama": ("localhost/v1", "qwen3"),
+    "vllm": ("localhost/v1", "qwen3"),
+    "llamacpp": ("localhost/v1", "qwen3"),
+}
+_PROVIDER_OF_API = {"openai-responses": "openai", "gemini": "google"}
+_STATUSES = {errors.AuthenticationError: 401, errors.RateLimitError: 429, errors.ContextOverflow: 400}
+_CALL_HEADER = "x-tasuki-call"
+_BYTES_PER_TOKEN = 4
+
+
+class BrokenStream(errors.ModelError):
+    """A step whose reply fails after `text`: the connection drops, or with `event`, an error event comes."""
+
+    def __init__(self, text: str = "", *, event: bool = False) -> None:
+        super().__init__("The reply broke off.")
+        self.text, self.event = text, event
+
+
+@dataclass
+class Received:
+    """A request as it arrived. `problems` says why it was refused, if it was."""
+
+    api: str
+    host: str
+    path: str
+    body: Json = field(repr=False)
+    agent: str
+    problems: list[str]
+
+
+@dataclass
+class _Call:
+    """What the wire does not say: who asks, and on which loop the script's functions must run."""
+
+    request: Request
+    loop: asyncio.AbstractEventLoop
+    crash: Exception | None = None
+    streaming = False  # as the script's listener, since the text goes over the wire instead
+
+
+class StrictProvider:
+    """Serves Chat Completions, Responses, Messages and generateContent, streamed or whole.
+
+    It takes the scripts of `ScriptedModel`, and a `ModelError` among the steps is answered as that API would
+    answer it. A request that breaks a rule gets a 400 and uses no step. Where a model reasons, its replies
+    carry signed reasoning, which must come back exactly or not at all.
+
+    When the `with` block ends, a refused request or an unused step raises `ScriptError`.
+
+    Args:
+        script: The steps in order, or each agent's own steps by its name.
+        repeat: Start again when the steps run out.
+        context_window: Refuse a request of more tokens than this, at four bytes to a token.
+    """
+
+    def __init__(
+        self,
+        script: Sequence[Any] | Mapping[str, Sequence[Any]],
+        *,
+        repeat: bool = False,
+        context_window: int | None = None,
+    ) -> None:
+        self.script = ScriptedModel(script, repeat=repeat)
+        self.requests: list[Received] = []
+        self._context_window = context_window
+        self._calls: dict[str, _Call] = {}
+        self._numbers = itertools.count(1)
+        self._server = Loopback(self._handle)
+
+    def model(self, name: str = "openai", **settings: Any) -> Model:
+        """A `Model` that calls this server. `name` is a "provider:name", or just a provider or an API."""
+        provider, _, model = name.partition(":")
+        provider = _known(provider)
+        return _ServedModel(self, f"{provider}:{model or _PROVIDERS[provider][1]}", settings)
+
+    def url(self, provider: str = "openai") -> str:
+        """The base URL at which any client finds this server acting as `provider`."""
+        return f"{self._server.url}/{_PROVIDERS[_known(provider)][0]}"
+
+    def sent(self, agent: str) -> list[Json]:
+        """The bodies of an agent's requests, in order."""
+        return [request.body for request in self.requests if request.agent == agent]
+
+    def assert_done(self) -> None:
+        """Raise if a request was refused, even one that a retry or a fallback made up for, or a step is left."""
+        if refused := [request for request in self.requests if request.problems]:
+            raise ScriptError("A provider would refuse:\n" + "\n".join(map(repr, refused)))
+        self.script.assert_done()
+
+    def close(self) -> None:
+        self._server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.close()
+        if error_type is None:
+            self.assert_done()
+
+    async def _handle(self, http: web.Request) -> web.StreamResponse:
+        host, path, data = http.match_info["host"], http.match_info["path"], await http.read()
+        api = next((api for api, writer in WRITERS.items() if re.search(f"{writer.route}$", path)), None)
+        if api is None:
+            raise web.HTTPNotFound(text=f"None of the four APIs has the path {path}.")
+        try:
+            body = json.loads(data)
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f"The body is not JSON: {error}") from None
+        call = self._calls.get(http.headers.get(_CALL_HEADER, "")) or _outside_call(data)
+        problems = broken_rules(api, host, path, body)
+        self.requests.append(Received(api, host, path, body, call.request.agent, problems))
+        writer = WRITERS[api](host, path, body, next(self._numbers), Reply())
+        if problems:
+            return _error(writer, 400, " ".join(problems))
+        tokens = len(data) // _BYTES_PER_TOKEN
+        try:
+            writer.reply = await self._next_reply(call, tokens)
+        except BrokenStream as broken:
+            return await _break_off(http, writer, broken)
+        except (errors.ReplyTruncated, errors.ModelRefusal) as error:
+            writer.reply = Reply(error.args[0])
+            writer.ending = "cut" if isinstance(error, errors.ReplyTruncated) else "refused"
+        except errors.ModelError as error:
+            message = writer.overflow if isinstance(error, errors.ContextOverflow) else error.args[0]
+            return _error(writer, error.status or _STATUSES.get(type(error), 500), message)
+        except Exception as error:
+            call.crash = error
+            return _error(writer, 400, f"The script failed: {error}")
+        if not writer.reply.usage.total_tokens:
+            writer.reply = _with_estimate(writer.reply, tokens)
+        if writer.streamed:
+            return web.Response(text="".join(writer.frames()), content_type="text/event-stream")
+        return web.json_response(writer.whole())
+
+    async def _next_reply(self, call: _Call, tokens: int) -> Reply:
+        if self._context_window and tokens > self._context_window:
+            raise errors.ContextOverflow("")
+        step = self.script.complete(call.request, call)  # type: ignore[arg-type]
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, call.loop))
+
+
+class _ServedModel(Model):
+    """Each call carries a header by which the server finds the `Request` behind it."""
+
+    def __init__(self, provider: StrictProvider, name: str, settings: Json) -> None:
+        self._provider = provider
+        self._options = {"base_url": provider.url(name.partition(":")[0]), "api_key": "test-key"} | settings
+        super().__init__(name, **self._options)
+
+    async def complete(self, request: Request, listener: Listener) -> Reply:
+        call, calls = _Call(request, asyncio.get_running_loop()), self._provider._calls
+        calls[key := str(next(self._provider._numbers))] = call
+        options = self._options | {"headers": {**self._options.get("headers", {}), _CALL_HEADER: key}}
+        try:
+            return await Model(self.name, **options).complete(request, listener)
+        finally:
+            del calls[key]
+            if call.crash:
+                raise call.crash from None
+
+
+def _known(provider: str) -> str:
+    provider = _PROVIDER_OF_API.get(provider, provider)
+    if provider not in _PROVIDERS:
+        hint = errors.nearest(provider, _PROVIDERS)
+        raise errors.UsageError(f"The strict provider cannot act as {provider!r}. {hint}")
+    return provider
+
+
+def _outside_call(data: bytes) -> _Call:
+    """Another client's request has no agent, and the script sees its body as one message."""
+    request = Request("", Brief(), [Message("user", data.decode(errors="replace"))])
+    return _Call(request, asyncio.get_running_loop())
+
+
+def _with_estimate(reply: Reply, input_tokens: int) -> Reply:
+    written = len(reply.text) + sum(len(call.name + call.arguments) for call in reply.calls)
+    usage = replace(reply.usage, input_tokens=input_tokens, output_tokens=1 + written // _BYTES_PER_TOKEN)
+    return replace(reply, usage=usage)
+
+
+def _error(writer: Writer, status: int, message: str) -> web.Response:
+    """It asks for no wait before a retry, so that tests stay quick."""
+    return web.json_response(writer.error(status, message), status=status, headers={"retry-after": "0"})
+
+
+async def _break_off(http: web.Request, writer: Writer, broken: BrokenStream) -> web.StreamResponse:
+    if broken.event and not writer.streamed:
+        return _error(writer, 503, str(broken))
+    marker = "<broken>"
+    writer.reply = Reply(f"{broken.text} {marker}")
+    frames = writer.frames() if writer.streamed else ["{"]
+    sent = "".join(itertools.takewhile(lambda frame: marker not in frame, frames))
+    response = web.StreamResponse()
+    response.content_type = "text/event-stream" if writer.streamed else "application/json"
+    await response.prepare(http)
+    await response.write(sent.encode())
+    if broken.event:
+        await response.write(writer.frame(writer.error_event(str(broken))).encode())
+    elif http.transport:
+        await asyncio.sleep(0.05)  # a client that hears of the drop first discards the text before it
+        http.transport.close()
+    return response
