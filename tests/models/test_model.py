@@ -17,7 +17,7 @@ import trustme
 from google.oauth2.credentials import Credentials
 from models.canned import Answer, Ear, Server, ask, fails, says, streams
 
-from tasuki import errors
+from tasuki import Agent, Team, errors
 from tasuki.models import Model, default_model
 from tasuki.models.prices import with_cost
 
@@ -58,6 +58,17 @@ async def test_keys_and_addresses_come_from_the_environment(server, monkeypatch)
     await ask(Model(default_model()))
     assert server.seen[0].path == "/v1beta/models/gemini-3.8-flash:generateContent"
     assert server.seen[0].headers["x-goog-api-key"] == KEY
+
+
+async def test_a_team_hands_over_between_providers(server):
+    transfer = {"type": "tool_use", "id": "toolu_1", "name": "transfer_to_billing", "input": {}}
+    server.answers = [Answer({"content": [transfer], "stop_reason": "tool_use"}), fails(503), Answer(GEMINI)]
+    billing = Agent("billing", "Bill.", model=Model("google:gemini-3.8-flash", base_url=server.url))
+    claude = Model("anthropic:claude-sonnet-5-5", base_url=server.url)
+    async with Team(Agent("triage", "Route.", handoffs=[billing]), model=claude) as team:
+        result = await team.run("I was charged twice.")
+    assert (result.output, result.agent) == ("Hello.", "billing")
+    assert b"charged twice" in server.seen[-1].body
 
 
 async def test_retries_wait_as_long_as_asked(server):

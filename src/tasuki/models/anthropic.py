@@ -79,7 +79,8 @@ class AnthropicCodec(Codec):
         mark = wire.cache_control(self.settings.cache) if self.settings.cache else None
         if mark and (blocks := system or tools):
             blocks[-1]["cache_control"] = mark
-        moving = mark if "anthropic." not in self.model else None  # Bedrock takes marks on blocks only
+        on_bedrock = re.search(r"anthropic\.|^arn:", self.model)  # it may refuse a mark that is on no block
+        moving = None if on_bedrock else mark
         return {"tools": tools or None, "system": system or None, "cache_control": moving}
 
     def _thinking(self, mode: Mode) -> tuple[Json | None, str | None]:

@@ -113,7 +113,7 @@ def _closed(node: Json, keywords: set[str]) -> Json:
     if "array" in kinds and not isinstance(node.get("items"), dict):
         raise _Inexpressible
     if "object" in kinds:
-        if node.get("additionalProperties", "properties" not in node) is not False:
+        if node.get("additionalProperties", not node.get("properties")) is not False:
             raise _Inexpressible
         node = {"properties": {}, **node, "additionalProperties": False}
         if set(node.get("required", ())) - node["properties"].keys():
