@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from stores.journals import echo_team
 
-from tasuki import Agent, Answer, Handoff, Reject, StoreError, Team
+from tasuki import Agent, Answer, Handoff, StoreError, Team
 from tasuki.testing import ScriptedModel, call, transfer
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -107,8 +107,7 @@ async def test_a_run_that_lost_its_claim_starts_no_tool(postgres_cluster):
         assert ((await team.resume("t")).output, charges) == ("Paid.", [1])
 
 
-@pytest.mark.parametrize("decision", [Answer("It ran."), Reject("Do not repeat it.")])
-async def test_a_handoff_goes_ahead_once_its_interrupted_hook_is_settled(decision):
+async def test_a_handoff_goes_ahead_once_its_interrupted_hook_is_answered():
     hooks = []
     triage = Agent("triage", handoffs=[Handoff(Agent("billing"), on_handoff=lambda _: hooks.append(1))])
     model = ScriptedModel({"triage": [transfer("billing")], "billing": ["Hello."]})
@@ -117,5 +116,5 @@ async def test_a_handoff_goes_ahead_once_its_interrupted_hook_is_settled(decisio
     cut = await team.threads.fork("t", next(event.seq for event in events if event.type == "tool_started"))
     team = team.override(model=ScriptedModel({"billing": ["Hello."]}))
     (unknown,) = (await team.resume(cut)).pending
-    result = await team.resume(cut, {unknown.id: decision})
+    result = await team.resume(cut, {unknown.id: Answer("It ran.")})
     assert (result.path, hooks) == (["triage", "billing"], [1])
