@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tasuki.cli.chat import chat
 from tasuki.cli.check import check
 from tasuki.cli.draw import draw
 from tasuki.cli.exits import error_boundary
 from tasuki.cli.new import new
+from tasuki.cli.resume import resume
+from tasuki.cli.run import run
 from tasuki.cli.serve import serve
 from tasuki.cli.studio import studio
+from tasuki.cli.threads import threads
+from tasuki.cli.trace import trace
 from tasuki.cli.worker import worker
 from tasuki.errors import UsageError
 
@@ -21,13 +27,16 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 
-_PANELS = {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Run": (run, chat, resume),
+    "Inspect": (trace,),
     "Build": (new, check, draw, studio),
     "Deploy": (serve, worker),
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+app.add_typer(threads, name="threads", rich_help_panel="Inspect")
 
 
 def _show_version(asked: bool) -> None:

@@ -78,10 +78,12 @@ def with_model(team: AnyTeam, model: str | None) -> AnyTeam:
     return team.override(default_model=chosen or "local:")
 
 
+def has_store(team: AnyTeam) -> bool:
+    return not isinstance(team.threads.store, MemoryStore)
+
+
 def with_store(team: AnyTeam, store: str | None) -> AnyTeam:
-    if store is None and not isinstance(team.threads.store, MemoryStore):
-        return team
-    return team.override(store=store_location(store))
+    return team if store is None and has_store(team) else team.override(store=store_location(store))
 
 
 def store_location(store: str | None, *, create: bool = True) -> str:

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
-from typing import TextIO
+from collections.abc import Container, Sequence
+from typing import Any, TextIO
+
+import msgspec
 
 # Control characters but for tab and newline, and those that reorder a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+_NARROWEST_COLUMN = 12
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 
@@ -37,3 +43,38 @@ def styled(text: str, style: str, colour: bool) -> str:
 def note(text: str, style: str = DIM) -> None:
     """Tell the user something on stderr, apart from the command's output."""
     print(styled(printable(text), style, has_colour(sys.stderr)), file=sys.stderr, flush=True)
+
+
+def print_json(value: Any, *, indent: int = 0) -> None:
+    """Print a value as JSON, in UTF-8 whatever the locale, with nothing in it that could drive a terminal."""
+    encoded = msgspec.json.encode(value)
+    text = (msgspec.json.format(encoded, indent=indent) if indent else encoded).decode()
+    print_bytes((json_escaped(text) + "\n").encode())
+
+
+def json_escaped(text: str) -> str:
+    """JSON text of the same meaning. An encoder escapes only some control characters."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def print_bytes(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def print_columns(
+    header: Sequence[str], rows: Sequence[Sequence[str]], *, right: Container[int] = ()
+) -> None:
+    """An aligned table with one line for each row. On a terminal, the last column is cut to fit."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[printable(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths[:-1])
+    is_cut, colour = sys.stdout.isatty() and room >= _NARROWEST_COLUMN, has_colour(sys.stdout)
+    for number, cells in enumerate(lines):
+        if is_cut and cell_len(cells[-1]) > room:
+            cells[-1] = set_cell_size(cells[-1], room - 1) + "…"
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        padded = [gaps[n] + cell if n in right else cell + gaps[n] for n, cell in enumerate(cells)]
+        print(styled("  ".join(padded).rstrip(), BOLD, colour and not number))

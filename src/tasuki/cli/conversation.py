@@ -1,0 +1,151 @@
+"""One thread of one team at the command line: what `run`, `chat` and `resume` share."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import typer
+
+from tasuki import Decision, Event, LimitExceeded, Limits, Result, TasukiError, UsageError
+from tasuki.blocking import block_on
+from tasuki.cli.asking import Person, describe
+from tasuki.cli.exits import ExitCode, exit_code, report
+from tasuki.cli.loading import load_deps, open_team
+from tasuki.cli.terminal import YELLOW, note, print_json, printable
+from tasuki.cli.transcript import Transcript
+from tasuki.figures import spending
+from tasuki.result import RunResult, event_to_json
+from tasuki.shapes import to_text
+
+AnyResult = Result[Any, Any]
+
+
+def new_thread_id() -> str:
+    return os.urandom(6).hex()
+
+
+@dataclass
+class Conversation:
+    """Its fields are the command's options, from which it can spell out the command that goes on."""
+
+    spec: str
+    thread: str
+    model: str | None
+    store: str | None
+    deps_spec: str | None
+    limits: Limits | None
+    as_json: bool = False
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        if self.as_json and self.quiet:
+            raise UsageError("Choose --json or --quiet, not both.")
+        self.team = open_team(self.spec, model=self.model, store=self.store)
+        self._deps = load_deps(self.team, self.deps_spec)
+
+    def send(self, message: Any, **options: Any) -> AnyResult:
+        events = self.team.stream(message, thread=self.thread, deps=self._deps, limits=self.limits, **options)
+        return block_on(self._show(events))
+
+    def resume(self, decisions: Mapping[str, Decision] | None = None) -> AnyResult:
+        events = self.team.resume_stream(self.thread, decisions, deps=self._deps, limits=self.limits)
+        return block_on(self._show(events))
+
+    def latest(self) -> AnyResult:
+        return block_on(self.team.threads.result(self.thread))
+
+    def settle(self, result: AnyResult, person: Person) -> AnyResult:
+        """Ask about what is pending and go on, until the run no longer waits or the person leaves."""
+        while result.status == "paused" and result.pending:
+            try:
+                decisions = {pending.id: person.decide(pending) for pending in result.pending}
+            except (EOFError, KeyboardInterrupt):
+                break
+            try:
+                result = self.resume(decisions)
+            except UsageError as error:  # an answer or an edit did not fit, and nothing was recorded
+                if not person.is_present or error.result is not None:
+                    raise
+                report(error)
+        return result
+
+    def finish(self, result: AnyResult) -> None:
+        """Say where the run stands, and end the command with the code for that."""
+        if result.status != "done":
+            self.explain_wait(result)
+            raise typer.Exit(ExitCode.WAITING)
+        if self.quiet:
+            answer = result.to_json()["output"]
+            print("" if answer is None else printable(to_text(answer)))
+        elif not self.as_json:
+            note(" · ".join([f"thread {self.thread}", *spending(result.usage)]))
+
+    def explain_wait(self, result: AnyResult) -> None:
+        if result.status == "held":
+            note(f"Held: {result.agent} has thread {self.thread}, so no agent answers.", YELLOW)
+            note(f"To reply:     {self._command('threads post', 'TEXT', runs=False)}")
+            note(f"To hand back: {self._command('threads transfer', self.team.entry, runs=False)}")
+            return
+        flags = []
+        for pending in result.pending:
+            note(f"Paused: {describe(pending)}", YELLOW)
+            # Running a call again that may have taken effect is nothing to suggest.
+            is_approval = pending.kind == "approval"
+            flags += ["--approve", pending.id] if is_approval else ["--answer", f"{pending.id}=TEXT"]
+        note(f"To go on (--reject ID refuses a call):\n  {self._command('resume', *flags)}")
+
+    def explain_stop(self, error: TasukiError | KeyboardInterrupt) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            note(f"\nCancelled. To go on: {self._command('resume')}")
+            return
+        report(error)
+        if isinstance(error, LimitExceeded):
+            raised = f"{error.limit}={self._limit(error) * 2 or 'none'}"
+            note(f"To go on: {self._command('resume', '--limit', raised)}")
+        elif error.result is not None:
+            note(f"To try again from there: {self._command('resume')}")
+
+    @contextmanager
+    def to_the_end(self) -> Iterator[None]:
+        """Close the team afterwards. If the run stops short, say why and how to go on, and exit."""
+        with self.team:
+            try:
+                yield
+            except (TasukiError, KeyboardInterrupt) as error:
+                self.explain_stop(error)
+                raise typer.Exit(exit_code(error)) from None
+
+    async def _show(self, events: AsyncGenerator[Event, None]) -> AnyResult:
+        transcript = Transcript(sys.stdout)
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    if self.as_json:
+                        print_json(event_to_json(event))
+                    elif not self.quiet:
+                        transcript.show(event)
+        finally:
+            transcript.close()
+        assert isinstance(event, RunResult)
+        return event.result
+
+    def _limit(self, error: LimitExceeded) -> float:
+        """The bound that was reached: the run's latest, else the team's."""
+        changes = [getattr(event, "limits", None) or {} for event in getattr(error.result, "events", ())]
+        bounds = [
+            getattr(self.team.limits, error.limit),
+            *(c[error.limit] for c in changes if error.limit in c),
+        ]
+        return bounds[-1] or 0
+
+    def _command(self, command: str, *arguments: str, runs: bool = True) -> str:
+        store = "URL" if self.store and "://" in self.store else self.store  # a URL may hold a password
+        options = {"--store": store} | ({"--model": self.model, "--deps": self.deps_spec} if runs else {})
+        given = [word for name, value in options.items() if value for word in (name, value)]
+        return f"tasuki {command} {shlex.join([self.spec, self.thread, *arguments, *given])}"

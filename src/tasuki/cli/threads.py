@@ -1,0 +1,249 @@
+"""`tasuki threads`: list and look after stored threads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import time
+from typing import Annotated, Literal
+
+import typer
+
+from tasuki import Human, Threads, UsageError
+from tasuki.blocking import block_on
+from tasuki.cli.loading import (
+    AnyTeam,
+    JsonOption,
+    StoreOption,
+    TeamArgument,
+    has_store,
+    import_team,
+    store_location,
+    with_store,
+)
+from tasuki.cli.options import MetadataOption, ThreadArgument, age_of, metadata_of, read_text
+from tasuki.cli.terminal import (
+    json_escaped,
+    note,
+    one_line,
+    print_bytes,
+    print_columns,
+    print_json,
+    printable,
+)
+from tasuki.events import Status
+from tasuki.figures import counted, duration
+
+threads = typer.Typer(help="List stored threads, and look after them.")
+
+TeamOption = Annotated[
+    str | None, typer.Option("--team", metavar="TEAM", help="Use this team's store, if it names one.")
+]
+IntoOption = Annotated[str | None, typer.Option(metavar="ID", help="The new thread's id.")]
+
+
+@contextmanager
+def open_threads(store: str | None, team: AnyTeam | str | None, *, create: bool = False) -> Iterator[Threads]:
+    team = import_team(team) if isinstance(team, str) else team
+    is_own = store is None and team is not None and has_store(team)
+    opened = team.threads if team and is_own else Threads(store_location(store, create=create))
+    try:
+        yield opened
+    finally:
+        block_on(opened.aclose())
+
+
+def list_threads(
+    status: Annotated[
+        Status | None, typer.Option(help="Only these. Paused and held ones need a person.")
+    ] = None,
+    metadata: MetadataOption = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many; 0 for all.")] = 50,
+    store: StoreOption = None,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List threads, the latest first."""
+    with open_threads(store, team) as opened:
+        found = block_on(
+            opened.list(status=status, metadata=metadata_of(metadata), limit=limit + 1 if limit else None)
+        )
+    shown = found[: limit or None]
+    if as_json:
+        print_json(shown)
+    elif shown:
+        rows = [
+            (t.id, t.status, t.agent, f"{duration(time() - t.updated)} ago", one_line(t.title)) for t in shown
+        ]
+        print_columns(("THREAD", "STATUS", "AGENT", "UPDATED", "FIRST MESSAGE"), rows, right={3})
+    else:
+        note(f"No {'such ' if status or metadata else ''}threads. --store or --team chooses another store.")
+    if len(found) > len(shown):
+        note("There are more. --limit 0 lists them all.")
+
+
+threads.command("list")(list_threads)
+
+
+@threads.callback(invoke_without_command=True)
+def _list_by_default(
+    context: typer.Context,
+    status: Annotated[Status | None, typer.Option(help="List only these.")] = None,
+    metadata: MetadataOption = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many; 0 for all.")] = 50,
+    store: StoreOption = None,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        list_threads(status, metadata, limit, store, team, as_json)
+    elif (
+        status or metadata or limit != 50 or store or team or as_json
+    ):  # ignored, they could delete the wrong thread
+        raise UsageError(f"Put options after the command: tasuki threads {context.invoked_subcommand} ...")
+
+
+@threads.command()
+def show(
+    thread: ThreadArgument, store: StoreOption = None, team: TeamOption = None, as_json: JsonOption = False
+) -> None:
+    """Print a thread's conversation."""
+    with open_threads(store, team) as opened:
+        messages = block_on(opened.messages(thread))
+    if as_json:
+        return print_json([message.replace(native=None) for message in messages])
+    for message in messages:
+        if message.role != "tool" and (message.content or message.attachments):
+            text = " ".join([*(f"[{a.name or a.media_type}]" for a in message.attachments), message.content])
+            print(printable(f"{message.agent or message.role}: {text}").replace("\n", "\n  "))
+    return None
+
+
+@threads.command()
+def post(
+    team: TeamArgument,
+    thread: ThreadArgument,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The words, or - for standard input.")],
+    author: Annotated[str | None, typer.Option(metavar="NAME", show_default="who holds the thread")] = None,
+    store: StoreOption = None,
+) -> None:
+    """Add a person's words to a thread."""
+    with with_store(import_team(team), store) as opened:
+        block_on(opened.post(thread, read_text(text) if text == "-" else text, author=author))
+    note(f"Posted to {thread}.")
+
+
+@threads.command()
+def transfer(
+    team: TeamArgument,
+    thread: ThreadArgument,
+    to: Annotated[str, typer.Argument(metavar="TO", help="A member of the team.")],
+    told: Annotated[
+        str | None, typer.Option("--note", metavar="TEXT", help="What the agent is told.")
+    ] = None,
+    human: Annotated[
+        bool, typer.Option("--human", help="TO is a person whom the team does not list.")
+    ] = False,
+    store: StoreOption = None,
+) -> None:
+    """Give a thread to a person, stopping any run, or hand it back to an agent."""
+    with with_store(import_team(team), store) as opened:
+        is_listed = isinstance(opened.members.get(to), Human)
+        block_on(opened.transfer(thread, Human(to) if human and not is_listed else to, note=told))
+    note(f"{to} has {thread}.")
+
+
+@threads.command()
+def cancel(thread: ThreadArgument, store: StoreOption = None, team: TeamOption = None) -> None:
+    """Stop a thread's run, in whatever process."""
+    with open_threads(store, team) as opened:
+        block_on(opened.info(thread))
+        note(
+            f"Cancelled the run on {thread}."
+            if block_on(opened.cancel(thread))
+            else f"{thread} is not running."
+        )
+
+
+@threads.command()
+def fork(
+    thread: ThreadArgument,
+    at: Annotated[int | None, typer.Option(metavar="EVENT", help="The last event to copy.")] = None,
+    into: IntoOption = None,
+    store: StoreOption = None,
+    team: TeamOption = None,
+) -> None:
+    """Copy a thread, and print the copy's id. The copy can repeat effects that came after --at."""
+    with open_threads(store, team) as opened:
+        print(printable(block_on(opened.fork(thread, at, into=into))))
+
+
+@threads.command()
+def export(
+    thread: ThreadArgument,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A new file to write.")] = None,
+    store: StoreOption = None,
+    team: TeamOption = None,
+) -> None:
+    """Print a thread as JSON lines."""
+    with open_threads(store, team) as opened:
+        exported = json_escaped(block_on(opened.export(thread))).encode()
+    if output is None:
+        return print_bytes(exported)
+    if output.exists():
+        raise UsageError(f"{output} already exists. Choose another name, or remove it.")
+    with open(output, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(exported)
+    return None
+
+
+@threads.command("import")
+def import_(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An export, or - for standard input.")],
+    into: IntoOption = None,
+    store: StoreOption = None,
+    team: TeamOption = None,
+) -> None:
+    """Store an exported thread, and print its id. It never overwrites one."""
+    exported = read_text(file)
+    with open_threads(store, team, create=True) as opened:
+        print(printable(block_on(opened.import_(exported, into=into))))
+
+
+@threads.command()
+def delete(
+    ids: Annotated[list[str], typer.Argument(metavar="THREAD...", help="The threads' ids.")],
+    store: StoreOption = None,
+    team: TeamOption = None,
+) -> None:
+    """Erase threads for good."""
+    with open_threads(store, team) as opened:
+        found = {block_on(opened.info(thread)).id for thread in ids}  # a mistyped id deletes nothing
+        for thread in found:
+            block_on(opened.delete(thread))
+    note(f"Deleted {counted(len(found), 'thread')}.")
+
+
+@threads.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Unchanged for this long: 12h, 30d, 8w.")],
+    status: Annotated[
+        Literal["done", "failed", "cancelled", "paused", "held", "running", "any"],
+        typer.Option(help="Which threads may go."),
+    ] = "done",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print what would go.")] = False,
+    store: StoreOption = None,
+    team: TeamOption = None,
+) -> None:
+    """Erase old threads for good, and print their ids."""
+    age, kind = age_of(older_than), None if status == "any" else status
+    with open_threads(store, team) as opened:
+        if dry_run:
+            gone = [t.id for t in block_on(opened.list(status=kind, before=time() - age.total_seconds()))]
+        else:
+            gone = block_on(opened.prune(age, status=kind))
+    for thread in gone:
+        print(printable(thread))
+    note(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(gone), 'thread')}.")
