@@ -103,4 +103,4 @@ triage = Agent(
     router=Router(examples=Path(__file__).with_name("support_examples.csv"), precision=0.7),
 )
 
-team = Team(triage)
+team = Team(triage, sticky=False)  # every message starts at triage, so a new topic finds its specialist

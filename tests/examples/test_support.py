@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tasuki import Approve, Team, ToolError
+from tasuki import Approve, ToolError
 from tasuki.models.local import DEFAULT_MODEL
 
 
@@ -19,7 +19,7 @@ def support(tmp_path, monkeypatch):
 
 @pytest.fixture
 def team(support):
-    return Team(support.triage, model=f"local:{DEFAULT_MODEL}")
+    return support.team.override(model=f"local:{DEFAULT_MODEL}")
 
 
 def test_each_payment_is_refunded_at_most_once(support):

@@ -16,6 +16,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tasuki.completion import Brief, Request, ToolSpec
+from tasuki.engine.kit import FINAL_ANSWER
 from tasuki.errors import ContextOverflow, ModelError, ReplyTruncated, TeamError
 from tasuki.hub import hub_path
 from tasuki.messages import Message, ToolCall
@@ -113,6 +114,13 @@ async def test_after_a_call_it_answers_from_the_result():
 async def test_a_required_call_is_not_the_last_one_again():
     reply = await ask(AFTER_A_CALL, tools=(WEATHER, TIME), require_tool=True)
     assert [call.name for call in reply.calls] == ["get_time"]
+
+
+async def test_a_typed_answer_follows_one_call_unless_another_is_asked_for():
+    tools = (WEATHER, TIME, ToolSpec(FINAL_ANSWER, "Give your final answer.", only(17)))
+    reminded = [*AFTER_A_CALL, Message("system", "Call get_time before you answer.")]
+    replies = [await ask(view, tools=tools, require_tool=True) for view in (AFTER_A_CALL, reminded)]
+    assert [reply.calls[0].name for reply in replies] == [FINAL_ANSWER, "get_time"]
 
 
 async def test_notes_and_quoted_turns_do_not_distract_it():

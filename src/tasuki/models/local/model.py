@@ -17,6 +17,7 @@ from tasuki.models import wire
 from tasuki.models.failures import Failure
 from tasuki.models.hosts import Host
 from tasuki.models.local.files import DEFAULT_MODEL
+from tasuki.models.local.grammars import PROSE
 from tasuki.models.local.guided import Guide
 from tasuki.models.local.runtime import Runtime, load
 from tasuki.models.openai_chat import ChatCodec
@@ -25,7 +26,7 @@ from tasuki.usage import Usage
 
 SETTINGS = ("temperature", "top_p", "max_tokens", "stop", "reasoning", "extra_body")
 # The chat template comes with the model, so assume the strictest.
-LLAMA_CPP = Host(alternates=True, think_tags=True, images=False)
+LLAMA_CPP = Host(alternates=True, think_tags=True, images=())
 GUIDED = {"temperature": 0, "max_tokens": 2048, "chat_template_kwargs": {"enable_thinking": False}}
 
 # llama.cpp reads a template's control tokens wherever they occur, so text could end its turn and open a
@@ -122,8 +123,9 @@ class _Call:
     async def _ask(self, messages: Sequence[Message], grammar: str, *, aloud: bool = False) -> str:
         system, *turns = messages
         request = Request("", Brief(system.content), turns)
-        reply = await self._generate(request, GUIDED | {"grammar": grammar}, self._on_text if aloud else None)
-        return reply.text
+        # At temperature 0, a small model's prose gets stuck on one word unless repeats cost something.
+        defaults = GUIDED | {"grammar": grammar, "frequency_penalty": 0.3 if grammar == PROSE else 0}
+        return (await self._generate(request, defaults, self._on_text if aloud else None)).text
 
     async def _generate(
         self, request: Request, defaults: wire.Json, on_text: Callable[[str], None] | None
