@@ -1,0 +1,35 @@
+"""A team behind HTTP: REST, OpenAI's Chat Completions and AG-UI."""
+
+from tasuki.errors import MissingExtra
+
+try:
+    from tasuki.server.app import create_app
+    from tasuki.server.callers import Caller
+    from tasuki.server.guard import LOOPBACK, Guard
+    from tasuki.server.local import LocalTurns
+    from tasuki.server.process import serve
+    from tasuki.server.refusals import Refusal
+    from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, run_turn, turn_in_journal
+    from tasuki.server.views import full_view, public_view
+except ModuleNotFoundError as error:
+    if error.name not in ("ag_ui", "fastapi", "sse_starlette", "starlette", "uvicorn"):
+        raise
+    raise MissingExtra("The server", "server") from error
+
+__all__ = [
+    "LOOPBACK",
+    "Caller",
+    "DepsFactory",
+    "Feed",
+    "Guard",
+    "LocalTurns",
+    "Refusal",
+    "Turn",
+    "Turns",
+    "create_app",
+    "full_view",
+    "public_view",
+    "run_turn",
+    "serve",
+    "turn_in_journal",
+]

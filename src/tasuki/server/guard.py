@@ -1,0 +1,129 @@
+"""The checks that every request passes first: peer, Host, Origin, credentials and size."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+from collections.abc import Awaitable, Callable, Collection
+
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tasuki.callbacks import off_loop
+from tasuki.errors import CallbackError, UsageError
+from tasuki.server.callers import Caller
+from tasuki.server.refusals import Refusal, refusal_for
+
+Auth = Callable[[HTTPConnection], Caller | str | Awaitable[Caller | str | None] | None]
+"""Says who made a request: a `Caller`, an ordinary caller's id, or `None` to refuse it. It may be async."""
+
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+MAX_BODY = 4 * 1024 * 1024
+
+_CALLER = "tasuki.caller"
+_OPERATOR = Caller(operator=True)
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
+
+
+class Guard:
+    """ASGI middleware that lets a request in as a `Caller`, or refuses it.
+
+    Args:
+        token: A bearer token, whose holder is an operator.
+        auth: Decides on requests without that token. With neither, only this machine is let in.
+        hosts: The names that `Host` may have. By default any, given a token or `auth`; else `LOOPBACK`.
+        origins: Other sites whose pages may call, such as `"https://app.example"`.
+        max_body: The most bytes in a request's body.
+        open_paths: Paths that anyone may read, such as a health check.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        *,
+        token: str | None = None,
+        auth: Auth | None = None,
+        hosts: Collection[str] = (),
+        origins: Collection[str] = (),
+        max_body: int = MAX_BODY,
+        open_paths: Collection[str] = (),
+    ) -> None:
+        self._app, self._max_body = RequestBodyLimitMiddleware(app, max_body), max_body
+        self._token, self._auth = token and token.encode(), auth
+        self._local_only = not (token or auth)
+        self._hosts = {host.lower() for host in (*hosts, *(LOOPBACK if self._local_only else ()))}
+        self._origins, self._open_paths = frozenset(origins), frozenset(open_paths)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and not self._is_open(scope):
+            try:
+                scope[_CALLER] = await self._admit(HTTPConnection(scope))
+            except Refusal as refusal:
+                return await refusal.response()(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def _is_open(self, scope: Scope) -> bool:
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        return scope.get("method") in ("GET", "HEAD") and path in self._open_paths
+
+    async def _admit(self, request: HTTPConnection) -> Caller:
+        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
+        if self._local_only and not _is_local(request):
+            raise Refusal(403, "not_local", "With no token or auth function, only this machine may call.")
+        # A hostile page can point its own name at this address, and then only Host gives it away.
+        if self._hosts and host not in self._hosts and host.rpartition(":")[0] not in self._hosts:
+            raise Refusal(403, "bad_host", "This server does not answer to that Host. Add it to hosts.")
+        if origin is not None and origin not in self._origins and origin.partition("://")[2] != host:
+            raise Refusal(403, "bad_origin", "Pages of that Origin may not call. Add it to origins.")
+        caller = await self._identify(request)
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > self._max_body:
+            raise Refusal(413, "too_large", f"A request's body may have at most {self._max_body:,} bytes.")
+        return caller
+
+    async def _identify(self, request: HTTPConnection) -> Caller:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        has_token = self._token and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
+        if self._local_only or (has_token and scheme.lower() == "bearer"):
+            return _OPERATOR
+        if caller := self._auth and await _ask(self._auth, request):
+            return caller
+        raise Refusal(401, "unauthorized", "Send valid credentials, such as 'Authorization: Bearer TOKEN'.")
+
+
+def caller_of(request: HTTPConnection) -> Caller:
+    """Whom the guard let in."""
+    caller: Caller = request.scope[_CALLER]
+    return caller
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _is_local(request: HTTPConnection) -> bool:
+    """A proxy on this machine connects from loopback too, on anyone's behalf."""
+    is_proxied = any(name in request.headers for name in _PROXY_HEADERS)
+    return request.client is not None and is_loopback(request.client.host) and not is_proxied
+
+
+async def _ask(auth: Auth, request: HTTPConnection) -> Caller | None:
+    try:
+        found = await off_loop(auth, request)
+        if found and not isinstance(found, Caller | str):
+            raise UsageError(f"It must return a Caller, an id or None, not {type(found).__name__}.")
+    except Refusal:
+        raise
+    except HTTPException as error:
+        raise Refusal(error.status_code, "unauthorized", str(error.detail)) from None
+    except Exception as error:
+        failure = CallbackError("The auth function failed")
+        failure.__cause__ = error
+        raise refusal_for(failure) from None
+    return (Caller(found) if isinstance(found, str) else found) if found else None

@@ -1,0 +1,122 @@
+"""The bodies of the REST API."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints
+
+from tasuki.events import PendingKind, Status
+from tasuki.server.refusals import Problem
+
+THREAD_ID = r"^[^/\x00-\x1f]{1,256}$"
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+Scalar = Annotated[str, StringConstraints(max_length=1024)] | bool | int | FiniteFloat | None
+
+
+class Body(BaseModel):
+    """A field that the server does not know is refused, so that none is thought to have worked."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Send(Body):
+    """A user's message."""
+
+    input: str | list[dict[str, Any]] | dict[str, Any] = Field(
+        description="Text, a list of OpenAI-style content parts, or an object of the entry's input type."
+    )
+    metadata: dict[Name, Scalar] = Field({}, max_length=32, description="Kept with the thread.")
+    request_id: Name | None = Field(None, description="Makes sending this message again harmless.")
+    stream: bool = False
+
+
+class Approval(Body):
+    decision: Literal["approve"]
+    arguments: dict[str, Any] | None = Field(None, description="In place of the model's. Operators only.")
+
+
+class Rejection(Body):
+    decision: Literal["reject"]
+    reason: str = ""
+
+
+class Reply(Body):
+    decision: Literal["answer"]
+    value: Any = Field(description="A question's answer. An operator may also give any call its result.")
+
+
+Choice = Annotated[Approval | Rejection | Reply, Field(discriminator="decision")]
+
+
+class Resume(Body):
+    """Decisions by the id of what is pending. With none, a run that stopped just goes on."""
+
+    decisions: dict[Name, Choice] = {}
+    stream: bool = False
+
+
+class Post(Body):
+    text: Annotated[str, StringConstraints(min_length=1)]
+    author: Name | None = None
+
+
+class Transfer(Body):
+    to: Name = Field(description="A member of the team, or with `person`, anyone's name.")
+    person: bool = False
+    note: str | None = Field(None, description="What the agent is told. Clients never see it.")
+
+
+class Fork(Body):
+    at: int | None = Field(None, ge=1, description="The `seq` of the last event to copy.")
+
+
+class Waiting(BaseModel):
+    """A call that waits for a person. Only those who may approve it see its `arguments`."""
+
+    id: str
+    kind: PendingKind
+    agent: str
+    tool: str
+    arguments: dict[str, Any] | None
+    question: str
+    answer_schema: dict[str, Any] | None
+
+
+class Outcome(BaseModel):
+    """Where a run stopped. `path` names who had control since it started or resumed."""
+
+    type: Literal["result"] = "result"
+    thread: str
+    seq: int
+    status: Status
+    agent: str
+    path: list[str]
+    output: Any = None
+    pending: list[Waiting] = []
+    error: Problem | None = None
+
+
+class Summary(BaseModel):
+    id: str
+    status: Status
+    agent: str
+    title: str
+    metadata: dict[str, Any]
+    length: int
+    created: float
+    updated: float
+
+
+class Said(BaseModel):
+    """A message as the thread's owner saw it. `agent` is its author, if that is an agent or a person."""
+
+    seq: int
+    role: Literal["user", "assistant", "person"]
+    agent: str | None = None
+    text: str
+
+
+class Cancelled(BaseModel):
+    cancelled: bool = Field(description="False if nothing was running.")

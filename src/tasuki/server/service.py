@@ -1,0 +1,154 @@
+"""What every protocol does on a caller's behalf, with the checks on who may do it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+
+from tasuki import events as ev
+from tasuki.errors import UsageError
+from tasuki.server.callers import OWNER, Caller, owner_of, prefix_of
+from tasuki.server.local import stopping
+from tasuki.server.narration import Narrator
+from tasuki.server.refusals import forbidden, not_found
+from tasuki.server.schemas import Approval, Choice, Rejection
+from tasuki.server.turns import Turn, Turns, Verdict, last_stretch
+from tasuki.server.views import View
+from tasuki.server.watching import Watch
+from tasuki.stores import ThreadInfo
+from tasuki.team import Team
+
+LAST_WORDS = 2.0
+"""Seconds that streams get, after a drain, to tell their clients how their runs ended."""
+
+
+@dataclass
+class Service:
+    """Thread ids that come in are the caller's own; those that go to `turns` are the store's."""
+
+    team: Team[Any, Any, Any]
+    turns: Turns
+    view: View
+    drain_seconds: float
+    eager_chat: bool
+
+    async def find(self, caller: Caller, thread: str) -> ThreadInfo | None:
+        info = await self.team.threads.store.info(caller.stored_id(thread))
+        if info and not caller.reaches(info):
+            raise not_found()
+        return info
+
+    async def info(self, caller: Caller, thread: str) -> ThreadInfo:
+        if info := await self.find(caller, thread):
+            return info
+        raise not_found()
+
+    async def send(
+        self,
+        caller: Caller,
+        thread: str | None,
+        given: Any,
+        metadata: Mapping[str, Any] = {},
+        request_id: str | None = None,
+        *,
+        keep: bool = True,
+    ) -> Watch:
+        """Start a run. Without `thread`, it gets a new one."""
+        if OWNER in metadata:
+            raise UsageError(f"The metadata key {OWNER!r} is the server's. Use another.")
+        info = await self.find(caller, thread) if thread else None
+        owner = owner_of(info) if info else caller.id
+        turn = Turn(
+            thread=caller.stored_id(thread or new_id()),
+            request_id=request_id or new_id(),
+            input=given,
+            owner=owner,
+            metadata={**metadata, **(caller.metadata if owner == caller.id else {})},
+            keep=keep,
+        )
+        return await self._submit(caller, turn, ())
+
+    async def resume(self, caller: Caller, thread: str, choices: Mapping[str, Choice]) -> Watch:
+        info = await self.info(caller, thread)
+        events = await self.team.threads.events(info.id)
+        asked = {event.id: event for event in events if type(event) is ev.Asked}
+        if unknown := choices.keys() - asked.keys():
+            raise UsageError(f"Nothing with the id {min(unknown)!r} is pending in this thread.")
+        decisions = {key: _verdict(caller, asked[key], choice) for key, choice in choices.items()}
+        turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info))
+        return await self._submit(caller, turn, events)
+
+    async def follow(self, caller: Caller, thread: str, place: str | None, wait: bool) -> Watch | None:
+        """Go on from `place`, else from the start of the latest run. `None` if there is nothing to come."""
+        await self.find(caller, thread)
+        stored_id = caller.stored_id(thread)
+        events = await self.team.threads.store.read(stored_id)
+        narrator = Narrator(self.team, place or str(len(events) - len(last_stretch(events))))
+        if narrator.seq >= len(events) and not await self.turns.is_busy(stored_id):
+            narrator.seq = len(events)  # it may have heard events that a crash kept from being stored
+            if not wait and type(events[-1]) in (ev.RunEnded, ev.Posted):
+                return None
+        earlier = events[: narrator.seq]
+        narrator.recall(earlier)
+        feed = self.turns.follow(stored_id, narrator.seq, wait)
+        watch = Watch(self.team.threads, stored_id, caller, feed, narrator)
+        watch.recall(last_stretch(earlier))
+        return watch
+
+    async def fork(self, caller: Caller, thread: str, at: int | None) -> str:
+        info = await self.info(caller, thread)
+        at = at or info.length
+        last = await self.team.threads.events(info.id, at - 1) if at <= info.length else ()
+        # A copy from inside a run could run an approved call again, as often as it is made.
+        if last and not caller.operator and getattr(last[0], "status", None) != "done":
+            raise forbidden("fork anywhere but at the end of a finished run")
+        return await self.team.threads.fork(info.id, at, into=prefix_of(owner_of(info)) + new_id())
+
+    async def drain(self) -> None:
+        """Take no more turns, and let those in flight finish."""
+        self.turns.draining = True
+        await self.turns.drain(self.drain_seconds)
+
+    def stream(
+        self, chunks: AsyncIterable[bytes], headers: Mapping[str, str] | None = None
+    ) -> EventSourceResponse:
+        grace = self.drain_seconds + LAST_WORDS
+        return EventSourceResponse(chunks, headers=headers, sep="\n", shutdown_grace_period=grace)
+
+    async def _submit(self, caller: Caller, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> Watch:
+        if self.turns.draining:
+            raise stopping()
+        narrator = Narrator(self.team)
+        narrator.recall(earlier)
+        feed = await self.turns.submit(turn)
+        return await Watch(self.team.threads, turn.thread, caller, feed, narrator).begin()
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def new_id() -> str:
+    return os.urandom(12).hex()
+
+
+def _verdict(caller: Caller, asked: ev.Asked, choice: Choice) -> Verdict:
+    if isinstance(choice, Rejection):
+        return Verdict("reject", choice.reason, caller.id)
+    if not isinstance(choice, Approval):
+        if asked.kind != "question" and not caller.operator:
+            raise forbidden("give a call its result")
+        return Verdict("answer", choice.value, caller.id)
+    if asked.kind == "question":
+        raise UsageError(f"{asked.id!r} is a question. Answer it or reject it.")
+    if not caller.may_approve(asked.kind, asked.tool):
+        raise forbidden("approve this call")
+    if choice.arguments is not None and not caller.operator:
+        raise forbidden("edit a call's arguments")
+    return Verdict("approve", choice.arguments, caller.id)

@@ -1,0 +1,189 @@
+"""The seam between the protocols and whatever runs a turn: this process, or workers elsewhere."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tasuki import events as ev
+from tasuki.callbacks import off_loop
+from tasuki.decisions import Answer, Approve, Decision, Reject
+from tasuki.errors import CallbackError
+from tasuki.result import Event, Result
+from tasuki.server.callers import OWNER
+from tasuki.server.refusals import Refusal
+from tasuki.stores import Store
+from tasuki.team import Team
+
+Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
+"""Events in order, in batches that are never empty. Stored events are enough; text deltas are a bonus."""
+
+DepsFactory = Callable[[str | None, dict[str, Any]], Any]
+"""Makes a run's deps from its thread's owner and metadata. It may be async."""
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+
+
+class Verdict(Struct, frozen=True):
+    """A decision as JSON. `value` is the edited arguments, the reason or the answer."""
+
+    decision: Literal["approve", "reject", "answer"]
+    value: Any = None
+    by: str | None = None
+
+    def load(self) -> Decision:
+        if self.decision == "answer":
+            return Answer(self.value, self.by)
+        return Approve(self.value, self.by) if self.decision == "approve" else Reject(self.value, self.by)
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    """A message or a resume that the server has already authorised. It fits JSON, through msgspec.
+
+    Attributes:
+        thread: The id in the store.
+        request_id: The client's, or else a new one. Running a message twice under it is harmless.
+        input: The message, or `None` to resume with `decisions`.
+        metadata: What to add to the thread's metadata, beside its `owner`.
+        keep: If false, the thread is new, and should be left in the store only if it waits for a person.
+    """
+
+    thread: str
+    request_id: str
+    input: Any = None
+    decisions: dict[str, Verdict] = {}
+    owner: str | None = None
+    metadata: dict[str, Any] = {}
+    keep: bool = True
+
+
+class Turns(ABC):
+    """Runs turns for a server. A mounted app has no start-up, so connect to things on first use."""
+
+    def __init__(self, team: Team[Any, Any, Any]) -> None:
+        self.team = team
+        self.draining = False
+
+    @abstractmethod
+    async def submit(self, turn: Turn) -> Feed:
+        """Accept a turn, which then runs whether or not its feed is read, or raise `Refusal` (429).
+
+        The feed has the turn's own events, up to one `run_ended`. It raises whatever kept the turn from
+        starting. A turn with nothing left to do gives the `last_stretch` of its run.
+        """
+
+    async def follow(self, thread: str, after: int, wait: bool = False) -> Feed:
+        """A thread's events after `after`, while it is busy; with `wait`, for as long as they are read."""
+        store = self.team.threads.store
+        for pause in pauses():
+            is_last = not await self.is_busy(thread) and (self.draining or not wait)
+            if events := await store.read(thread, after):
+                after = events[-1].seq
+                yield events
+            if is_last:
+                return
+            await asyncio.sleep(pause)
+
+    async def is_busy(self, thread: str) -> bool:
+        """Whether more events are on their way."""
+        return (await self.team.threads.info(thread)).status == "running"
+
+    async def cancel(self, thread: str) -> bool:
+        """Stop the thread's run. False if none was running."""
+        return await self.team.threads.cancel(thread)
+
+    async def drain(self, seconds: float) -> None:
+        """The server is stopping and submits no more: finish within `seconds`. It may be called twice."""
+        self.draining = True
+
+
+async def run_turn(
+    team: Team[Any, Any, Any],
+    turn: Turn,
+    deps: DepsFactory | None = None,
+    on_event: Callable[[Event], Any] | None = None,
+) -> Result[Any, Any]:
+    """Run a turn here and now, as a server or a worker does."""
+    metadata = turn.metadata | ({OWNER: turn.owner} if turn.owner else {})
+    made = deps and await _make_deps(deps, team, turn, metadata)
+    if turn.input is None:
+        decisions = {pending: verdict.load() for pending, verdict in turn.decisions.items()}
+        return await team.resume(turn.thread, decisions, deps=made, on_event=on_event)
+    thread = turn.thread if turn.keep else None
+    result = await team.run(
+        turn.input, thread=thread, metadata=metadata, request_id=turn.request_id, deps=made, on_event=on_event
+    )
+    if thread is None and result.thread:  # it paused, and was stored under an id that is not its owner's
+        await team.threads.fork(result.thread, into=turn.thread)
+        await team.threads.delete(result.thread)
+        result.thread = turn.thread
+    return result
+
+
+async def turn_in_journal(store: Store, turn: Turn, after: int, finished: asyncio.Future[Any]) -> Feed:
+    """The feed of a turn that runs elsewhere, with `keep`, read from the store alone.
+
+    `after` is the thread's length before the turn was handed over. `finished` settles when the turn has,
+    with the error if it could not start.
+    """
+    begun = False
+    for pause in pauses():
+        is_last = finished.done()
+        events = await store.read(turn.thread, after)
+        after += len(events)
+        if not begun:
+            start = next((n for n, event in enumerate(events) if _begins(turn, event)), len(events))
+            events, begun = events[start:], start < len(events)
+        if events:
+            yield events
+        if is_last:
+            break
+        await asyncio.wait([finished], timeout=pause)
+    finished.result()
+    if not begun:
+        yield last_stretch(_run_of(turn, await store.read(turn.thread)))
+
+
+def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
+    """The events since a run last started, resumed or was moved by a person."""
+    for index in reversed(range(len(events))):
+        event = events[index]
+        if isinstance(event, ev.RunStarted | ev.RunResumed) or getattr(event, "trigger", "") == "person":
+            return events[index:]
+    return events
+
+
+def pauses() -> Iterator[float]:
+    """How long to wait between looks at the store: briefly at first, as most turns are short."""
+    pause = _FIRST_PAUSE
+    while True:
+        yield pause
+        pause = min(pause * 1.3, _LONGEST_PAUSE)
+
+
+def _begins(turn: Turn, event: ev.StoredEvent) -> bool:
+    if turn.input is None:
+        return type(event) is ev.RunResumed
+    return type(event) is ev.RunStarted and event.request_id == turn.request_id
+
+
+def _run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
+    if turn.input is None:
+        return events
+    start = next((event.seq for event in events if _begins(turn, event)), len(events))
+    later = next((event.seq - 1 for event in events[start:] if type(event) is ev.RunStarted), None)
+    return events[start - 1 : later]
+
+
+async def _make_deps(deps: DepsFactory, team: Team[Any, Any, Any], turn: Turn, new: dict[str, Any]) -> Any:
+    info = await team.threads.store.info(turn.thread) if turn.keep else None
+    try:
+        return await off_loop(deps, turn.owner, (info.metadata if info else {}) | new)
+    except Refusal:
+        raise
+    except Exception as error:
+        raise CallbackError("The deps factory failed") from error
