@@ -11,7 +11,7 @@ def duration(seconds: float) -> str:
     for unit, size in _UNITS:
         if seconds >= size:
             return f"{seconds / size:.1f} {unit}"
-    return f"{max(seconds, 0) * 1000:.0f} ms"
+    return f"{max(seconds, 0) * 1000:.{1 if seconds < 0.01 else 0}f} ms"
 
 
 def dollars(cost: float | None) -> str:

@@ -26,7 +26,7 @@ class Span(Struct):
     | `model` | the model | | its text or error | "ok", "error", "cancelled" or "compaction" |
     | `router` | "router" | its confidence | its choice | "ok" |
     | `tool` | the tool | the arguments | the result | the outcome, or "open" |
-    | `wait` | what a person was asked for | the tool or question | who decided | the decision, or "open" |
+    | `wait` | the `Pending.kind` | the tool or question | who decided | the decision, "open" or "dropped" |
     | `note` | the event's type | | what happened | "ok" or "blocked" |
 
     `seq` is the event that opened it; for a model call, `Threads.request` takes that. `start` and `end` are
@@ -141,16 +141,18 @@ class _Builder:
             case ev.ToolFinished() if event.call_id in self.calls or not (
                 event.move and event.outcome == "ok"
             ):
+                if unanswered := self.waits.pop(event.call_id, None):
+                    unanswered.status = "dropped"
                 started = self.calls.pop(event.call_id, None)
                 span = started or self._place(event, self._span("tool", event.tool, event))
                 span.status, span.output, span.end = event.outcome, event.content, self.now
             case ev.Asked():
                 about = event.question or f"{event.tool} {to_text(event.arguments)}"
-                self.waits[event.id] = self._place(
+                self.waits[event.call_id] = self._place(
                     event, self._span("wait", event.kind, event, "open", about)
                 )
-            case ev.Decided() if event.id in self.waits:
-                span = self.waits.pop(event.id)
+            case ev.Decided() if event.call_id in self.waits:
+                span = self.waits.pop(event.call_id)
                 span.status, span.output, span.end = event.decision, event.by, self.now
 
     def _step(self, event: ev.StoredEvent) -> Span | None:

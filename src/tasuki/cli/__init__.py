@@ -12,6 +12,7 @@ import typer
 from tasuki.cli.chat import chat
 from tasuki.cli.check import check
 from tasuki.cli.draw import draw
+from tasuki.cli.evaluate import evaluate
 from tasuki.cli.exits import error_boundary
 from tasuki.cli.new import new
 from tasuki.cli.resume import resume
@@ -36,6 +37,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+app.command("eval", rich_help_panel="Inspect")(evaluate)
 app.add_typer(threads, name="threads", rich_help_panel="Inspect")
 
 

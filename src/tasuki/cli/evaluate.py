@@ -1,0 +1,210 @@
+"""`tasuki eval`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tasuki import UsageError
+from tasuki.cli.exits import ExitCode
+from tasuki.cli.loading import (
+    DepsOption,
+    JsonOption,
+    ModelOption,
+    TeamArgument,
+    import_object,
+    import_team,
+    load_deps,
+    with_model,
+)
+from tasuki.cli.options import LimitOption, limits_of
+from tasuki.cli.terminal import BOLD, RED, has_colour, note, one_line, print_columns, print_json, styled
+
+if TYPE_CHECKING:
+    from tasuki.evals import Comparison, Outcome, Report
+
+_MOST_ROWS = 10
+
+
+def evaluate(
+    team: TeamArgument,
+    cases: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CASES", help="CSV or JSON Lines: a message, and its agent, path, tools or output."
+        ),
+    ],
+    concurrency: Annotated[int, typer.Option("--concurrency", "-j", min=1, help="Cases to run at once.")] = 8,
+    real_tools: Annotated[
+        bool, typer.Option("--real-tools", help="Really run tools, hooks and graph functions.")
+    ] = False,
+    stand_in: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="A function that gives their results instead.")
+    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run as JSON.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with plots.")] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Compare against a saved run.")
+    ] = None,
+    min_accuracy: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Fail under this accuracy, as in 0.9 or 90%.")
+    ] = None,
+    max_drop: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Fail if accuracy fell from the baseline's by more.")
+    ] = None,
+    limit: LimitOption = None,
+    model: ModelOption = None,
+    deps: DepsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure a team against cases with known answers. No tool is run unless you ask."""
+    from tasuki.evals import Report, evaluate_sync, read_cases
+
+    # Whatever can be refused is refused now, before model calls are paid for.
+    least, most_drop = _share(min_accuracy, "--min-accuracy"), _share(max_drop, "--max-drop")
+    if most_drop is not None and baseline is None:
+        raise UsageError("--max-drop needs a run to compare against: --baseline FILE, which --save wrote.")
+    _check_outputs(cases, save, html)
+    earlier, listed = Report.load(baseline) if baseline else None, read_cases(cases)
+    with with_model(import_team(team), model) as opened, _progress(len(listed)) as advance:
+        report = evaluate_sync(
+            opened,
+            listed,
+            concurrency=concurrency,
+            real_tools=real_tools,
+            stand_in=import_object(stand_in, default_name="stand_in") if stand_in else None,
+            deps=load_deps(opened, deps),
+            limits=limits_of(limit),
+            on_outcome=advance,
+        )
+    comparison = None
+    try:
+        comparison = report.compare(earlier) if earlier else None
+    finally:  # a baseline of other cases must not lose this run
+        if save:
+            report.save(save)
+        if html:
+            html.write_text(report.to_html(title=f"{team} on {cases.name}", comparison=comparison), "utf-8")
+        if as_json:
+            print_json(report.to_json() | ({"comparison": comparison} if comparison else {}))
+        else:
+            _print_report(report, comparison)
+    _gate(report, least, comparison, most_drop)
+
+
+def _share(text: str | None, option: str) -> float | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(%?)", text.strip())
+    if not found or (share := float(found[1] + ("e-2" if found[2] else ""))) > 1:
+        raise UsageError(
+            f"{option} must be from 0 to 1, as in 0.9, or a percentage, as in 90%; not {text!r}."
+        )
+    return share
+
+
+def _check_outputs(cases: Path, *outputs: Path | None) -> None:
+    taken = {cases.resolve()}
+    for output in filter(None, outputs):
+        if output.is_dir() or not output.resolve().parent.is_dir():
+            raise UsageError(f"Cannot write {output}. Name a file in a folder that exists.")
+        if output.resolve() in taken:
+            raise UsageError(f"{output} is named twice, and would be overwritten. Choose another name.")
+        taken.add(output.resolve())
+
+
+def _gate(
+    report: Report, least: float | None, comparison: Comparison | None, most_drop: float | None
+) -> None:
+    problems = []
+    if all(outcome.error for outcome in report.outcomes):
+        problems.append(f"every run raised, the first with {one_line(report.outcomes[0].error)}")
+    if least is not None and report.accuracy < least:
+        problems.append(f"accuracy is {report.accuracy:.2%}, under the minimum of {least:.2%}.")
+    if comparison and most_drop is not None and -comparison.change > most_drop:
+        problems.append(f"accuracy fell by {-comparison.change:.2%}, more than the {most_drop:.2%} allowed.")
+    sys.stdout.flush()
+    for problem in problems:
+        note(f"Failed: {problem}", RED)
+    if problems:
+        raise typer.Exit(ExitCode.FAILED)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[Outcome], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    failed = 0
+    with progress.Progress(
+        *columns, "{task.description}", console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=total)
+
+        def advance(outcome: Outcome) -> None:
+            nonlocal failed
+            failed += not outcome.passed
+            bar.update(task, advance=1, description=f"{failed} failed")
+
+        yield advance
+
+
+def _print_report(report: Report, comparison: Comparison | None) -> None:
+    print(report)
+    if comparison:
+        print(f"{'Baseline':<12} {comparison}")
+    if report.confusion:
+        _print_confusion(report.confusion)
+    if mistakes := report.mistakes[:_MOST_ROWS]:
+        _heading("Commonest mistakes")
+        rows = [(f"{m.count:,}", *_cells(m.check, m.expected, m.got, m.example)) for m in mistakes]
+        print_columns(("TIMES", "CHECK", "EXPECTED", "GOT", "EXAMPLE"), rows, right={0})
+    if comparison and (broken := comparison.broken[:_MOST_ROWS]):
+        _heading(f"Broken since the baseline ({len(broken)} of {len(comparison.broken):,})")
+        rows = [_cells(*outcome.differences()[0], outcome.case.text) for outcome in broken]
+        print_columns(("CHECK", "EXPECTED", "GOT", "MESSAGE"), rows)
+
+
+def _cells(check: str, expected: str, got: str, message: str) -> tuple[str, ...]:
+    if check == "error":  # the last column has the most room
+        got, _, message = got.partition(": ")
+    return check, one_line(expected, 28), one_line(got, 28), one_line(message, 160)
+
+
+def _print_confusion(confusion: Mapping[str, Mapping[str, int]]) -> None:
+    from tasuki.evals.plots import axes_of
+
+    names, slips = axes_of(confusion), Counter[str]()
+    for expected, row in confusion.items():
+        for got in row.keys() - {expected}:
+            slips.update({expected: row[got], got: row[got]})
+    kept = sorted(names, key=lambda name: -slips[name])[:_MOST_ROWS]
+    shown = [name for name in names if name in kept]
+    is_part, is_wide = len(shown) < len(names), sum(map(len, shown)) > 50
+    part = f", the {len(shown)} most confused of {len(names)} (--html has all)" if is_part else ""
+    _heading(f"Confusion matrix{part}")
+    titles = [str(number) if is_wide else name for number, name in enumerate(shown, 1)]
+    rows = []
+    for title, expected in zip(titles, shown, strict=True):
+        row = confusion.get(expected, {})
+        counts = [row.get(got, 0) for got in shown]
+        counts += [sum(row.values()) - sum(counts)] if is_part else []
+        label = f"{title:>2} {one_line(expected, 28)}" if is_wide else expected
+        rows += [(label, *(str(count or "·") for count in counts))] if row or is_wide else []
+    header = ("EXPECTED ↓  GOT →", *titles, *(["other"] if is_part else []))
+    print_columns(header, rows, right=range(1, len(header)))
+
+
+def _heading(text: str) -> None:
+    print(f"\n{styled(text, BOLD, has_colour(sys.stdout))}")
