@@ -1,8 +1,72 @@
 """`tasuki serve`."""
 
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from tasuki.cli.loading import ModelOption, StoreOption, TeamArgument, import_object, open_team
+from tasuki.cli.terminal import note
 from tasuki.errors import UsageError
 
+DepsFactoryOption = Annotated[
+    str | None,
+    typer.Option(
+        "--deps", metavar="MODULE:NAME", help="A function of (owner, metadata) that makes the deps."
+    ),
+]
 
-def serve() -> None:
-    """Not built yet."""
-    raise UsageError("This command is not built yet.")
+
+def serve(
+    team: TeamArgument,
+    host: Annotated[str, typer.Option(help="Any but loopback needs TASUKI_TOKEN or --auth.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    auth: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="A function from a request to its caller.")
+    ] = None,
+    deps: DepsFactoryOption = None,
+    origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Let pages of this site call. Repeat for more.")
+    ] = None,
+    eager_chat: Annotated[
+        bool, typer.Option("--eager-chat", help="Stream chat text at once, even if it is not the answer.")
+    ] = False,
+    workers: Annotated[
+        bool, typer.Option("--workers", help="Hand runs to `tasuki worker` processes.")
+    ] = False,
+    model: ModelOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Serve a team over HTTP: REST, OpenAI's Chat Completions and AG-UI."""
+    from tasuki import server
+
+    token = os.environ.get("TASUKI_TOKEN", "").strip()
+    if not (token or auth or server.is_loopback(host)):
+        raise UsageError(
+            f"On {host!r}, other machines could call this server. "
+            "Set TASUKI_TOKEN to a long random secret, or name your own check with --auth."
+        )
+    if workers and deps:
+        raise UsageError("With --workers, the workers make the deps. Give --deps to `tasuki worker`.")
+    served = open_team(team, model=model, store=store)
+    app = server.create_app(
+        served,
+        token=token,
+        auth=load_function(auth, "auth", "a request"),
+        deps=load_function(deps, "deps", "(owner, metadata)"),
+        origins=origin or (),
+        eager_chat=eager_chat,
+        turns=import_module("tasuki.cluster").Cluster(served) if workers else None,
+    )
+    server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))
+
+
+def load_function(spec: str | None, option: str, takes: str) -> Any:
+    """The function that an option names, if it was given."""
+    function = None if spec is None else import_object(spec, default_name=option)
+    if spec is not None and not callable(function):
+        raise UsageError(f"--{option} must name a function of {takes}, and {spec} is not a function.")
+    return function

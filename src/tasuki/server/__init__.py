@@ -5,7 +5,7 @@ from tasuki.errors import MissingExtra
 try:
     from tasuki.server.app import create_app
     from tasuki.server.callers import Caller
-    from tasuki.server.guard import LOOPBACK, Guard
+    from tasuki.server.guard import LOOPBACK, Guard, caller_of, is_loopback
     from tasuki.server.local import LocalTurns
     from tasuki.server.process import serve
     from tasuki.server.refusals import Refusal
@@ -26,8 +26,10 @@ __all__ = [
     "Refusal",
     "Turn",
     "Turns",
+    "caller_of",
     "create_app",
     "full_view",
+    "is_loopback",
     "public_view",
     "run_turn",
     "serve",

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from tasuki.errors import TasukiError, UsageError
-from tasuki.server import rest
+from tasuki.server import agui, chat, rest
 from tasuki.server.guard import MAX_BODY, Auth, Guard
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns, stopping
 from tasuki.server.refusals import ErrorBody, Refusal, refusal_for
@@ -82,7 +82,7 @@ def create_app(
     )
     app.state.service = service
     app.get("/health")(health)
-    for module in (rest,):
+    for module in (rest, chat, agui):
         app.include_router(module.router)
     app.add_middleware(
         Guard, token=token, auth=auth, hosts=hosts, origins=origins, max_body=max_body, open_paths=["/health"]

@@ -5,27 +5,44 @@ from __future__ import annotations
 import asyncio
 import math
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
 
+from tasuki.errors import UsageError
 from tasuki.server.service import LAST_WORDS, Service
 
 
 class Server(uvicorn.Server):
     """Uvicorn waits for connections and only then stops the app. Here both share one deadline."""
 
-    def __init__(self, app: FastAPI, host: str, port: int) -> None:
+    def __init__(self, app: FastAPI) -> None:
         self._service: Service = app.state.service
         grace = math.ceil(self._service.drain_seconds + LAST_WORDS)
-        config = uvicorn.Config(app, host, port, log_level="warning", timeout_graceful_shutdown=grace)
-        super().__init__(config)
+        super().__init__(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=grace))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await asyncio.gather(self._service.drain(), super().shutdown(sockets))
         await self._service.team.aclose()
 
 
-def serve(app: FastAPI, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Serve an app from `create_app` until SIGTERM or Ctrl+C, then drain it and close its team."""
-    Server(app, host, port).run()
+def serve(
+    app: FastAPI, host: str = "127.0.0.1", port: int = 8000, on_ready: Callable[[str], object] | None = None
+) -> None:
+    """Serve an app from `create_app` until SIGTERM or Ctrl+C, then drain it and close its team.
+
+    `on_ready` is given the URL, once connections are taken.
+    """
+    server, is_v6 = Server(app), ":" in host
+    family = socket.AF_INET6 if is_v6 else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=server.config.backlog)
+    except OSError as error:
+        raise UsageError(f"Cannot listen there: {error.strerror}. Choose another host or port.") from None
+    # Connections inherit this, without which a small write can wait 40 ms for the one before it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with listener:
+        if on_ready:
+            on_ready(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")
+        server.run([listener])

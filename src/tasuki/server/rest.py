@@ -1,7 +1,7 @@
 """Threads and runs as REST."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from msgspec.structs import asdict
@@ -16,36 +16,34 @@ from tasuki.server.narration import Narrator, Told
 from tasuki.server.refusals import forbidden, not_found
 from tasuki.server.service import Service, service_of
 from tasuki.server.views import history, waiting
-from tasuki.server.watching import Watch, sse
+from tasuki.server.watching import EVENT_STREAM, Watch, sse
 from tasuki.stores import ThreadInfo
 
 router = APIRouter(prefix="/threads", tags=["threads"])
 
 Thread = Annotated[str, Path(pattern=schemas.THREAD_ID)]
 
-_EVENTS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
-
-@router.post("", response_model=schemas.Outcome, responses=_EVENTS)
+@router.post("", response_model=schemas.Outcome, responses=EVENT_STREAM)
 async def start(request: Request, body: schemas.Send) -> Response:
     """Send the first message of a new thread, whose id the server chooses."""
     return await _send(request, None, body)
 
 
-@router.post("/{thread}/messages", response_model=schemas.Outcome, responses=_EVENTS)
+@router.post("/{thread}/messages", response_model=schemas.Outcome, responses=EVENT_STREAM)
 async def send(request: Request, thread: Thread, body: schemas.Send) -> Response:
     """Send a message, making the thread if it is new. The run goes on if the connection is lost."""
     return await _send(request, thread, body)
 
 
-@router.post("/{thread}/resume", response_model=schemas.Outcome, responses=_EVENTS)
+@router.post("/{thread}/resume", response_model=schemas.Outcome, responses=EVENT_STREAM)
 async def resume(request: Request, thread: Thread, body: schemas.Resume) -> Response:
     """Decide on what is pending and go on; or go on after a failure, a cancel or a crash."""
     service, caller = _parties(request)
     return await _respond(service, await service.resume(caller, thread, body.decisions), body.stream)
 
 
-@router.get("/{thread}/events", response_class=Response, responses=_EVENTS | {204: {}})
+@router.get("/{thread}/events", response_class=Response, responses=EVENT_STREAM | {204: {}})
 async def events(
     request: Request,
     thread: Thread,

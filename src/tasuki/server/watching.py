@@ -20,6 +20,7 @@ from tasuki.threads import Threads
 from tasuki.usage import Usage
 
 THREAD_HEADER = "X-Tasuki-Thread"
+EVENT_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 _CUT_SHORT = (503, "interrupted", "The run stopped without ending, as when its server dies. Resume it.")
 
