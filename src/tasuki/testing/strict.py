@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
@@ -119,7 +119,7 @@ class StrictProvider:
         return [request.body for request in self.requests if request.agent == agent]
 
     def assert_done(self) -> None:
-        """Raise if a request was refused, even one that a retry or a fallback made up for, or a step is left."""
+        """Raise if a step is left or a request was refused, even if a retry or a fallback made up for it."""
         if refused := [request for request in self.requests if request.problems]:
             raise ScriptError("A provider would refuse:\n" + "\n".join(map(repr, refused)))
         self.script.assert_done()
@@ -140,11 +140,11 @@ class StrictProvider:
         api = next((api for api, writer in WRITERS.items() if re.search(f"{writer.route}$", path)), None)
         if api is None:
             raise web.HTTPNotFound(text=f"None of the four APIs has the path {path}.")
-        try:
-            body = json.loads(data)
-        except ValueError as error:
-            raise web.HTTPBadRequest(text=f"The body is not JSON: {error}") from None
-        call = self._calls.get(http.headers.get(_CALL_HEADER, "")) or _outside_call(data)
+        body = _parse(data)
+        key = http.headers.get(_CALL_HEADER)
+        call = self._calls.get(key) if key else _outside_call(data)
+        if call is None:
+            raise web.HTTPGone(text="The call was cancelled on its way here.")
         problems = broken_rules(api, host, path, body)
         self.requests.append(Received(api, host, path, body, call.request.agent, problems))
         writer = WRITERS[api](host, path, body, next(self._numbers), Reply())
@@ -182,7 +182,8 @@ class _ServedModel(Model):
 
     def __init__(self, provider: StrictProvider, name: str, settings: Json) -> None:
         self._provider = provider
-        self._options = {"base_url": provider.url(name.partition(":")[0]), "api_key": "test-key"} | settings
+        self._options: Json = {"base_url": provider.url(name.partition(":")[0]), "api_key": "test-key"}
+        self._options |= settings
         super().__init__(name, **self._options)
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
@@ -203,6 +204,13 @@ def _known(provider: str) -> str:
         hint = errors.nearest(provider, _PROVIDERS)
         raise errors.UsageError(f"The strict provider cannot act as {provider!r}. {hint}")
     return provider
+
+
+def _parse(data: bytes) -> Json:
+    try:
+        return msgspec.json.decode(data, type=Json)
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"The body is not a JSON object: {error}") from None
 
 
 def _outside_call(data: bytes) -> _Call:

@@ -6,6 +6,8 @@ from tasuki.testing.replies.gemini import GeminiWriter
 from tasuki.testing.replies.responses import ResponsesWriter
 from tasuki.testing.replies.writer import Writer
 
+__all__ = ["WRITERS", "Writer"]
+
 WRITERS: dict[str, type[Writer]] = {
     "openai-chat": ChatWriter,
     "openai-responses": ResponsesWriter,

@@ -57,7 +57,7 @@ class Writer(ABC):
 
     @property
     def model(self) -> str:
-        return str(self.body["model"])
+        return str(self.body.get("model", ""))
 
     @property
     def thought(self) -> str:

@@ -171,9 +171,10 @@ def _thinking_blocks(body: Json, turns: list[Turn]) -> Problems:
                 signature = signatures.read(text, "anthropic")
                 if not signature or signature.content != digest(block.get("thinking")):
                     yield "Invalid signature in thinking block: it is edited, or another provider's."
-                elif binds and signature.model == body["model"]:  # another model's is ignored
-                    if signature.prefix != prefix_digest(body, turns[:index]):
-                        yield (
-                            f"The thinking block of turn {index} is bound to a different conversation: "
-                            "the system prompt, the tools or the messages before it have changed."
-                        )
+                    continue
+                bound = binds and signature.model == body["model"]  # another model's block is ignored
+                if bound and signature.prefix != prefix_digest(body, turns[:index]):
+                    yield (
+                        f"The thinking block of turn {index} is bound to a different conversation: "
+                        "the system prompt, the tools or the messages before it have changed."
+                    )

@@ -95,7 +95,7 @@ def _mistral(body: Json) -> Problems:
     if messages[-1]["role"] not in ("user", "tool") and not messages[-1].get("prefix"):
         yield "The last message must be the user's or a tool's."
     if re.search(r"-2[34]\d\d$", body["model"]):  # the models of 2023 and 2024
-        for message, following in pairwise(messages):
+        for message, following in pairwise([*messages, {"role": "end"}]):
             if message["role"] == "tool":
                 yield from misnamed("call id", message["tool_call_id"], r"[A-Za-z0-9]{9}")
                 if following["role"] in ("user", "system"):
