@@ -118,7 +118,6 @@ triage = Agent("triage", "Route.", handoffs=[billing, Agent("tech", "Outages."),
 team = Team(triage, model=Model(), sticky=False)
 stored = Team(triage, model=Model(), sticky=False, store="own.db")
 guarded = Team(triage, model=Model(), guardrails=[Guardrail(lambda text: "secret" not in text, on="output")])
-modelless = Team(Agent("solo", "Be brief."))
 
 
 @dataclass

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -89,8 +89,8 @@ class Conversation:
     def explain_wait(self, result: AnyResult) -> None:
         if result.status == "held":
             note(f"Held: {result.agent} has thread {self.thread}, so no agent answers.", YELLOW)
-            note(f"To reply:     {self._command('threads post', 'TEXT', runs=False)}")
-            note(f"To hand back: {self._command('threads transfer', self.team.entry, runs=False)}")
+            note(f"To reply:     {self._command('threads post', 'TEXT')}")
+            note(f"To hand back: {self._command('threads transfer', self.team.entry)}")
             return
         flags = []
         for pending in result.pending:
@@ -98,7 +98,7 @@ class Conversation:
             # Running a call again that may have taken effect is nothing to suggest.
             is_approval = pending.kind == "approval"
             flags += ["--approve", pending.id] if is_approval else ["--answer", f"{pending.id}=TEXT"]
-        note(f"To go on (--reject ID refuses a call):\n  {self._command('resume', *flags)}")
+        note(f"To go on (--reject ID refuses a call):\n  {self._command('resume', flags=flags)}")
 
     def explain_stop(self, error: TasukiError | KeyboardInterrupt) -> None:
         if isinstance(error, KeyboardInterrupt):
@@ -107,7 +107,7 @@ class Conversation:
         report(error)
         if isinstance(error, LimitExceeded):
             raised = f"{error.limit}={self._limit(error) * 2 or 'none'}"
-            note(f"To go on: {self._command('resume', '--limit', raised)}")
+            note(f"To go on: {self._command('resume', flags=['--limit', raised])}")
         elif error.result is not None:
             note(f"To try again from there: {self._command('resume')}")
 
@@ -144,8 +144,12 @@ class Conversation:
         ]
         return bounds[-1] or 0
 
-    def _command(self, command: str, *arguments: str, runs: bool = True) -> str:
+    def _command(self, command: str, *more: str, flags: Sequence[str] = ()) -> str:
         store = "URL" if self.store and "://" in self.store else self.store  # a URL may hold a password
-        options = {"--store": store} | ({"--model": self.model, "--deps": self.deps_spec} if runs else {})
+        options = {"--store": store} | (
+            {"--model": self.model, "--deps": self.deps_spec} if command == "resume" else {}
+        )
         given = [word for name, value in options.items() if value for word in (name, value)]
-        return f"tasuki {command} {shlex.join([self.spec, self.thread, *arguments, *given])}"
+        places, given = [self.spec, self.thread, *more], [*given, *flags]
+        words = [*given, "--", *places] if any(p.startswith("-") for p in places) else [*places, *given]
+        return f"tasuki {command} {shlex.join(words)}"

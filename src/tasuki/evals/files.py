@@ -30,6 +30,7 @@ _COLUMNS = (
     *(Column(f"expected {check}", required=False) for check in CHECKS),
 )
 _BETWEEN_NAMES = re.compile(r"->|=>|[>→,;|\n]")
+_PLAIN_NAME = re.compile(r"(?!none$)\w([\w -]*\w)?", re.IGNORECASE)  # others are written as JSON
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -123,7 +124,7 @@ def _cell(name: str, value: Any) -> str:
     text = to_text(value)
     if (name == "message" and not isinstance(value, str)) or len(text) >= csv.field_size_limit():
         raise UsageError(f"This case's {name} does not fit a table's cell. Save it in a .jsonl file.")
-    if name in ("path", "tools") and not any(_BETWEEN_NAMES.search(n) or n[:1] == "[" for n in value):
+    if name in ("path", "tools") and all(_PLAIN_NAME.fullmatch(part) for part in value):
         text = (" > " if name == "path" else ", ").join(value) or "none"
     # After a tab, a spreadsheet takes it for text and not a formula. Reading strips the tab.
     return f"\t{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
