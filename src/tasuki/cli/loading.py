@@ -74,8 +74,11 @@ def with_model(team: AnyTeam, model: str | None) -> AnyTeam:
     if chosen := default_model():
         note(f"No model is named, so using {chosen}, whose key is set. --model chooses another.")
     else:
-        note("No model is named and no key is set, so using the embedded model. --model chooses another.")
-    return team.override(default_model=chosen or "local:")
+        from tasuki.models.local import DEFAULT_MODEL
+
+        chosen = f"local:{DEFAULT_MODEL}"
+        note(f"No key is set, so using the embedded model, {chosen}. --model chooses another.")
+    return team.override(default_model=chosen)
 
 
 def has_store(team: AnyTeam) -> bool:
