@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tasuki.teamfile.document import Document
+from tasuki.teamfile.document import MEMBER_SECTIONS, Document
 from tasuki.teamfile.problems import Place
 
+_KINDS = {"handoffs": "handoff", "delegates": "tool", "then": "forced"}
 _RING = re.compile(r"The forced edges (.+?) -> (.+?) (?:->|form)")
 # What a refusal says, and the agent's keys that it may be about.
 _SUBJECTS = {
@@ -55,3 +56,15 @@ def _places(document: Document, source: str, target: str, kind: str) -> Iterator
         targets = edge.to.values() if isinstance(edge.to, dict) else edge.to or [target]
         if source in edge.source and target in targets:
             yield ("edges", index)
+
+
+def subjects_at(document: Document | None, place: Place) -> tuple[str | None, tuple[str, str, str] | None]:
+    """The member that `place` lies in, and the source, target and kind of the edge, where there are such."""
+    if len(place) < 2 or place[0] not in MEMBER_SECTIONS:
+        return None, None
+    name, key = str(place[1]), str(place[2]) if place[2:] else ""
+    agent = document.spec.agents.get(name) if document else None
+    edge = getattr(agent, key, None) if key in _KINDS else None
+    if isinstance(edge, list):
+        edge = edge[int(place[3])] if place[3:] else None
+    return name, (name, str(edge.to), _KINDS[key]) if edge else None

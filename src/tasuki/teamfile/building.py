@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -51,7 +52,7 @@ def offered_tools(document: Document) -> dict[str, Tool | Toolset]:
     resources.declare()
     tools: dict[str, Tool | Toolset] = dict(resources.servers)
     for name, item in resources.offers.items():
-        with resources.at():  # a function that a model cannot call may still serve as a hook
+        with suppress(TeamError):  # a function that a model cannot call may still serve as a hook
             tool = _as_tool(item)
             if isinstance(tool, Toolset) or tool.spec:
                 tools[name] = tool

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,15 @@ from pydantic_core import ErrorDetails
 
 from tasuki.errors import nearest
 from tasuki.teamfile.fields import CodeName, MemberName, ModelName, Section
-from tasuki.teamfile.problems import Fault, Place, Problem, TeamFileError
+from tasuki.teamfile.problems import MOST_PROBLEMS, Fault, Place, Problem, TeamFileError
 from tasuki.teamfile.reading import MAX_SIZE, position, read_tree
 from tasuki.teamfile.schemas import is_import_path
 from tasuki.teamfile.secrets import pasted_keys
-from tasuki.teamfile.spec import VERSION, TeamSpec
+from tasuki.teamfile.spec import MODEL_ACCESS, VERSION, TeamSpec
 
 MEMBER_SECTIONS = ("agents", "people", "nodes")
 
 _ENDS = ("START", "END")
-_MOST_PROBLEMS = 50
 _TOO_LARGE = Problem(f"The file is over {MAX_SIZE:,} bytes. Split the team into several.")
 _EXPECTED = {
     "string_type": "must be text. Put text that holds ': ', or starts with '[' or '{', in quotes",
@@ -77,12 +77,15 @@ class Document:
         files += [file for router in routers for file in (router.model, router.examples, router.threads)]
         paths = [name for _, name in walk(spec) if isinstance(name, CodeName) and is_import_path(name)]
         reach = {"command", "args", "env", "cwd", "url", "headers"}
-        access = [(m.base_url, m.api_key, m.headers) for m in spec.models.values()]
+        access = [[getattr(model, key) for key in MODEL_ACCESS] for model in spec.models.values()]
+        models = [name for _, name in walk(spec) if isinstance(name, ModelName)]
+        models += [model.name for model in spec.models.values()]
         return frozenset(
             [
                 *(f"import {name}" for name in (*spec.modules, *paths)),
                 *(f"open {file}" for file in files if file),
                 *(f"connect {s.model_dump(include=reach, exclude_defaults=True)}" for s in spec.mcp.values()),
+                *(f"read {name}" for name in models if "${" in name),
                 *(f"call {parts}" for parts in access if any(parts)),
             ]
         )
@@ -121,7 +124,7 @@ def parse(text: str, path: str | os.PathLike[str] = "team.yaml") -> Document:
     spec, faults = _validated(tree)
     if spec:
         document = Document(file, Path(path).expanduser().absolute(), spec, tree)
-        faults = [fault for fault, _ in zip(_wrong_names(document), range(_MOST_PROBLEMS), strict=False)]
+        faults = list(islice(_wrong_names(document), MOST_PROBLEMS))
         if not faults:
             return document
     raise TeamFileError(file, [Problem(str(f), *position(tree, f.place), f.place) for f in faults])
@@ -139,7 +142,7 @@ def _validated(tree: Any) -> tuple[TeamSpec | None, list[Fault]]:
     try:
         return TeamSpec.model_validate(tree), []
     except ValidationError as error:
-        return None, [_fault(details) for details in error.errors()[:_MOST_PROBLEMS]]
+        return None, [_fault(details) for details in error.errors()[:MOST_PROBLEMS]]
 
 
 def _fault(details: ErrorDetails) -> Fault:
@@ -177,6 +180,6 @@ def _wrong_names(document: Document) -> Iterator[Fault]:
             end = [] if place[0] != "edges" else ["START" if place[2] == "from" else "END"]
             if name not in end:
                 yield Fault(f"{name!r} is not in the team. {nearest(name, [*members, *end])}", *place)
-        elif isinstance(name, ModelName) and ":" not in name and name not in spec.models:
+        elif isinstance(name, ModelName) and not re.search(r":|\$\{", name) and name not in spec.models:
             hint = nearest(name, spec.models) if spec.models else "For example, 'openai:gpt-5.5'."
             yield Fault(f"The model {name!r} is neither 'provider:name' nor under 'models'. {hint}", *place)

@@ -10,6 +10,7 @@ from tasuki.errors import TeamError
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value, such as `("agents", "triage", "handoffs", 0)`."""
 
+MOST_PROBLEMS = 50
 _MOST_SHOWN = 20
 
 

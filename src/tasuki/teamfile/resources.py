@@ -15,15 +15,13 @@ from tasuki.shapes import Shape
 from tasuki.teamfile.document import Document
 from tasuki.teamfile.fields import CodeName
 from tasuki.teamfile.modules import folder_of, offers_of
-from tasuki.teamfile.problems import Fault, Place, Problem, TeamFileError
+from tasuki.teamfile.problems import MOST_PROBLEMS, Fault, Place, Problem, TeamFileError
 from tasuki.teamfile.schemas import Expansion, is_import_path
 from tasuki.teamfile.secrets import VARIABLE, UnsetVariable, expand
-from tasuki.teamfile.spec import ModelSpec, ServerSpec
+from tasuki.teamfile.spec import MODEL_ACCESS, ModelSpec, ServerSpec
 from tasuki.tools import Toolset
 
 MAX_FALLBACKS = 8
-
-_ACCESS = ("base_url", "api_key", "headers")
 
 
 class Resources:
@@ -45,10 +43,10 @@ class Resources:
         """Note an error as a problem at `place` and go on, so that one attempt reports them all."""
         try:
             yield
-        except Fault as fault:
-            self.problems.append(self._document.problem(str(fault), fault.place))
-        except TasukiError as error:
-            self.problems.append(self._document.problem(str(error), place))
+        except (Fault, TasukiError) as error:
+            if len(self.problems) >= MOST_PROBLEMS:  # each costs a search for the nearest name
+                self.raise_problems()
+            self.problems.append(self._document.problem(str(error), getattr(error, "place", place)))
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -132,7 +130,7 @@ class Resources:
                 options[key], lambda text: partial(expand, text) if VARIABLE.search(text) else text
             )
         if spec.command:
-            options["cwd"] = self.location(spec.cwd or ".")
+            options |= {"command": expand(spec.command), "cwd": self.location(spec.cwd or ".")}
         return MCPServer(name=name, **options)
 
 
@@ -150,16 +148,14 @@ def _each(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def _model(spec: ModelSpec, fallback: list[Model], folder: Path) -> Model:
-    settings = spec.given("name", "fallback", *_ACCESS) | (
+    settings: dict[str, Any] = spec.given("name", "fallback", *MODEL_ACCESS) | (
         {"price": spec.price.given()} if spec.price else {}
     )
-    access = {key: value for key, value in spec.given().items() if key in _ACCESS}
-    provider, _, weights = spec.name.partition(":")
-    name = (
-        f"local:{folder / weights}"
-        if provider == "local" and weights.endswith(".gguf") and (folder / weights).is_file()
-        else spec.name
-    )
+    access = {key: value for key, value in spec.given().items() if key in MODEL_ACCESS}
+    name = expand(spec.name)
+    provider, _, weights = name.partition(":")
+    if provider == "local" and weights.endswith(".gguf") and (folder / weights).is_file():
+        name = f"local:{folder / weights}"
 
     def make() -> Model:
         expanded = {key: _each(value, expand) for key, value in access.items()}

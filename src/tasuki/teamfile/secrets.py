@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 from tasuki.errors import TeamError
 from tasuki.teamfile.problems import Fault, Problem
@@ -18,7 +19,7 @@ NO_KEYS = (
 _SECRET = r"(?:key|token|secret|passw(?:or)?d|auth|authorization|cookie|[_-]pat)"
 _SECRET_NAME = re.compile(rf"{_SECRET}\Z", re.IGNORECASE)
 _INLINE_SECRET = re.compile(
-    rf"://[^/:@\s]*:(?!\$\{{)[^/@\s]+@|{_SECRET}=(?!\$\{{)[^&\s]|\b(?:bearer|basic) (?!\$\{{)\S{{8}}",
+    rf"://[^/:@\s]*:(?!\$\{{)[^/@\s]+@|{_SECRET}=(?!\$\{{)[^&\s]|(?:^|: ?)(?:bearer|basic) (?!\$\{{)\S{{8}}",
     re.IGNORECASE,
 )
 # The forms that vendors give their keys. The digit keeps a long hyphenated word from matching.
@@ -61,6 +62,12 @@ def without_secret_values(values: dict[str, str]) -> dict[str, str]:
         if value and _SECRET_NAME.search(name) and not VARIABLE.search(value):
             raise Fault(NO_KEYS, name)
     return values
+
+
+def without_key_field(body: dict[str, Any]) -> dict[str, Any]:
+    for name in body.keys() & {"api_key", "apiKey", "access_token"}:
+        raise Fault("A team file never holds a key. Give the model 'api_key: ${NAME}' instead.", name)
+    return body
 
 
 def without_secret_flags(arguments: list[str]) -> list[str]:

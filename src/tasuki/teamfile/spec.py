@@ -37,6 +37,7 @@ from tasuki.teamfile.problems import Fault
 from tasuki.teamfile.reading import as_json, is_nothing
 
 VERSION = 1
+MODEL_ACCESS = ("base_url", "api_key", "headers", "project", "location")  # these may name variables
 
 
 def _lifted(value: Any) -> Any:
@@ -67,8 +68,9 @@ def _routes(value: Any) -> Any:
 
 _NAME = {"type": "string"}
 _NAMES = {"type": ["string", "array", "object"], "items": _NAME, "additionalProperties": _NAME}
-Bound = Annotated[Annotated[int, Field(ge=0)] | None, BeforeValidator(_lifted)]
-Amount = Annotated[Annotated[float, Field(ge=0)] | None, BeforeValidator(_lifted)]
+_LIFTABLE = BeforeValidator(_lifted, json_schema_input_type=float | Literal["none"] | None)
+Bound = Annotated[Annotated[int, Field(ge=0)] | None, _LIFTABLE]
+Amount = Annotated[Annotated[float, Field(ge=0)] | None, _LIFTABLE]
 Which = Annotated[bool | list[str], BeforeValidator(_flag_or_names), Truth]
 
 
@@ -99,7 +101,7 @@ class ModelSpec(Section):
     stop: Many[str] = []
     reasoning: Effort | None = None
     cache: Annotated[Literal[True, False, "1h"], Truth] = True
-    extra_body: Json = {}
+    extra_body: Annotated[Json, AfterValidator(secrets.without_key_field)] = {}
     timeout: Seconds | None = None
     retries: int | None = None
     price: PriceSpec | None = None

@@ -9,10 +9,10 @@ from importlib.resources import files
 from typing import Any
 
 from tasuki.teamfile.document import parse
-from tasuki.teamfile.schemas import Expansion
 from tasuki.teamfile.spec import AgentSpec, HandoffSpec
 
 _NAMES = ("classify", "research", "summarize")
+_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +29,11 @@ class Template:
         spec = parse(self.yaml).spec
         # A starter lists each agent before those that it leads to, and Python needs them the other way.
         agents = [_agent(name, agent) for name, agent in reversed(spec.agents.items())]
-        head = f'"""{self.description}"""\n\nfrom tasuki import Agent, Handoff, Team'
+        types = [_output_type(name, agent.output) for name, agent in spec.agents.items() if agent.output]
+        imports = ["from typing import Literal", "from pydantic import BaseModel"] if types else []
+        head = [f'"""{self.description}"""', *imports, "from tasuki import Agent, Handoff, Team", *types]
         tail = f'# To choose a model: Team({spec.entry}, model="openai:gpt-5.5")\nteam = Team({spec.entry})\n'
-        return "\n\n".join([head, *agents, tail])
+        return "\n\n".join([*head, *agents, tail])
 
 
 def templates() -> dict[str, Template]:
@@ -41,13 +43,20 @@ def templates() -> dict[str, Template]:
     return {name: Template(name, parse(text).spec.description or "", text) for name, text in texts.items()}
 
 
+def _output_type(agent: str, fields: dict[str, str]) -> str:
+    hints = {
+        name: _TYPES.get(kind, f"Literal{json.dumps(kind.split(' | '))}") for name, kind in fields.items()
+    }
+    body = "".join(f"    {name}: {hint}\n" for name, hint in hints.items())
+    return f"\nclass {agent.title()}Output(BaseModel):\n{body}"
+
+
 def _agent(name: str, agent: AgentSpec) -> str:
     options = {
         "description": agent.description and json.dumps(agent.description),
         "tools": _listed([f"{edge.to}.as_tool({_options(edge.given('to'))})" for edge in agent.delegates]),
         "handoffs": _listed([_handoff(edge) for edge in agent.handoffs]),
-        "output": agent.output
-        and json.dumps(Expansion({}).of(agent.output, ()), indent=4).replace(": false", ": False"),
+        "output": agent.output and f"{name.title()}Output",
     }
     instructions = textwrap.wrap(str(agent.instructions), 96, drop_whitespace=False)
     arguments = [json.dumps(name), "\n".join(map(json.dumps, instructions))]

@@ -1,0 +1,1 @@
+../src/tasuki/teamfile/starters/summarize.yaml

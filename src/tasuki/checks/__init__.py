@@ -1,0 +1,81 @@
+"""Finding mistakes in a team with no model call, no key and no connection."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Unpack
+
+from tasuki.checks.findings import EdgeRef, Finding
+from tasuki.checks.flow import Flow, undone_contexts, unreachable
+from tasuki.checks.wording import ambiguous_handoffs, missing_tools
+from tasuki.team import Team, TeamOptions
+
+if TYPE_CHECKING:
+    from tasuki.teamfile import Document, TeamFileError
+
+__all__ = ["EdgeRef", "Finding", "check", "check_text"]
+
+
+def check(
+    team: Team[Any, Any, Any] | Document | str | os.PathLike[str],
+    **options: Unpack[TeamOptions[Any, Any, Any]],
+) -> list[Finding]:
+    """The findings on a team, or on a team file, which is built with `options` as by `load_team`."""
+    if isinstance(team, Team):
+        return _warnings(team, team.roster.settings.tools)
+    from tasuki import teamfile
+
+    document = None
+    try:
+        document = team if isinstance(team, teamfile.Document) else teamfile.read(team)
+        built = teamfile.build(document, **(options | {"store": None}))
+    except teamfile.TeamFileError as error:
+        return _errors(error, document)
+    found = [_placed(finding, document) for finding in _warnings(built, teamfile.offered_tools(document))]
+    return sorted(found, key=lambda finding: finding.line or 0)
+
+
+def check_text(text: str, path: str | os.PathLike[str] = "team.yaml") -> list[Finding]:
+    """The findings on a team file's unsaved text. Like `check`, this imports the modules that it names."""
+    from tasuki import teamfile
+
+    try:
+        return check(teamfile.parse(text, path))
+    except teamfile.TeamFileError as error:
+        return _errors(error, None)
+
+
+def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Finding]:
+    flow = Flow(team)
+    return [
+        *unreachable(flow),
+        *ambiguous_handoffs(flow),
+        *missing_tools(flow, offered),
+        *undone_contexts(flow),
+    ]
+
+
+def _errors(error: TeamFileError, document: Document | None) -> list[Finding]:
+    from tasuki.teamfile.blame import subjects_at
+
+    findings = []
+    for problem in error.problems:
+        member, edge = subjects_at(document, problem.place)
+        reference = edge and EdgeRef(*edge)
+        findings.append(
+            Finding("error", "invalid", problem.message, member, reference, error.file, problem.line)
+        )
+    return findings
+
+
+def _placed(finding: Finding, document: Document) -> Finding:
+    from tasuki.teamfile.blame import place_of_edge
+
+    if edge := finding.edge:
+        place = place_of_edge(document, edge.source, edge.target, edge.kind)
+    else:
+        place = document.members.get(finding.agent or "", ())
+        place += ("instructions",) if finding.code == "missing-tool" else ()
+    return dataclasses.replace(finding, file=document.file, line=document.position(*place)[0])

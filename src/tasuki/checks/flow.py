@@ -1,0 +1,106 @@
+"""Checks on where control, and what it has seen, can go."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from tasuki.agent import Agent
+from tasuki.checks.findings import EdgeRef, Finding
+from tasuki.checks.steering import ANYONE, targets_of
+from tasuki.handoff import Handoff
+from tasuki.nodes import Human
+from tasuki.outline import Edge
+from tasuki.team import Team
+
+
+class Flow:
+    """A team's edges, by where they start and end."""
+
+    def __init__(self, team: Team[Any, Any, Any]) -> None:
+        self.team, self.members = team, team.members
+        self.leaving: dict[str, list[Edge]] = defaultdict(list)
+        self.arriving: dict[str, list[Edge]] = defaultdict(list)
+        for edge in team.edges:
+            self.leaving[edge.source].append(edge)
+            self.arriving[edge.target or ANYONE].append(edge)
+
+    def reach(self, starts: Iterable[str], *, avoiding: str | None = None) -> set[str]:
+        """The members that edges lead to from `starts`, those included."""
+        return _closure(
+            starts, lambda name: (e.target for e in self.leaving[name] if e.target and e.target != avoiding)
+        )
+
+
+def _closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> set[str]:
+    found, frontier = set(starts), list(starts)
+    while frontier:
+        fresh = set(following(frontier.pop())) - found
+        found |= fresh
+        frontier += fresh
+    return found
+
+
+def unreachable(flow: Flow) -> Iterator[Finding]:
+    read = cache(lambda key: targets_of(functions[key]))  # many agents share one tool
+    functions: dict[int, Any] = {}
+
+    def following(name: str) -> Iterator[str]:
+        member, edges = flow.members.get(name), flow.leaving[name]
+        yield from (edge.target or ANYONE for edge in edges)
+        if tool_node := getattr(member, "tool_node", None):
+            yield tool_node
+        hooks = [getattr(member, role, None) for role in ("function", "after_tool")]
+        hooks += [edge.declared.on_handoff for edge in edges if isinstance(edge.declared, Handoff)]
+        for function in filter(None, (*flow.team.tools_of(name), *hooks)):
+            functions[id(function)] = function
+            yield from read(id(function))
+
+    reached = _closure([flow.team.entry], following)
+    for name, member in flow.members.items():
+        # A program may give a thread to a person at any time, with `team.transfer`.
+        if name not in reached and ANYONE not in reached and not isinstance(member, Human):
+            message = f"Nothing leads from the entry to {name!r}. Add an edge to it, or remove it."
+            yield Finding("warning", "unreachable", message, name)
+
+
+def undone_contexts(flow: Flow) -> Iterator[Finding]:
+    for name, member in flow.members.items():
+        restricted = next(
+            (e for e in flow.arriving[name] if e.kind != "tool" and not _is_full(flow, e)), None
+        )
+        if restricted and isinstance(member, Agent) and (leak := _leak(flow, name)):
+            edge, how = leak
+            message = (
+                f"The edge from {restricted.source!r} to {name!r} restricts what {name!r} sees, but {how}. "
+                f"Give the edge from {edge.source!r} to {edge.target!r} a context too."
+            )
+            yield Finding("warning", "context-undone", message, name, EdgeRef.of(edge))
+
+
+def _leak(flow: Flow, name: str) -> tuple[Edge, str] | None:
+    """A full edge by which `name` may learn what was hidden. Once restricted, its own view stays so."""
+    full = [edge for edge in flow.arriving[name] if _is_full(flow, edge)]
+    if not full:
+        return None
+    before = set() if name == flow.team.entry else flow.reach([flow.team.entry], avoiding=name)
+    if direct := next((edge for edge in full if edge.source in before), None):
+        return direct, f"the edge from {direct.source!r} shows it everything"
+    reporters = {edge.source for edge in full if edge.kind != "tool"}
+    upstream = _closure(reporters, lambda later: (e.source for e in flow.arriving[later] if e.source != name))
+    after = flow.reach([name])
+    for source in (name, *(other for other in flow.members if other in after)):
+        for edge in flow.leaving[source]:
+            # A delegate sees no more than its caller does, but any other agent has a view of its own.
+            is_agent = isinstance(flow.members.get(edge.target or ""), Agent)
+            if edge.target in upstream and is_agent and edge.kind != "tool" and _is_full(flow, edge):
+                return edge, f"{edge.target!r} sees everything and then reports back to it"
+    return None
+
+
+def _is_full(flow: Flow, edge: Edge) -> bool:
+    """A conditional edge has no options of its own, and takes those of a declared edge beside it."""
+    declared = edge.declared or flow.team.roster.declared_edge(edge.source, edge.target or "")
+    return declared is None or declared.context == "full"
