@@ -129,7 +129,7 @@ def _interrupt(waiting: Waiting) -> ag.Interrupt:
 
 
 async def _choices(service: Service, caller: Caller, body: ag.RunAgentInput) -> dict[str, Choice]:
-    """The decisions in `resume`; none if it only makes way for a new message, which closes the calls itself."""
+    """The decisions in `resume`; none if they only make way for a new message, which closes the calls."""
     events = await service.team.threads.events((await service.info(caller, body.thread_id)).id)
     questions = {event.id for event in events if type(event) is ev.Asked and event.kind == "question"}
     choices = {e.interrupt_id: _choice(e, e.interrupt_id in questions) for e in body.resume or ()}

@@ -42,7 +42,7 @@ class Narrator:
         self.seq = int(match[1])
         self._length = int(match[2] or 0)  # of the unfinished text that the reader has
         self._checksum = int(match[3] or "0", 16)  # of that text, or else of the last whole one
-        self._is_rejoining = self._length > 0
+        self._is_rejoining = self._checksum != 0  # so the first delta may repeat what the reader has
         self._roster = team.roster
         self._is_guarded = any(guardrail.on == "output" for guardrail in team.roster.settings.guardrails)
         self._owed: set[str] = set()
@@ -65,7 +65,7 @@ class Narrator:
             elif not 0 < event.seq <= self.seq:
                 yield from self._text_before(event)
                 self._note_debts(event)
-                self.seq = event.seq or self.seq
+                self.seq, self._is_rejoining = event.seq or self.seq, False
                 if _outdates_text(event):
                     self._checksum = 0
                 yield event
@@ -73,6 +73,8 @@ class Narrator:
     def _delta(self, delta: ev.TextDelta) -> Iterator[Told]:
         if delta.draft:
             yield delta
+        elif self._is_rejoining and not self._length and self._checksum == _checksum(delta.text):
+            self._is_rejoining = False
         elif self._is_rejoining:
             yield from self._catch_up(delta.text, delta)
         else:

@@ -91,7 +91,7 @@ class Service:
         narrator = Narrator(self.team, place or str(len(events) - len(last_stretch(events))))
         if narrator.seq >= len(events) and not await self.turns.is_busy(stored_id):
             narrator.seq = len(events)  # it may have heard events that a crash kept from being stored
-            if not wait and type(events[-1]) in (ev.RunEnded, ev.Posted):
+            if not wait and events and type(events[-1]) in (ev.RunEnded, ev.Posted):
                 return None
         earlier = events[: narrator.seq]
         narrator.recall(earlier)

@@ -44,7 +44,7 @@ class Watch:
 
     async def begin(self) -> Self:
         """Wait for the first events, so that a turn that cannot start is refused with an HTTP status."""
-        self._first = await anext(self._feed, ())
+        self._first = await anext(self._feed, None) or ()
         return self
 
     async def chunks(self, render: Callable[[Told], bytes]) -> AsyncGenerator[bytes, None]:
@@ -55,7 +55,7 @@ class Watch:
                 if chunk := b"".join(map(render, self._tell(batch))):
                     yield chunk
                 try:
-                    if self.ending or not (batch := await anext(self._feed, ())):
+                    if self.ending or not (batch := await anext(self._feed, None) or ()):
                         return
                 except Exception as error:
                     self.failure = refusal_for(error)
@@ -86,7 +86,8 @@ class Watch:
         """Take in the part of the run that the client has already had."""
         for event in earlier:
             self._note(event)
-        self.ending = None
+        if self.ending:
+            self.ending, self._path = None, []
 
     def _tell(self, batch: Sequence[ev.LiveEvent]) -> Iterator[Told]:
         for event in self.narrator.tell(batch):

@@ -1,0 +1,186 @@
+import asyncio
+import random
+
+import pytest
+from server.kit import (
+    RETRY,
+    Elsewhere,
+    Hold,
+    SlowModel,
+    Support,
+    all_events,
+    client_of,
+    events_in,
+    screen,
+    send,
+    serving,
+)
+
+from tasuki import END, START, Agent, Graph, Guardrail, Team
+from tasuki.server import full_view
+from tasuki.testing import call, transfer
+
+ANSWER = "Here is the answer, 答え 🙂, in several words."
+PASSES = Guardrail(lambda _: None, on="output")
+
+
+def handoff():
+    script = [["Let me look.", call("look_up")], ["One moment, please.", transfer("billing")], ANSWER]
+    return Support(script).team, ["Let me look.", "One moment, please.", ANSWER]
+
+
+def retry():
+    return Support([f"Here is the wrong start {RETRY}Here is another {RETRY}{ANSWER}"]).team, [ANSWER]
+
+
+def same_words_twice():
+    return Support([[ANSWER, call("look_up")], ANSWER]).team, [ANSWER, ANSWER]
+
+
+def review():
+    writer = Agent("writer", then=Agent("reviewer"), handoffs=[Agent("helper")])
+    model = SlowModel([["PRIVATE a", transfer("helper")], "PRIVATE draft", ANSWER])
+    return Team(writer, model=model), [ANSWER]
+
+
+def delegation():
+    model = SlowModel([call("expert", task="PRIVATE task"), "PRIVATE finding", ANSWER])
+    return Team(Agent("lead", tools=[Agent("expert").as_tool()]), model=model), [ANSWER]
+
+
+def final_delegate():
+    model = SlowModel([call("expert", task="PRIVATE task"), ANSWER])
+    return Team(Agent("lead", tools=[Agent("expert").as_tool(final=True)]), model=model), [ANSWER]
+
+
+def must_route():
+    router = Agent("router", must_route=True, handoffs=[Agent("b")])
+    return Team(router, model=SlowModel(["PRIVATE slip", transfer("b"), ANSWER])), [ANSWER]
+
+
+def guarded():
+    return Support([["PRIVATE unchecked", call("look_up")], ANSWER], guardrails=[PASSES]).team, [ANSWER]
+
+
+def nested(*guardrails):
+    graph = Graph().add_node("inner", Team(Agent("a"), guardrails=guardrails))
+    graph.add_edge(START, "inner").add_edge("inner", END)
+    return graph.compile(model=SlowModel([ANSWER])), [ANSWER]
+
+
+def nested_and_guarded():
+    return nested(PASSES)
+
+
+@pytest.fixture(
+    params=[
+        handoff,
+        retry,
+        same_words_twice,
+        review,
+        delegation,
+        final_delegate,
+        must_route,
+        guarded,
+        nested,
+        nested_and_guarded,
+    ]
+)
+def scenario(request):
+    return request.param
+
+
+def texts(events):
+    return [line for line in screen(events) if not line.startswith("<")]
+
+
+async def test_live_and_from_the_journal_tell_the_same_and_nothing_private(scenario):
+    (team, expected), (other, _) = scenario(), scenario()
+    client = client_of(team)
+    live = await all_events(await send(client, stream=True))
+    remote = await all_events(await send(client_of(other, turns=Elsewhere(other)), stream=True))
+    history = (await client.get("/threads/t/messages")).json()
+    assert texts(live) == expected == [message["text"] for message in history[1:]]
+    assert screen(remote) == screen(live) == screen(await all_events(await client.get("/threads/t/events")))
+    assert "PRIVATE" not in f"{live}{remote}{history}"
+
+
+async def test_another_server_goes_on_from_any_event(scenario):
+    team, _ = scenario()
+    whole = await all_events(await send(client_of(team), stream=True))
+    other = client_of(team)
+    for cut, event in enumerate(whole, 1):
+        response = await other.get("/threads/t/events", headers={"Last-Event-ID": event["@"]})
+        assert screen(whole[:cut] + await all_events(response)) == screen(whole), event
+    assert response.status_code == 204
+
+
+async def test_a_client_that_keeps_losing_its_connection_misses_nothing(scenario):
+    (team, _), (steady, _), rng = scenario(), scenario(), random.Random(scenario.__name__)
+    events = []
+    async with serving(team) as client:
+        request = client.stream("POST", "/threads/t/messages", json={"input": "Hi", "stream": True})
+        while not events or events[-1]["type"] != "result":
+            async with request as response:
+                async for event in events_in(response):
+                    events.append(event)
+                    if rng.random() < 0.6:
+                        break
+            request = client.stream("GET", "/threads/t/events", headers={"Last-Event-ID": events[-1]["@"]})
+    assert screen(events) == screen(await all_events(await send(client_of(steady), stream=True)))
+
+
+async def test_text_arrives_as_it_is_written():
+    team = Team(Agent("a"), model=SlowModel([ANSWER], pause=60))
+    async with (
+        serving(team) as client,
+        client.stream("POST", "/threads/t/messages", json={"input": "Hi", "stream": True}) as stream,
+    ):
+        events = events_in(stream)
+        assert [(await anext(events)).get("text") for _ in range(2)] == [None, "Here "]
+        await client.post("/threads/t/cancel")
+        assert [event.get("status") async for event in events] == [None, "cancelled"]
+
+
+async def test_blocked_text_is_nowhere_even_after_the_guardrail_is_gone():
+    blocks = Guardrail(lambda text: f"it said {text}", on="output")
+    team = Support(["PRIVATE answer"], guardrails=[blocks]).team
+    response = await send(client_of(team), stream=True)
+    assert (await all_events(response))[-1]["error"]["code"] == "blocked"
+    seen = response.text
+    for client in client_of(team), client_of(Support([], store=team.threads.store).team):
+        for path in ("", "/events", "/events?after=2", "/messages", "/pending"):
+            seen += (await client.get(f"/threads/t{path}")).raise_for_status().text
+    assert "PRIVATE" not in seen
+
+
+async def test_a_run_whose_server_died_is_reported_and_resumes():
+    team = Support([hold := Hold(), "Again."]).team
+    client = client_of(team)
+    sending = asyncio.create_task(send(client))
+    await hold.reached.wait()
+    await team.threads.fork("t", into="crashed")  # a journal that stops mid-run, and has no holder
+    assert (await all_events(await client.get("/threads/crashed/events")))[-1]["error"][
+        "code"
+    ] == "interrupted"
+    assert (await client.post("/threads/crashed/resume", json={})).json()["output"] == "Again."
+    hold.go.set()
+    await sending
+
+
+async def test_a_reader_can_wait_for_an_operators_decision():
+    client = client_of(Support([call("refund", order="7"), "Refunded."]).team)
+    paused = (await send(client)).json()
+    waiting = asyncio.create_task(client.get(f"/threads/t/events?after={paused['seq']}&wait=true"))
+    await asyncio.sleep(0.05)
+    await client.post(
+        "/threads/t/resume", json={"decisions": {paused["pending"][0]["id"]: {"decision": "reject"}}}
+    )
+    assert (await all_events(await waiting))[-1]["output"] == "Refunded."
+
+
+async def test_the_full_view_shows_operators_everything():
+    team, _ = delegation()
+    events = await all_events(await send(client_of(team, view=full_view), stream=True))
+    assert {"briefed", "frame_opened", "run_ended"} < {event["type"] for event in events}
+    assert "".join(event["text"] for event in events if event.get("draft")) == "PRIVATE finding"
