@@ -111,6 +111,8 @@ TOWER = "x-0: &a0 [x]\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in range(
         ("agents:\n  - name: a", 1, "no '-'"),
         ("agents:\n  a:\n    instructions: Say: hi", 3, "in quotes"),
         ("agents:\n  a:\n    instructions: Refund order #5 now", 3, "drops all from ' #'"),
+        ("entry:\u00a0a\nagents:", 2, "Line 1 has a no-break"),
+        ("```yaml\nagents:", 1, "code block"),
         ("agents:\n\ta:", 2, "spaces, not tabs"),
         ("agents:\n  a: !!python/object/apply:os.getcwd []", 2, "no YAML tags"),
         ("agents: &a\n  a: *a", 2, "No finished &anchor"),

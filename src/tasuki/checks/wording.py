@@ -64,20 +64,30 @@ def _gist(description: str) -> Hashable:
     return frozenset(stems) if _ORDERING.isdisjoint(stems) else tuple(stems)
 
 
+class _Known:
+    """The names of a team's tools."""
+
+    def __init__(self, names: set[str]) -> None:
+        self.names = names
+        plain = [name for name in names if not name.startswith(TRANSFER_PREFIX)]
+        self.is_misspelt = cache(lambda word: bool(difflib.get_close_matches(word, plain, n=1, cutoff=0.9)))
+
+
 def missing_tools(flow: Flow, offered: Collection[str]) -> Iterator[Finding]:
     """`offered` holds the names of tools that exist, whether or not an agent has them."""
     agents = {name: member for name, member in flow.members.items() if isinstance(member, Agent)}
     own = {name: _offers(flow, name) for name in agents}
     owners = {tool: name for name in reversed(agents) for tool in own[name] if tool not in flow.members}
-    known = {*offered, *owners}
+    known = _Known({*offered, *owners})
     for name, agent in agents.items():
         has_server = any(isinstance(tool, Toolset) for tool in flow.team.tools_of(name))
-        allowed = {FINAL_ANSWER, *own[name], *flow.members}
+        allowed = {FINAL_ANSWER, *own[name]}
         if not any(edge.kind == "handoff" for edge in flow.leaving[name]):
             allowed.add(tool_name(flow.team.entry, TRANSFER_PREFIX))  # the way back, which it may be offered
         named = _named_tools(agent.instructions if isinstance(agent.instructions, str) else "", known, owners)
         for tool in dict.fromkeys(named):
-            if tool not in allowed and (tool.startswith(TRANSFER_PREFIX) or not has_server):
+            is_there = tool in allowed or tool in flow.members
+            if not is_there and (tool.startswith(TRANSFER_PREFIX) or not has_server):
                 elsewhere = tool in owners and not tool.startswith(TRANSFER_PREFIX)
                 hint = (
                     f"{owners[tool]!r} has it."
@@ -97,7 +107,7 @@ def _offers(flow: Flow, agent: str) -> list[str]:
     return [offer.name for offer in (*flow.team.tools_of(agent), *edges)]
 
 
-def _named_tools(instructions: str, known: Collection[str], owners: dict[str, str]) -> Iterator[str]:
+def _named_tools(instructions: str, known: _Known, owners: dict[str, str]) -> Iterator[str]:
     """The tools that instructions tell an agent to use: not those forbidden, or said to be another's."""
     for sentence in _SENTENCE_END.split(instructions):
         for found in _MENTION.finditer(sentence):
@@ -112,14 +122,14 @@ def _clause(sentence: str, end: int) -> str:
     return sentence[max(end - 200, 0) : end].rpartition(",")[2]
 
 
-def _is_tool(found: re.Match[str], known: Collection[str]) -> bool:
+def _is_tool(found: re.Match[str], known: _Known) -> bool:
     """Whether a word is written as a tool's name. A plain "refund" is more likely English."""
     name = found["name"]
     is_code = "_" in name
-    if name in known:
+    if name in known.names:
         return bool(is_code or found["tick"] or found["called"] or found["noun"] or found["verb"])
     if not (is_code or found["tick"] or found["called"]):
         return False
     if name.startswith(TRANSFER_PREFIX) or found["verb"] or found["noun"]:
         return True
-    return is_code and bool(difflib.get_close_matches(name, known, n=1, cutoff=0.9))  # a slip of the keys
+    return is_code and known.is_misspelt(name)

@@ -78,7 +78,7 @@ class Document:
         paths = [name for _, name in walk(spec) if isinstance(name, CodeName) and is_import_path(name)]
         reach = {"command", "args", "env", "cwd", "url", "headers"}
         access = [[getattr(model, key) for key in MODEL_ACCESS] for model in spec.models.values()]
-        models = [name for _, name in walk(spec) if isinstance(name, ModelName)]
+        models: list[str] = [name for _, name in walk(spec) if isinstance(name, ModelName)]
         models += [model.name for model in spec.models.values()]
         return frozenset(
             [

@@ -24,10 +24,12 @@ MAX_REPEATED = 1_000_000
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,30}|(?=\.\d))(?P<fraction>(\.\d+)?([eE][-+]?\d{1,2})?)")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _CUT_SHORT = re.compile(r" +#\d")
+_ODD_SPACE = re.compile("^ *(?:[\\w?]+:|-)?[\u00a0\u3000]", re.MULTILINE)
 _SYNTAX_HINTS = {
     "mapping values are not allowed": "Check the indentation, and put text that holds ': ' in quotes.",
     "'\\t'": "Indent with spaces, not tabs.",
     "but got '{'": 'Inside [...] or {...}, put a variable in quotes: "${NAME}".',
+    "'`'": "Remove the ``` lines of a code block, and put text that starts with ` in quotes.",
     "escape": "Put text that holds a backslash in single quotes.",
 }
 _SYNTAX_HINT = "Check the indentation, quotes and brackets here."
@@ -86,6 +88,9 @@ def read_tree(text: str, file: str) -> Any:
     except MarkedYAMLError as error:
         # Its own text quotes the line, which may hold a secret.
         hint = next((h for sign, h in _SYNTAX_HINTS.items() if sign in error.problem), _SYNTAX_HINT)
+        if odd := _ODD_SPACE.search(text):
+            number = text.count("\n", 0, odd.end()) + 1
+            hint = f"Line {number} has a no-break or wide space where YAML needs a plain one. Retype it."
         start = error.context_mark
         where = f" ({error.context} from line {start.line + 1})" if error.context and start else ""
         problem = Problem(
