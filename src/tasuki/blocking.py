@@ -15,8 +15,8 @@ T = TypeVar("T")
 _SECONDS_TO_WIND_DOWN = 5
 
 
-class _Background:
-    """One loop for all blocking calls, so that they share connections."""
+class BackgroundLoop:
+    """An event loop in a thread of its own. All blocking calls share one, and so its connections."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -45,7 +45,7 @@ class _Background:
             loop.run_forever()
 
 
-_background = _Background()
+_background = BackgroundLoop()
 atexit.register(_background.stop)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_background.__init__)  # type: ignore[misc]

@@ -10,6 +10,9 @@ from msgspec import Struct
 from tasuki.messages import Message, Native, ToolCall
 from tasuki.usage import Usage
 
+FINAL_ANSWER = "final_answer"
+"""The tool through which an agent that has other tools gives its typed output."""
+
 
 class ToolSpec(Struct, frozen=True):
     """A tool as a model is told of it. `parameters` is a full JSON Schema of an object."""

@@ -38,7 +38,7 @@ class ToolError(TasukiError):
 
 
 class OutcomeUnknown(ToolError):
-    """Raise this in a tool that cannot tell whether it took effect. Repeating the call then needs approval."""
+    """Raise this in a tool that cannot tell whether it took effect. A repeat then needs approval."""
 
 
 class CallbackError(TasukiError):

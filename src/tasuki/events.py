@@ -42,21 +42,23 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
 
 class Move(Struct, frozen=True, omit_defaults=True):
-    """Where control goes next, with all that the edge's code decided about it.
+    """Where control goes next, once the calls of this step have settled.
 
-    With `to` empty, `input` is the agent's answer; with `END`, the frame's output.
+    With `to` empty, `input` is the agent's answer; with `END`, the frame's output. `edge` names an edge that
+    `source` declares, unless `stray` names the call whose `Command` brought its own.
     """
 
     to: str = ""
     trigger: Trigger = "code"
+    source: str = ""
     edge: str = ""
+    stray: str = ""
     input: Any = None
     has_input: bool = False
     by: Makers = ""
     task: str = ""
     note: str = ""
     context: Sharing = "full"
-    shown: Selection = ()
     needs_approval: bool = False
     needs_hook: bool = False
 
@@ -90,7 +92,10 @@ class BaseEvent(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=Tru
 
 
 class RunStarted(BaseEvent, tag="run_started"):
-    """A message arrived. If `guarded`, no agent sees it until a `checked` event lets it pass."""
+    """A message arrived. If `guarded`, no agent sees it until a `checked` event lets it pass.
+
+    `trace` is a W3C traceparent, which a tracer sets as it hears this event, to find its trace on resume.
+    """
 
     type: ClassVar[Literal["run_started"]] = "run_started"
     run: str
@@ -101,6 +106,7 @@ class RunStarted(BaseEvent, tag="run_started"):
     limits: dict[str, Any] | None = None
     request_id: str | None = None
     guarded: bool = False
+    trace: str = ""
 
 
 class RunResumed(BaseEvent, tag="run_resumed"):

@@ -1,14 +1,22 @@
-"""Model files from the Hugging Face Hub."""
+"""Model files from the Hugging Face Hub, and the cache of what is made from them."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from tasuki.errors import MissingExtra, TasukiError
+
+
+def cache_folder() -> Path:
+    """Where converted models and fitted routers are kept."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("TASUKI_CACHE_DIR") or user_cache_path("tasuki")).absolute()
 
 
 def hub_path(repo: str, files: str | Sequence[str], *, extra: str) -> Path:

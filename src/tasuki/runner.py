@@ -25,6 +25,7 @@ from tasuki.engine.loop import drive
 from tasuki.engine.outputs import final_output
 from tasuki.engine.planning import plan
 from tasuki.engine.roster import Roster
+from tasuki.engine.sharing import shown_after
 from tasuki.engine.state import StateType
 from tasuki.engine.thread import Thread
 from tasuki.errors import RunCancelled, StoreError, TasukiError, UsageError
@@ -133,9 +134,10 @@ class Runner:
             else roster.edge(to, "The transfer")
         )
         wind_up(line, "a person took over the thread")
-        move = await plan(line, edge, "person")
+        move = plan(self.thread.holder or "A person", edge, "person")
+        shown = await shown_after(line.frame.talk, move, edge.context) if edge.context != "full" else ()
         text = " ".join(filter(None, (move.note, note)))
-        line.record(ev.HandedOff(move.to, "person", note=text, context=move.context, shown=move.shown))
+        line.record(ev.HandedOff(move.to, "person", note=text, context=move.context, shown=shown))
         line.record(ev.RunEnded("held" if isinstance(edge.to, Human) else "done"))
         self.journal.must_sync = True
         await self.journal.save()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import typing
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
@@ -153,9 +154,12 @@ def to_json(value: Any, *, by_alias: bool = True) -> Json:
         return well_formed(value) if type(value) is str else value
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(
-        value, by_alias=by_alias, round_trip=True, bytes_mode="base64", inf_nan_mode="null"
-    )
+    plain = to_jsonable_python(value, by_alias=by_alias, round_trip=True, bytes_mode="base64")
+    # A trip through text makes it what a store would give back: no NaN, and nothing that cannot be encoded.
+    try:
+        return msgspec.json.decode(msgspec.json.encode(plain))
+    except UnicodeEncodeError:
+        return json.loads(well_formed(json.dumps(plain, ensure_ascii=False)))
 
 
 def to_text(data: Json) -> str:

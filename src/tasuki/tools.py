@@ -59,17 +59,12 @@ class Tool(Generic[P, R]):
         timeout: float | None = None,
     ) -> None:
         source = innermost(function)
-        if (
-            not callable(function)
-            or inspect.isgeneratorfunction(source)
-            or inspect.isasyncgenfunction(source)
-        ):
+        if not callable(source) or inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
             raise TeamError(f"A tool must be a function that returns its result, which {function!r} is not.")
         update_wrapper(self, source, updated=())
-        self.function: Callable[P, R] = function
-        self.name = (
-            checked_name(name) if name else tool_name(getattr(source, "__name__", type(source).__name__))
-        )
+        self.function: Callable[..., R] = function
+        own_name = getattr(source, "__name__", type(source).__name__)
+        self.name = checked_name(name) if name else tool_name(own_name)
         self.approval, self.idempotent, self.timeout = approval, idempotent, timeout
         self._description, self._schema = description, schema
 

@@ -47,7 +47,7 @@ async def call_from_code(
 ) -> Any:
     tool = function if isinstance(function, Tool) else Tool(function)
     call = line.frame.calls.get(key) or Call(key, tool.name)
-    if call.result is None and not await is_decided(line, call):
+    if call.result is None and not is_decided(line, call):
         try:
             effect = _tool_effect(tool, call.edit.value if call.edit else arguments)
         except Mismatch as error:
@@ -66,7 +66,7 @@ def recorded_value(result: ev.ToolFinished) -> Any:
 
 async def _settle_call(line: Line, call: Call, offers: dict[str, Offer]) -> None:
     returned = None
-    if call.result is None and not (call.asked and await is_decided(line, call)):
+    if call.result is None and not (call.asked and is_decided(line, call)):
         offer = offers.get(call.name)
         try:
             if isinstance(offer, Tool):
@@ -95,30 +95,18 @@ def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:
 async def _review(line: Line, call: Call, returned: Any) -> None:
     """The result is on record before the hook sees it, so a hook that fails never repeats the tool."""
     assert call.result is not None
-    event = ev.ToolReviewed(call.id, call.name)
-    if hook := line.kit.after_tool:
-        output = returned.result if isinstance(returned, Command | Moved) else returned
-        told = ToolOutput(
-            call.name, call.started_with or {}, recorded_value(call.result) if output is None else output
-        )
-        role, ctx = f"The after_tool hook of {line.frame.agent!r}", LiveContext(line, f"{call.id}.after")
-        command = await consult(role, hook, ctx, told)
-        if not isinstance(command, Command | None):
-            raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
-        event.changes = ctx.end(command.update if command else None)
-        if command and command.result is not None:
-            event.content = as_content(command.result)[0]
-        if command and command.goto is not None:
-            event.move = await _plan_after_review(line, call, command, event.content)
-    line.record(event)
-
-
-async def _plan_after_review(line: Line, call: Call, command: Command, content: str | None) -> ev.Move:
-    assert call.result is not None
+    hook, ctx = line.kit.after_tool, LiveContext(line, f"{call.id}.after")
+    output = returned.result if isinstance(returned, Command | Moved) else returned
+    output = recorded_value(call.result) if output is None else output
+    role, told = (
+        f"The after_tool hook of {ctx.agent!r}",
+        ToolOutput(call.name, call.started_with or {}, output),
+    )
+    command = (await consult(role, hook, ctx, told) if hook else None) or Command()
+    if not isinstance(command, Command):
+        raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
+    content = None if command.result is None else as_content(command.result)[0]
     if command.goto == ev.END and command.result is None:  # "stop here" stops with what the tool gave
-        command = Command(ev.END, result=recorded_value(call.result))
-    call.replacement = content  # a context filter must not see the result that the hook has replaced
-    try:
-        return await plan_command(line, command, "code", ())
-    finally:
-        call.replacement = None
+        command = Command(ev.END, command.update, recorded_value(call.result))
+    move = None if command.goto is None else plan_command(line, command, "code", call.id)
+    line.record(ev.ToolReviewed(call.id, call.name, content, ctx.end(command.update), move))

@@ -15,9 +15,9 @@ from tasuki.engine.frame import Call, Frame
 from tasuki.engine.line import Line
 from tasuki.engine.listeners import as_sink
 from tasuki.engine.live_context import LiveContext
-from tasuki.engine.planning import share
 from tasuki.engine.results import Moved
 from tasuki.engine.roster import Roster, TeamNode
+from tasuki.engine.sharing import share
 from tasuki.engine.values import typed_output
 from tasuki.errors import CallbackError, ModelError, OutputError, TasukiError, ToolError
 from tasuki.messages import Message

@@ -19,16 +19,14 @@ class Sight(NamedTuple):
     since: int
 
 
-_EVERYTHING = Sight([], 0, 0)
-
-
 class Conversation:
     """An append-only transcript, in which every message keeps its author."""
 
-    __slots__ = ("_held", "_sights", "_views", "fresh", "greeted", "id", "request", "transcript")
+    __slots__ = ("_held", "_opening", "_sights", "_views", "fresh", "greeted", "id", "request", "transcript")
 
-    def __init__(self, frame: int, transcript: list[Message]) -> None:
-        self.id, self.transcript = frame, transcript
+    def __init__(self, frame: int, inherited: list[Message]) -> None:
+        self.id, self.transcript = frame, inherited.copy()
+        self._opening = Sight(inherited, len(inherited), 0)  # of an agent whom no edge has restricted
         self.request: Message | None = None  # the user's current message, or a delegate's task
         self.fresh = False  # no agent has yet acted on `request`
         self.greeted: set[str] = set()  # agents at which a user's message has started
@@ -37,22 +35,23 @@ class Conversation:
         self._held: list[Message] | None = None
 
     def branch(self, frame: int) -> Conversation:
-        copy = Conversation(frame, self.transcript.copy())
-        copy.request, copy._sights = self.request, self._sights.copy()
+        copy = Conversation(frame, [])
+        copy.transcript, copy.request = self.transcript.copy(), self.request
+        copy._opening, copy._sights = self._opening, self._sights.copy()
         return copy
 
     def shared_with(self, team: str, frame: int) -> Conversation:
         """The conversation of a nested team: this one, unless the edge to the team restricted it."""
         if team not in self._sights:
             return self
-        restricted = Conversation(frame, [])
-        restricted.hear(self.visible(team))
+        restricted = Conversation(frame, self.visible(team))
+        restricted.request = _last_from_user(restricted.transcript)
         return restricted
 
     def hear(self, messages: Sequence[Message]) -> None:
         """Take in a run's input."""
         self.transcript += messages
-        self.request = next((m for m in reversed(messages) if m.role == "user"), self.request)
+        self.request = _last_from_user(messages) or self.request
         self.fresh = bool(messages) and messages[-1] is self.request
 
     def add(self, message: Message) -> None:
@@ -67,13 +66,13 @@ class Conversation:
 
     def visible(self, agent: str) -> list[Message]:
         """What `agent` may see, before quoting."""
-        sight = self._sights.get(agent, _EVERYTHING)
+        sight = self._sights.get(agent, self._opening)
         messages = sight.shown + self.transcript[sight.start :]
         return [m for m in messages if m.role != "system" or m.agent in (None, agent)]
 
     def view(self, agent: str, digest: str) -> View:
         """What `agent` is sent, under the brief named by `digest`."""
-        sight = self._sights.get(agent, _EVERYTHING)
+        sight = self._sights.get(agent, self._opening)
         view = self._views.get(agent)
         if view is None:
             shown = render(paired(sight.shown, (None, agent)), agent) if sight.shown else []
@@ -92,7 +91,7 @@ class Conversation:
 
     def select(self, agent: str, messages: Sequence[Message]) -> Selection:
         """Write `messages` as ranges of what is on record, so that no filter stores a copy each time."""
-        source = self._sights.get(agent, _EVERYTHING).shown + self.transcript
+        source = self._sights.get(agent, self._opening).shown + self.transcript
         places = dict(zip(reversed(source), range(len(source) - 1, -1, -1), strict=True))
         selection: list[tuple[int, int] | Message] = []
         for message in messages:
@@ -105,7 +104,7 @@ class Conversation:
         return tuple(selection)
 
     def expand(self, agent: str, selection: Selection) -> list[Message]:
-        shown = self._sights.get(agent, _EVERYTHING).shown
+        shown = self._sights.get(agent, self._opening).shown
         messages: list[Message] = []
         for item in selection:
             if isinstance(item, Message):
@@ -115,3 +114,7 @@ class Conversation:
                 messages += shown[start:stop]
                 messages += self.transcript[max(start - len(shown), 0) : max(stop - len(shown), 0)]
         return messages
+
+
+def _last_from_user(messages: Sequence[Message]) -> Message | None:
+    return next((message for message in reversed(messages) if message.role == "user"), None)

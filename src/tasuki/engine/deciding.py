@@ -81,12 +81,14 @@ async def _check_call(line: Line, call: Call, edit: Any) -> None:
     offer = (await all_offers(line, line.kit)).get(call.name)
     if offer is None:
         raise ResumeError(missing_tool(line, call))
+    if isinstance(offer, Handoff) and offer.input_shape is None:
+        return
     arguments = arguments_of(call) if edit is None else edit
     if isinstance(offer, Tool):
         offer.parse(arguments)
     elif isinstance(offer, AgentTool):
         offer.task(arguments)
-    elif isinstance(offer, Handoff) and offer.input_shape:
+    elif offer.input_shape:
         offer.input_shape.load(offer.input_shape.unwrap(arguments))
 
 

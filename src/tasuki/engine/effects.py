@@ -64,9 +64,9 @@ async def perform(line: Line, call: Call, effect: Effect) -> Any:
     try:
         value = await _attempt(line, call, effect, ctx)
     except _Failed as failed:
-        await finish_with_value(line, call, ctx, failed.message, outcome=failed.outcome)
+        finish_with_value(line, call, ctx, failed.message, outcome=failed.outcome)
     else:
-        await finish_with_value(line, call, ctx, effect.result or value, review=not effect.is_step)
+        finish_with_value(line, call, ctx, effect.result or value, review=not effect.is_step)
     finally:
         if not call.in_flight:
             journal.must_sync |= is_risky
@@ -98,7 +98,7 @@ async def is_admitted(line: Line, call: Call, effect: Effect) -> bool:
     return True
 
 
-async def is_decided(line: Line, call: Call) -> bool:
+def is_decided(line: Line, call: Call) -> bool:
     """Give a call the result that a person chose for it, if they did. Raises `Paused` if they have yet to."""
     asked, decision = call.asked, call.decision
     if asked is None:
@@ -110,7 +110,7 @@ async def is_decided(line: Line, call: Call) -> bool:
         remark = (
             f"This is an answer from {person}." if asked.kind == "question" else f"Result given by {person}."
         )
-        await finish_with_value(line, call, None, decision.value, remark=remark, review=True)
+        finish_with_value(line, call, None, decision.value, remark=remark, review=True)
     elif decision.decision == "reject":
         reason = f" Their reason: {decision.value}" if decision.value else ""
         if asked.kind == "unknown":

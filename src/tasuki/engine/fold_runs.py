@@ -49,11 +49,12 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
 def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
     if thread.status == "running":  # it crashed, some time after its last event
         thread.worked += thread.events[-2].time - thread.since
+    elif thread.status == "failed":  # someone chose to try again, so the model gets its chances again
+        for frame in thread.frames.values():
+            frame.slips = 0
     thread.status, thread.run, thread.since = "running", event.run, event.time
     thread.ended, thread.assigned = None, ""
     thread.limits = {**(thread.limits or {}), **(event.limits or {})}
-    for frame in thread.frames.values():
-        frame.slips = 0
 
 
 def run_ended(thread: Thread, root: Frame, event: ev.RunEnded) -> None:

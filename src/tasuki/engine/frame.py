@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from tasuki.engine.conversation import Conversation
@@ -19,6 +21,7 @@ from tasuki.events import (
     Target,
     ToolFinished,
 )
+from tasuki.handoff import Handoff
 from tasuki.messages import Message
 
 
@@ -125,6 +128,7 @@ class Frame:
     routed = False  # the open reply is the router's
     started_tools = False
     not_taken: tuple[str, ...] = ()
+    strays: Mapping[str, Handoff] = MappingProxyType({})  # edges that Commands brought; not in the journal
 
     def __init__(self, frame_id: int, agent: str, talk: Conversation, scope: Scope) -> None:
         self.id, self.agent, self.talk, self.scope = frame_id, agent, talk, scope
@@ -167,11 +171,8 @@ class Frame:
         self.visits[agent] = self.visits.get(agent, 0) + 1
         self.model_calls = self.slips = 0
         self.must_answer, self.not_taken, self.reply = False, (), None
+        self.strays = Frame.strays
         self.used.clear()
 
     def settle_debts(self, reached: str) -> None:
         self.debts = [debt for debt in self.debts if reached not in debt.targets]
-
-    def results_so_far(self) -> list[Message]:
-        """The open reply's results, which join the transcript only once all are in."""
-        return [call.message(call.result, self.agent) for call in self.batch or () if call.result]

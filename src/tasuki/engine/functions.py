@@ -21,7 +21,7 @@ async def run_function(line: Line, node: FunctionNode) -> None:
         return line.record(ev.Answered(silent=True))
     call = line.frame.call(line.frame.step_id, node.name)
     if call.result is None:
-        if not await is_decided(line, call):
+        if not is_decided(line, call):
             if not call.attempts:
                 check_step(line)
             arguments = {"input": line.frame.input} if node.approval else {}
@@ -33,7 +33,9 @@ async def run_function(line: Line, node: FunctionNode) -> None:
                 ),
             )
         return None
-    if call.result.outcome != "ok":  # a person rejected it, so what would follow from it must not run
+    if (
+        call.result.outcome != "ok"
+    ):  # a person rejected it, or a second try, so what would follow from it must not run
         return line.record(ev.Answered(silent=True, end=True))
     output, move = recorded_value(call.result), call.move
     ends = move is not None and move.to == ev.END

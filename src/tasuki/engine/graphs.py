@@ -92,12 +92,5 @@ async def _go_to(line: Line, target: ev.Target) -> None:
                 f"{target.node!r} takes {edge.input_shape}, and its input does not fit: {error}"
             ) from None
     trigger: ev.Trigger = "forced" if source in roster.forced else "graph"
-    move = await plan(
-        line,
-        edge,
-        trigger,
-        target.input if is_output or target.sent else NO_INPUT,
-        by=target.by,
-        source=source,
-    )
-    return await hand_off(line, move, source)
+    given = target.input if is_output or target.sent else NO_INPUT
+    return await hand_off(line, plan(source, edge, trigger, given, target.by))

@@ -13,10 +13,12 @@ from tasuki.engine.fold_control import HOPS
 from tasuki.engine.frame import Call
 from tasuki.engine.line import Line
 from tasuki.engine.live_context import LiveContext
+from tasuki.engine.planning import edge_of
 from tasuki.engine.results import finish
+from tasuki.engine.sharing import shown_after
 from tasuki.engine.values import typed_payload
 from tasuki.errors import ResumeError
-from tasuki.handoff import Handoff
+from tasuki.handoff import ContextRule, Handoff
 
 
 async def take_move(line: Line, move: ev.Move) -> None:
@@ -27,21 +29,27 @@ async def take_move(line: Line, move: ev.Move) -> None:
         await hand_off(line, move)
 
 
-async def hand_off(line: Line, move: ev.Move, source: str = "") -> None:
-    """Move control along an edge that `source` declared."""
+async def hand_off(line: Line, move: ev.Move) -> None:
     frame = line.frame
     check_arrival(line, move.to, is_hop=move.trigger in HOPS)
-    if (move.needs_approval or move.needs_hook) and not await _passes_gate(line, move, source or frame.agent):
+    if (move.needs_approval or move.needs_hook) and not await _passes_gate(line, move):
         return
-    note = move.note
+    note, shown = move.note, await _shown(line, move) if move.context != "full" else ()
     if dropped := [name for name in frame.not_taken if name not in ("", ev.END, move.to)]:
         note = (
             f"{note} {frame.agent} also asked for {', '.join(dropped)}; that transfer was not taken.".strip()
         )
     exits = line.exits(frame.agent) if move.trigger in HOPS else None
     owes = tuple(name for name in exits.fixed if name != line.kit.agent.tool_node) if exits else ()
-    fields = (move.edge, move.input, move.has_input, move.by, move.task, note, move.context, move.shown)
+    fields = (move.edge, move.input, move.has_input, move.by, move.task, note, move.context, shown)
     line.record(ev.HandedOff(move.to, move.trigger, *fields, owes))
+
+
+async def _shown(line: Line, move: ev.Move) -> ev.Selection:
+    rule: ContextRule = "summary" if move.context == "summary" else "none"
+    edge = edge_of(line, move) if move.context == "filter" else None
+    # If the filter is gone, the target gets the task alone: never more than was meant.
+    return await shown_after(line.frame.talk, move, edge.context if edge and callable(edge.context) else rule)
 
 
 def hook_of(edge: Handoff, payload: Any) -> Callable[[LiveContext], Awaitable[Any]] | None:
@@ -51,13 +59,13 @@ def hook_of(edge: Handoff, payload: Any) -> Callable[[LiveContext], Awaitable[An
     return lambda ctx: off_loop(hook, ctx) if required_arguments(hook) == 1 else off_loop(hook, ctx, payload)
 
 
-async def _passes_gate(line: Line, move: ev.Move, source: str) -> bool:
+async def _passes_gate(line: Line, move: ev.Move) -> bool:
     """The approval and the hook of an edge that no model's call stands for."""
     call = line.frame.call(line.frame.gate_id, move.edge)
-    if call.result is None and not await is_decided(line, call):
-        await _perform_gate(line, call, move, source)
+    if call.result is None and not is_decided(line, call):
+        await _perform_gate(line, call, move)
     assert call.result is not None
-    if call.result.outcome in ("ok", "unknown"):
+    if call.result.outcome == "ok":
         return True
     if move.trigger == "code":
         note = f"The handoff to {move.to} did not happen. Go on yourself."
@@ -67,11 +75,11 @@ async def _passes_gate(line: Line, move: ev.Move, source: str) -> bool:
     return False
 
 
-async def _perform_gate(line: Line, call: Call, move: ev.Move, source: str) -> None:
-    edge = line.roster.recorded_edge(source, move.edge)
+async def _perform_gate(line: Line, call: Call, move: ev.Move) -> None:
+    edge = edge_of(line, move)
     if edge is None and move.needs_hook:
         raise ResumeError(
-            f"This thread is about to take {move.edge!r}, but {source!r} declares no such edge, so its "
+            f"This thread is about to take {move.edge!r}, but {move.source!r} declares no such edge, so its "
             "on_handoff cannot run. List that Handoff on the agent, or send the thread a new message."
         )
     arguments = (

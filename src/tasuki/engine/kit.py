@@ -10,7 +10,7 @@ import msgspec
 
 from tasuki.agent import Agent
 from tasuki.callbacks import with_context
-from tasuki.completion import Brief, ToolSpec
+from tasuki.completion import FINAL_ANSWER, Brief, ToolSpec
 from tasuki.delegation import AgentTool
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
@@ -18,7 +18,6 @@ from tasuki.routing import BaseRouter, Route, Router
 from tasuki.shapes import Shape
 from tasuki.tools import Tool, Toolset
 
-FINAL_ANSWER = "final_answer"
 _MOST_BRIEFS = 32
 
 Offer = Tool | AgentTool | Handoff

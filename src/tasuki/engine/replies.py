@@ -8,9 +8,9 @@ from functools import lru_cache
 import msgspec
 
 from tasuki import events as ev
-from tasuki.completion import Brief, ChatModel, Reply, Request
+from tasuki.completion import FINAL_ANSWER, Brief, ChatModel, Reply, Request
 from tasuki.engine.budget import check_model_call
-from tasuki.engine.kit import FINAL_ANSWER, Kit, Offer
+from tasuki.engine.kit import Kit, Offer
 from tasuki.engine.line import Line
 from tasuki.engine.live_context import ask
 from tasuki.engine.model_calls import call_model

@@ -12,7 +12,7 @@ from tasuki.engine.line import Line
 from tasuki.engine.live_context import LiveContext
 from tasuki.engine.planning import plan_command
 from tasuki.errors import TeamError
-from tasuki.messages import Attachment, Message
+from tasuki.messages import Attachment
 from tasuki.shapes import shape_of, to_json, to_text, well_formed
 
 
@@ -30,7 +30,7 @@ def finish(
     line.record(ev.ToolFinished(call.id, call.name, content, outcome, move=move))
 
 
-async def finish_with_value(
+def finish_with_value(
     line: Line,
     call: Call,
     ctx: LiveContext | None,
@@ -52,7 +52,7 @@ async def finish_with_value(
         if ctx:
             event.changes = ctx.end(command.update if command else None)
         if command and command.goto is not None:
-            await _steer(line, call, command, event)
+            _steer(line, call, command, event)
     finally:
         close_children(line, call)
         line.record(event)
@@ -86,19 +86,12 @@ def _finished(line: Line, call: Call, result: Any, outcome: ev.Outcome, remark: 
     return event
 
 
-async def _steer(line: Line, call: Call, command: Command, event: ev.ToolFinished) -> None:
-    agent = line.frame.agent
-    if call.in_batch:
-        if command.result is None:
-            event.content, event.is_json = "Done.", False
-        latest = [call.message(event, agent)]
-    elif call.id == line.frame.step_id:
-        latest = [] if command.result is None else [Message("assistant", event.content, agent)]
-    else:
-        raise TeamError(
-            f"{call.name!r} returned Command(goto=...), which only a model's call or a node can do."
-        )
-    event.move = await plan_command(line, command, "code" if call.in_batch else "graph", latest)
+def _steer(line: Line, call: Call, command: Command, event: ev.ToolFinished) -> None:
+    if not call.in_batch and call.id != line.frame.step_id:
+        raise TeamError(f"{call.name!r} returned Command(goto=...) to ctx.call, which cannot move control.")
+    if call.in_batch and command.result is None:
+        event.content, event.is_json = "Done.", False
+    event.move = plan_command(line, command, "code" if call.in_batch else "graph", call.id)
 
 
 def _ask(line: Line, call: Call, ctx: LiveContext, question: Question) -> None:

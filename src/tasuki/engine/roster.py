@@ -59,7 +59,6 @@ class Roster:
         self.entry = declared[0].name
         self._rivals = Counter(tool_name(name) for name in self.nodes)
         self._plain_edges: dict[str, Handoff] = {}
-        self._strays: dict[tuple[str, str], Handoff] = {}
         for node in self.nodes.values():
             self._prepare(node)
 
@@ -90,24 +89,20 @@ class Roster:
     def chosen_edge(self, source: str, goto: Node | Handoff | str) -> Handoff:
         """The edge for a `Command`. A bare target takes the declared edge to it, with its restrictions."""
         user = f"A Command from {source!r}"
-        if isinstance(goto, Handoff):
-            edge = self.edge(goto, user)
-            self._strays[source, edge.name] = edge
-            return edge
-        return self.declared_edge(source, self.name_of(goto)) or self.edge(goto, user)
+        declared = None if isinstance(goto, Handoff) else self.declared_edge(source, self.name_of(goto))
+        return declared or self.edge(goto, user)
 
     def declared_edge(self, source: str, target: str) -> Handoff | None:
         fixed = self.exits[source].edges if source in self.exits else ()
         kit = self.kits.get(source)
         return next((e for e in fixed if e.target == target), None) or (kit.edge_to(target) if kit else None)
 
-    def recorded_edge(self, source: str, name: str) -> Handoff | None:
-        """The edge behind a move in the journal, if this process knows it."""
+    def edge_named(self, source: str, name: str) -> Handoff | None:
         declared = [
             *self.exits.get(source, Exits()).edges,
             *(self.kits[source].edges if source in self.kits else ()),
         ]
-        return self._strays.get((source, name)) or next((e for e in declared if e.name == name), None)
+        return next((e for e in declared if e.name == name), None)
 
     def nested(self) -> Iterator[Roster]:
         """This roster and those of the teams within it."""

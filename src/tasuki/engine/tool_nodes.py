@@ -25,7 +25,7 @@ async def is_sent_to_tool_node(line: Line, batch: list[Call]) -> bool:
         chosen = [target.node for target in await targets_of(line, agent.name, switches_only=True)]
         if agent.tool_node in chosen:
             return True
-        finish(line, first, _WALKED_AWAY, "not_run", await _move_to(line, agent.name, chosen))
+        finish(line, first, _WALKED_AWAY, "not_run", _move_to(line, agent.name, chosen))
     for call in batch:
         if call.result is None:
             finish(line, call, _WALKED_AWAY, "not_run")
@@ -37,14 +37,14 @@ async def move_after_tools(line: Line, tool_node: str) -> ev.Move | None:
     if line.exits(tool_node) is None or line.frame.talk.transcript[-1].role != "tool":
         return None
     chosen = [target.node for target in await targets_of(line, tool_node)]
-    return None if chosen == [line.frame.agent] else await _move_to(line, tool_node, chosen)
+    return None if chosen == [line.frame.agent] else _move_to(line, tool_node, chosen)
 
 
-async def _move_to(line: Line, source: str, chosen: list[str]) -> ev.Move:
+def _move_to(line: Line, source: str, chosen: list[str]) -> ev.Move:
     if len(chosen) > 1:
         raise TeamError(
             f"{source!r} cannot fan out in the middle of an agent's tool calls. Lead to one node."
         )
     if not chosen:
         return ev.Move(ev.END, "graph")
-    return await plan(line, line.roster.chosen_edge(source, chosen[0]), "graph")
+    return plan(source, line.roster.chosen_edge(source, chosen[0]), "graph")

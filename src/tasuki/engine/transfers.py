@@ -5,12 +5,13 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from tasuki import events as ev
+from tasuki.completion import FINAL_ANSWER
 from tasuki.engine.arguments import arguments_of, missing_tool, offered_names
 from tasuki.engine.budget import check_arrival
 from tasuki.engine.effects import Effect, is_admitted, is_decided, perform
 from tasuki.engine.frame import Call
 from tasuki.engine.handoffs import hook_of
-from tasuki.engine.kit import FINAL_ANSWER, Offer
+from tasuki.engine.kit import Offer
 from tasuki.engine.line import Line
 from tasuki.engine.offers import output_shape
 from tasuki.engine.planning import NO_INPUT, plan
@@ -26,7 +27,7 @@ _NO_PROGRESS = (
 
 async def settle_control(line: Line, call: Call, batch: list[Call], offers: dict[str, Offer]) -> None:
     """Settle a transfer or a final answer, now that the reply's ordinary calls have their results."""
-    if call.asked and not call.is_vouched_for and await is_decided(line, call):
+    if call.asked and not call.is_vouched_for and is_decided(line, call):
         return
     edge = offers.get(call.name)
     is_routed = line.frame.routed
@@ -77,7 +78,7 @@ async def _transfer(line: Line, call: Call, batch: list[Call], edge: Handoff) ->
         return finish(line, call, _NO_PROGRESS, "refused")
     payload = shape.load(shape.unwrap(arguments_of(call))) if shape else None
     plain = to_json(payload) if shape else NO_INPUT
-    move = await plan(line, edge, "router" if frame.routed else "model", plain)
+    move = plan(frame.agent, edge, "router" if frame.routed else "model", plain)
     done = f"Transferred to {edge.target}."
     if move.needs_approval or move.needs_hook or line.guardrails:
         check_arrival(line, edge.target, is_hop=True)  # before anyone approves, or a hook runs, in vain

@@ -27,7 +27,7 @@ def typed_input(line: Line) -> Any:
 
 def _input_shapes(line: Line) -> Iterator[Shape]:
     arrival = line.frame.arrival
-    edge = line.roster.recorded_edge(arrival.agent, arrival.edge) if arrival else None
+    edge = line.roster.edge_named(arrival.agent, arrival.edge) if arrival else None
     for shape in (edge and edge.input_shape, line.node.input_shape):
         if shape:
             yield shape

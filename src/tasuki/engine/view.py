@@ -53,7 +53,7 @@ def as_seen_by(message: Message, agent: str) -> Message | None:
     if author == agent:
         return message
     if role == "tool":
-        kind = f"{'error from' if message.error else 'result of'} {message.name}"
+        kind = f"{'error from' if message.error else 'result of'} {message.name or 'a tool'}"
         return None if message.control else _as_context(quote(message.content, author, kind), message)
     parts = [quote(message.content, author, "reply")] if message.content.strip() else []
     parts += [quote(c.arguments, author, f"call to {c.name}") for c in message.tool_calls if not c.control]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from tasuki import events as ev
-from tasuki.engine.kit import FINAL_ANSWER
+from tasuki.completion import FINAL_ANSWER
 
 
 def without_text(event: ev.StoredEvent) -> ev.StoredEvent:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tasuki.blocking import _Background
+from tasuki.blocking import BackgroundLoop
 from tasuki.mcp.address import Address
 from tasuki.mcp.results import result_value
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 RELIST_SECONDS = 60
 _SECONDS_TO_EXIT = 10
 
-_home = _Background()
+_home = BackgroundLoop()
 _open: set[Connection] = set()
 
 

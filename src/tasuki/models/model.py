@@ -109,7 +109,7 @@ def _provider(name: object) -> str:
     if not isinstance(name, str):
         raise TeamError(f"A model's name is text, such as 'openai:gpt-5.5', not a {type(name).__name__}.")
     provider, _, model = name.partition(":")
-    if not model.strip():
+    if not model.strip() and name != "local:":
         raise TeamError(
             f"The model {name!r} must be named 'provider:name', such as 'openai:gpt-5.5' or "
             f"'anthropic:claude-sonnet-5-5'. The providers are {', '.join(HOSTS)} and local."

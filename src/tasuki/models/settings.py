@@ -51,6 +51,8 @@ class ModelSettings(TypedDict, total=False):
     project: str
     location: str
     credentials: Any
+    context_window: int  # this and the next are for local: models
+    threads: int | None
 
 
 class Settings(Struct, frozen=True, kw_only=True):

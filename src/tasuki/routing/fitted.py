@@ -11,8 +11,8 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from tasuki.hub import cache_folder
 from tasuki.routing.classifier import Classifier, fit
 from tasuki.routing.embedding import MAX_TOKENS, Embedder, load_embedder
 from tasuki.routing.lessons import Lesson
@@ -32,7 +32,7 @@ class Fitted:
         self._embedder = load_embedder(model)
         background = files(__package__).joinpath("background.txt").read_text("utf-8").splitlines()
         key = hashlib.sha256(ascii((METHOD, self._embedder.version, background, lessons)).encode())
-        folder = Path(os.environ.get("TASUKI_CACHE_DIR") or user_cache_path("tasuki"))
+        folder = cache_folder()
         file = folder / "router" / f"{key.hexdigest()}.npz"
         if (classifier := _load(file)) is None:
             classifier = _learn(self._embedder, lessons, background)

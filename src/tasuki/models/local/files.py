@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from tasuki.errors import MissingExtra, ModelError
-from tasuki.hub import hub_path
+from tasuki.hub import cache_folder, hub_path
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -69,7 +66,7 @@ def _download_usual_size(repo: str) -> Path:
 
 
 def _converted(folder: Path, name: str) -> Path:
-    cache = Path(os.environ.get("TASUKI_CACHE_DIR") or user_cache_path("tasuki")).absolute() / "models"
+    cache = cache_folder() / "models"
     target = cache / f"{Path(name).name}-{_fingerprint(folder)}.gguf"
     if target.exists():
         return target

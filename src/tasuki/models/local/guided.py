@@ -14,12 +14,11 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from tasuki.completion import Request, ToolSpec
+from tasuki.completion import FINAL_ANSWER, Request, ToolSpec
 from tasuki.messages import Message, ToolCall
 from tasuki.models.local import grammars
 
 CALL = "CALL "
-FINAL_ANSWER = "final_answer"  # how an agent with tools gives its typed output
 QUOTED = re.compile(r'\A<quoted from="[^"]*" kind="(?P<kind>[^"]*)">\s*(?P<text>.*)</quoted>', re.DOTALL)
 TOOL_KINDS = ("call to", "result of", "error from")
 

@@ -1,0 +1,120 @@
+"""Guardrails belong to the run."""
+
+import asyncio
+
+import pytest
+from helpers import of_type, results_shown, seen
+
+from tasuki import Agent, Approve, CallbackError, Guardrail, GuardrailTripped, Team, pipeline, tool
+from tasuki.testing import ScriptedModel, call, transfer
+
+
+async def no_secrets(text):
+    await asyncio.sleep(0.01)
+    return "it holds a secret" if "secret" in str(text) else None
+
+
+def pay(amount: int) -> str:
+    return "paid"
+
+
+async def test_blocked_input_reaches_no_model_now_or_later():
+    with ScriptedModel(["Hello."]) as model:
+        team = Team(Agent("a"), model=model, guardrails=[Guardrail(no_secrets, on="input")])
+        with pytest.raises(GuardrailTripped, match="'no_secrets' blocked the input: it holds a secret"):
+            await team.run(
+                [{"role": "assistant", "content": "a secret"}, {"role": "user", "content": "x"}], thread="t"
+            )
+        with pytest.raises(GuardrailTripped):
+            await team.resume("t")
+        await team.run("Hi.", thread="t")
+    assert seen(model, "a") == "Hi."
+
+
+async def test_input_that_was_cancelled_before_its_check_is_not_let_in_later():
+    with ScriptedModel(["Hello."]) as model:
+        team = Team(Agent("a"), model=model, guardrails=[Guardrail(no_secrets, on="input")])
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(team.run("a secret", thread="t"), 0.002)
+        await team.run("Hi.", thread="t")
+    assert "secret" not in seen(model, "a")
+
+
+async def test_the_input_check_holds_when_the_message_goes_straight_to_a_specialist():
+    model = ScriptedModel([transfer("b"), "Hello."])
+    team = Team(
+        Agent("a", handoffs=[Agent("b")]), model=model, guardrails=[Guardrail(no_secrets, on="input")]
+    )
+    await team.run("Hi.", thread="t")
+    with pytest.raises(GuardrailTripped):
+        await team.run("a secret", thread="t")
+
+
+@pytest.mark.parametrize(
+    ("entry", "script"),
+    [
+        (Agent("a", handoffs=[Agent("b")]), [transfer("b"), "the secret"]),
+        (Agent("a", then=Agent("b")), ["the secret", "the secret"]),
+        (Agent("a", tools=[Agent("b").as_tool(final=True)]), [call("b", task="x"), "the secret"]),
+        (Agent("a", tools=[pay], output=list[str]), [call("final_answer", value=["the secret"])]),
+    ],
+)
+async def test_blocked_output_is_in_no_streamed_event(entry, script):
+    heard = []
+    team = Team(entry, model=ScriptedModel(script), guardrails=[Guardrail(no_secrets, on="output")])
+    with pytest.raises(GuardrailTripped, match="output"):
+        await team.run("go", on_event=heard.append)
+    assert "the secret" not in repr(heard)
+    assert of_type(heard, "model_replied")
+
+
+async def test_output_that_passes_is_streamed_once_after_its_verdict():
+    team = Team(
+        Agent("a"), model=ScriptedModel(["All is well."]), guardrails=[Guardrail(no_secrets, on="output")]
+    )
+    events = [event async for event in team.stream("go")]
+    assert [(e.type, getattr(e, "text", "")) for e in events if e.type in ("checked", "text_delta")] == [
+        ("checked", ""),
+        ("text_delta", "All is well."),
+    ]
+
+
+async def test_a_tool_guardrail_reaches_children_and_sees_coerced_and_edited_arguments():
+    def small(ctx, use):
+        return use.tool != "pay" or use.arguments["amount"] < 100
+
+    child = Agent("child", tools=[tool(pay, approval=True)])
+    script = [call("child", task="x"), call("pay", amount="500"), call("pay", amount=5), "No luck.", "ok"]
+    with ScriptedModel(script) as model:
+        team = Team(
+            Agent("a", tools=[child.as_tool()]), model=model, guardrails=[Guardrail(small, on="tool")]
+        )
+        paused = await team.run("go")
+        await team.resume(paused.thread, {paused.pending[0].id: Approve({"amount": 900})})
+    assert ["guardrail blocked" in result for result in results_shown(model, "child")] == [True, True]
+
+
+async def test_a_nested_teams_guardrails_still_hold():
+    inner = Team(
+        Agent("a"), guardrails=[Guardrail(no_secrets, on="input"), Guardrail(no_secrets, on="output")]
+    )
+    team = pipeline(inner, Agent("b"), model=ScriptedModel(["a secret"]))
+    for message, stage in (("a secret", "input"), ("hi", "output")):
+        with pytest.raises(GuardrailTripped, match=stage):
+            await team.run(message)
+
+
+async def test_a_guardrail_can_ask_a_model():
+    async def judged(ctx, text):
+        return not await ctx.run(Agent("judge", output=bool), text)
+
+    model = ScriptedModel({"judge": ["true"]})
+    with pytest.raises(GuardrailTripped):
+        await Team(Agent("a"), model=model, guardrails=[Guardrail(judged, on="input")]).run("rude")
+    assert seen(model, "judge") == "rude"
+
+
+@pytest.mark.parametrize("broken", [lambda text: 1 / 0, lambda text: 0.7])
+async def test_a_broken_guardrail_lets_nothing_pass(broken):
+    with pytest.raises(CallbackError, match="guardrail"):
+        await Team(Agent("a"), model=ScriptedModel([]), guardrails=[Guardrail(broken, on="input")]).run("go")
