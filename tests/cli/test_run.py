@@ -106,7 +106,8 @@ def test_an_interrupt_cancels_the_run(tasuki):
     process = tasuki.start("run", "team.py", "wait", "-t", "t")
     tasuki.until_tool_waits()
     process.send_signal(signal.SIGINT)
-    assert process.communicate()[1].strip() == "Cancelled. To go on: tasuki resume team.py t"
+    said = process.communicate()[1].strip()
+    assert said == "Cancelled. wait had started, and may yet take effect. To go on: tasuki resume team.py t"
     assert process.returncode == 130
     assert tasuki.json("threads")[0]["status"] == "cancelled"
 

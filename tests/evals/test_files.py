@@ -31,6 +31,7 @@ def test_files_as_people_write_them(tmp_path, text):
     [
         ("message,agnet\nHi,a\n", "a column named agent"),
         ("message,agent\nHi,a\nHo,\n", "line 3: This case expects nothing"),
+        ("message,agent,expected agent,tools\nHi,a,a,\nHo,a,,x\n", "line 3: it has 'agent' where"),
         ("message,path\nHi,[a\n", "line 2: 'path' must be names"),
         ('{"message": "Hi", "tools": [1]}', "line 1: A case's tools must be a list of names"),
     ],

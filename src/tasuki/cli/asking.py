@@ -53,7 +53,8 @@ class Person:
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name
-        self.is_present = sys.stdin.isatty() and sys.stdout.isatty()
+        self.is_present = sys.stdin.isatty() and (sys.stdout.isatty() or sys.stderr.isatty())
+        self._screen = sys.stderr if self.is_present and not sys.stdout.isatty() else sys.stdout
 
     def read(self, prompt: str) -> str:
         """One reply, or `EOFError`."""
@@ -66,8 +67,10 @@ class Person:
         return text
 
     def decide(self, pending: Pending) -> Decision:
-        print(styled(f"? {describe(pending)}", f"{BOLD};{YELLOW}", has_colour(sys.stdout)))
-        print(f"  {_CHOICES[pending.kind]}", flush=True)
+        print(
+            styled(f"? {describe(pending)}", f"{BOLD};{YELLOW}", has_colour(self._screen)), file=self._screen
+        )
+        print(f"  {_CHOICES[pending.kind]}", file=self._screen, flush=True)
         while True:
             try:
                 return replace(_decision(pending, self.read(_PROMPTS[pending.kind]).strip()), by=self.name)
@@ -79,8 +82,9 @@ class Person:
     @cached_property
     def _editor(self) -> PromptSession[str]:
         from prompt_toolkit import PromptSession
+        from prompt_toolkit.output import create_output
 
-        return PromptSession()
+        return PromptSession(output=create_output(self._screen))
 
 
 def _decision(pending: Pending, reply: str) -> Decision:

@@ -73,7 +73,7 @@ class _Chat:
         try:
             result = self.talk.settle(start(), self.person)
         except KeyboardInterrupt:
-            note("\nCancelled. Send a new message, or /resume.")
+            self.talk.explain_cancel("Send a new message, or /resume.")
             return ExitCode.INTERRUPTED
         except TasukiError as error:
             self.talk.explain_stop(error)

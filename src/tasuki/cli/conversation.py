@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from tasuki import Decision, Event, LimitExceeded, Limits, Result, TasukiError, UsageError
+from tasuki import Decision, Event, LimitExceeded, Limits, Result, TasukiError, ThreadNotFound, UsageError
 from tasuki.blocking import block_on
 from tasuki.cli.asking import Person, describe
 from tasuki.cli.exits import ExitCode, exit_code, report
@@ -102,7 +102,7 @@ class Conversation:
 
     def explain_stop(self, error: TasukiError | KeyboardInterrupt) -> None:
         if isinstance(error, KeyboardInterrupt):
-            note(f"\nCancelled. To go on: {self._command('resume')}")
+            self.explain_cancel(f"To go on: {self._command('resume')}")
             return
         report(error)
         if isinstance(error, LimitExceeded):
@@ -110,6 +110,14 @@ class Conversation:
             note(f"To go on: {self._command('resume', flags=['--limit', raised])}")
         elif error.result is not None:
             note(f"To try again from there: {self._command('resume')}")
+
+    def explain_cancel(self, advice: str) -> None:
+        try:
+            running = getattr(self.latest().events[-1], "running", ())
+        except ThreadNotFound:
+            return note("\nCancelled before the message was sent.")
+        doubt = f" {', '.join(running)} had started, and may yet take effect." if running else ""
+        return note(f"\nCancelled.{doubt} {advice}")
 
     @contextmanager
     def to_the_end(self) -> Iterator[None]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,7 +63,10 @@ def evaluate(
     deps: DepsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure a team against cases with known answers. No tool is run unless you ask."""
+    """Measure a team against cases with known answers.
+
+    No tool is run unless you ask.
+    """
     from tasuki.evals import Report, evaluate_sync, read_cases
 
     # Whatever can be refused is refused now, before model calls are paid for.
@@ -185,11 +187,10 @@ def _cells(check: str, expected: str, got: str, message: str) -> tuple[str, ...]
 def _print_confusion(confusion: Mapping[str, Mapping[str, int]]) -> None:
     from tasuki.evals.plots import axes_of
 
-    names, slips = axes_of(confusion), Counter[str]()
-    for expected, row in confusion.items():
-        for got in row.keys() - {expected}:
-            slips.update({expected: row[got], got: row[got]})
-    kept = sorted(names, key=lambda name: -slips[name])[:_MOST_ROWS]
+    names = axes_of(confusion)
+    slips = [(-n, want, got) for want, row in confusion.items() for got, n in row.items() if got != want]
+    worst_first = dict.fromkeys([*(name for _, *pair in sorted(slips) for name in pair), *names])
+    kept = list(worst_first)[:_MOST_ROWS]
     shown = [name for name in names if name in kept]
     is_part, is_wide = len(shown) < len(names), sum(map(len, shown)) > 50
     part = f", the {len(shown)} most confused of {len(names)} (--html has all)" if is_part else ""

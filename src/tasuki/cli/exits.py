@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import signal
 import sys
 import traceback
 from collections.abc import Iterator
@@ -69,3 +70,6 @@ def error_boundary(debug: bool) -> Iterator[None]:
     except Exception as error:
         report(error)
         sys.exit(exit_code(error))
+    finally:
+        # Python now waits for sync tools that are still at work. Ctrl-C ends that wait with no traceback.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)

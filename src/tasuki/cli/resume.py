@@ -48,7 +48,7 @@ def resume(
     as_json: EventsOption = False,
     quiet: QuietOption = False,
 ) -> None:
-    """Go on after a pause, a crash, a failure or a limit. With no decision given, it asks in place."""
+    """Go on after a pause, a crash, a failure or a limit."""
     talk = Conversation(team, thread, model, store, deps, limits_of(limit), as_json, quiet)
     person = Person(by)
     with talk.to_the_end():

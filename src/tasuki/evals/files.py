@@ -6,6 +6,7 @@ import csv
 import io
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +63,16 @@ def append_case(path: str | os.PathLike[str], case: Case) -> None:
         ) from error
 
 
-def _column_for(check: str, present: Any) -> str:
+def _column_for(check: str, present: Container[str]) -> str:
     return f"expected {check}" if f"expected {check}" in present else check
 
 
 def _case(row: Row, columns: dict[str, str]) -> Case:
+    for check, column in columns.items():
+        if check in row.cells and column not in row.cells:
+            raise row.error(
+                f"it has {check!r} where other rows have {column!r}. Fill that in, or use one name."
+            )
     message = row.cells["message"]
     fields = (
         message if isinstance(message, list | dict) else row.text("message"),

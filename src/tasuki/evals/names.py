@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -53,4 +54,4 @@ class _Names:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+    return re.sub(r"[\s_-]+", " ", normalize("NFKC", name).casefold()).strip()
