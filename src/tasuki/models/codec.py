@@ -18,7 +18,7 @@ from tasuki.messages import Attachment, Message, Native, ToolCall
 from tasuki.models.failures import Failure
 from tasuki.models.hosts import Host
 from tasuki.models.settings import Settings
-from tasuki.models.wire import PDF, Json, dumps, marked, merged
+from tasuki.models.wire import PDF, Json, dumps, files_of, marked, merged
 from tasuki.usage import Usage
 
 
@@ -140,12 +140,13 @@ class Transcript(ABC, Generic[C]):
             role = message.role
             if role == "user":
                 user(message)
-            elif role == "assistant":
-                assistant(message)
             elif role == "tool":
                 self._close_call(message)
             else:
-                self.note(message)
+                (assistant if role == "assistant" else self.note)(message)
+                if message.attachments:  # no API takes files in these roles
+                    self.after_results(files_of(message))
+                    self._send_files()
         self.length = len(messages)
         if len(self.turns) > 1:
             self._settled.append(dumps(self.turns[:-1])[1:-1] + b",")
@@ -173,6 +174,9 @@ class Transcript(ABC, Generic[C]):
 
     def _close_call(self, message: Message) -> None:
         self.result(message, self._open_ids.pop(0))
+        self._send_files()
+
+    def _send_files(self) -> None:
         while self._with_files and not self._open_ids:
             self.user(self._with_files.pop(0))
 

@@ -75,7 +75,7 @@ def cache_control(cache: bool | str) -> Json:
 
 def marked(note: Message) -> Message:
     """A note as a user turn, for where a system message cannot go."""
-    return Message("user", f"<{NOTE_TAG}>\n{note.content}\n</{NOTE_TAG}>", attachments=note.attachments)
+    return Message("user", f"<{NOTE_TAG}>\n{note.content}\n</{NOTE_TAG}>")
 
 
 def base64(file: Attachment) -> str:
@@ -96,9 +96,10 @@ def left_out(file: Attachment) -> str:
     return f"[The attached {file.media_type} file{name} is left out: this model cannot be sent it.]"
 
 
-def files_of(result: Message) -> Message:
-    """A tool's files as a user turn, for where a result can only be text."""
-    return Message("user", f"(Files that the tool {result.name} returned.)", attachments=result.attachments)
+def files_of(message: Message) -> Message:
+    """A message's files as a user turn, for where its own turn can only be text."""
+    source = f"the tool {message.name} returned" if message.role == "tool" else "came with the message above"
+    return Message("user", f"(Files that {source}.)", attachments=message.attachments)
 
 
 def present(**fields: Any) -> Json:
