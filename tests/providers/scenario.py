@@ -8,12 +8,14 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tasuki import (
+    START,
     Agent,
     Approve,
     Attachment,
     Command,
     Context,
     ContextOverflow,
+    Graph,
     Handoff,
     LimitExceeded,
     Message,
@@ -154,7 +156,7 @@ class Scenario:
         await team.post(self.seed, "An operator was here.")
 
     async def hand_over(self, team):
-        await team.transfer(self.seed, self.random.choice(["front", "back"]), note="Take this one.")
+        await team.transfer(self.seed, self.random.choice([*team.members][-2:]), note="Take this one.")
 
     def team(self):
         """The same team each time, as after a restart."""
@@ -200,7 +202,7 @@ class Scenario:
             )
 
         tools = [look, fail, refund, self.stall]
-        helper = agent("helper", dice.choice(self.apis), tools)
+        helper = agent("helper", dice.choice(self.apis), tools, handoffs=maybe(0.3, [edge("back")], (), True))
         tools += [jump, helper.as_tool(context=context(), remember=dice.random() < 0.4)]
         critic = agent("critic", self.apis[0], [look] * dice.randint(0, 1))
         then = maybe(0.25, Handoff(critic, context=context(), note=dice.random() < 0.5))
@@ -208,7 +210,15 @@ class Scenario:
         front = agent("front", self.apis[0], tools, handoffs=[edge(back)])
         if dice.random() < 0.2:
             front = front.replace(must_route=True, output=None)
-        return Team(front, store=self.store, sticky=dice.random() < 0.7)
+        if self.steady or dice.random() < 0.75:
+            return Team(front, store=self.store, sticky=dice.random() < 0.7)
+        # The whole team becomes one branch of a fan-out, and a tool of the other.
+        desk = Team(front, back)
+        aside = agent("aside", self.apis[1], [look, refund, desk.as_tool("ask_desk", context=context())])
+        graph = Graph().add_node("desk", desk).add_node(aside).add_node(agent("join", self.apis[0], [look]))
+        graph.add_edge(START, "desk").add_edge(START, "aside")
+        graph.add_edge(["desk", "aside"], Handoff("join", context=context()))
+        return graph.compile(store=self.store)
 
     def mangle(self, messages):
         """A careless filter: it drops, repeats, edits and reorders."""

@@ -7,7 +7,7 @@ from itertools import pairwise, permutations
 import pytest
 from providers.prefixes import assert_grows, history
 
-from tasuki import Agent, Handoff, Team, ToolCall
+from tasuki import Agent, Attachment, Handoff, Message, Team, ToolCall
 from tasuki.testing import StrictProvider, call, transfer
 
 APIS = ["openai-chat", "openai-responses", "anthropic", "gemini"]
@@ -74,7 +74,7 @@ def test_a_filter_leaves_a_valid_request_also_on_a_second_visit(thinker, context
     assert not signatures(provider.sent("b")[-1])
 
 
-@pytest.mark.parametrize(("first", "second"), permutations(THINKERS, 2))
+@pytest.mark.parametrize(("first", "second"), [*permutations(THINKERS, 2)])
 def test_an_agent_changes_provider_in_the_middle_of_a_tool_loop(first, second):
     with StrictProvider([LOOK, LOOK, LOOK, "Done."]) as provider:
         models = iter(provider.model(name) for name in (first, second, second, first))
@@ -119,3 +119,12 @@ def test_a_request_never_ends_on_another_agents_turn(api, note):
     turns = history(provider.sent("critic")[0])
     assert "The draft." in json.dumps(turns)
     assert not {turn["role"] for turn in turns} & {"assistant", "model"}
+
+
+@pytest.mark.parametrize("api", [*APIS, "anthropic:claude-opus-4-8", "vllm"])
+@pytest.mark.parametrize("role", ["user", "assistant", "system"])
+def test_an_image_in_any_role_reaches_both_sides_of_a_handoff(api, role):
+    shown = Message(role, "See this.", attachments=(Attachment.from_url("https://example.com/a.png"),))
+    with StrictProvider([transfer("b"), "A cat."]) as provider:
+        pair(provider, api, api).run_sync([Message("user", "Hi."), shown, Message("user", "What is it?")])
+    assert [json.dumps(request.body).count("example.com/a.png") for request in provider.requests] == [1, 1]

@@ -45,7 +45,8 @@ def test_parallel_calls_and_delegates_replay_in_any_order(path):
         closer = Agent("closer", model=model(MODELS["closer"]))
         boss = Agent("boss", model=model(MODELS["boss"]), tools=[scout.as_tool()], handoffs=[closer])
         result = Team(boss).run_sync(
-            ["Plan a trip", Attachment("image/png", b"map")], on_event=lambda _: None
+            ["Plan a trip", Attachment.from_url("https://example.com/map.png?sig=SIGNED")],
+            on_event=lambda _: None,
         )
         return result.output, result.path, result.usage, [m.content for m in result.messages]
 
@@ -64,7 +65,7 @@ def test_parallel_calls_and_delegates_replay_in_any_order(path):
     with Recording(path):
         assert play(lambda name: offline(name, api_key=KEY)) == recorded
     assert recorded[2].input_tokens > 0
-    assert KEY not in path.read_text()
+    assert not re.search(f"{KEY}|SIGNED", path.read_text())
 
 
 def test_recording_twice_gives_the_same_file(path):

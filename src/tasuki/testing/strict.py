@@ -189,7 +189,7 @@ class _ServedModel(Model):
     async def complete(self, request: Request, listener: Listener) -> Reply:
         call, calls = _Call(request, asyncio.get_running_loop()), self._provider._calls
         calls[key := str(next(self._provider._numbers))] = call
-        options = self._options | {"headers": {**self._options.get("headers", {}), _CALL_HEADER: key}}
+        options: Json = self._options | {"headers": {**self._options.get("headers", {}), _CALL_HEADER: key}}
         try:
             return await Model(self.name, **options).complete(request, listener)
         finally:

@@ -131,8 +131,8 @@ def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def _describe_message(message: Message) -> Json:
-    files = [
-        f"{file.media_type} {file.url or 'sha256:' + sha256(file.data).hexdigest()[:16]}"
+    files = [  # a URL's query may hold a signature, which is secret and differs on each run
+        f"{file.media_type} {file.url.partition('?')[0] or sha256(file.data).hexdigest()[:16]}"
         for file in message.attachments
     ]
     details = _filled(calls=_calls(message.tool_calls), files=files, error=message.error)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from tasuki.testing.replies.writer import Writer, arguments_object, fragments
-from tasuki.testing.rules.anthropic import ALWAYS_THINKS, prefix_digest, turns_of
+from tasuki.testing.rules.anthropic import ALWAYS_THINKS, prefix_digests, turns_of
 from tasuki.testing.signatures import Json, Signature, digest
 
 _ERRORS = {400: "invalid_request", 401: "authentication", 429: "rate_limit", 529: "overloaded"}
@@ -57,7 +57,7 @@ class AnthropicWriter(Writer):
     def _blocks(self) -> Iterator[Json]:
         default = "adaptive" if re.match(ALWAYS_THINKS, self.model) else "disabled"
         if (self.body.get("thinking") or {}).get("type", default) != "disabled":
-            prefix = prefix_digest(self.body, turns_of(self.body))
+            prefix = prefix_digests(self.body, turns_of(self.body))[-1]
             signature = Signature("anthropic", self.model, digest(self.thought), prefix)
             yield {"type": "thinking", "thinking": self.thought, "signature": str(signature)}
             if self.number % 3 == 0:

@@ -51,10 +51,13 @@ def turns_of(body: Json) -> list[Turn]:
     return turns
 
 
-def prefix_digest(body: Json, turns: list[Turn]) -> str:
-    """What a thinking block that follows `turns` is bound to. Cache marks may move."""
-    groups = [("tools", body.get("tools") or []), ("system", _blocks(body.get("system") or [])), *turns]
-    return digest([(role, [block | {"cache_control": None} for block in blocks]) for role, blocks in groups])
+def prefix_digests(body: Json, turns: list[Turn]) -> list[str]:
+    """What a thinking block is bound to in each turn, and in the one to come. Cache marks may move."""
+    chain = [""]
+    standing = [Turn("tools", body.get("tools") or []), Turn("system", _blocks(body.get("system") or []))]
+    for role, blocks in [*standing, *turns]:
+        chain.append(digest(chain[-1], role, [block | {"cache_control": None} for block in blocks]))
+    return chain[len(standing) :]
 
 
 def _blocks(content: Any) -> list[Json]:
@@ -162,6 +165,7 @@ def _thinking_blocks(body: Json, turns: list[Turn]) -> Problems:
     binds = (
         re.match(_BINDS_THINKING, body["model"]) and binding.get("prefix_mismatch_behavior") != "drop_block"
     )
+    prefixes = prefix_digests(body, turns)
     for index, turn in enumerate(turns):
         for block in (block for block in turn.blocks if block["type"].endswith("thinking")):
             text = block.get("signature") or block.get("data")
@@ -173,7 +177,7 @@ def _thinking_blocks(body: Json, turns: list[Turn]) -> Problems:
                     yield "Invalid signature in thinking block: it is edited, or another provider's."
                     continue
                 bound = binds and signature.model == body["model"]  # another model's block is ignored
-                if bound and signature.prefix != prefix_digest(body, turns[:index]):
+                if bound and signature.prefix != prefixes[index]:
                     yield (
                         f"The thinking block of turn {index} is bound to a different conversation: "
                         "the system prompt, the tools or the messages before it have changed."
