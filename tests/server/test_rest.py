@@ -60,6 +60,11 @@ async def test_a_failed_run_hides_its_cause_and_can_be_resumed(options):
     assert (await client.post("/threads/t/resume", json={})).json()["output"] == "Back."
 
 
+async def test_a_body_that_is_not_marked_as_json_gets_the_mend():
+    response = await client_of(Support([]).team).post("/threads", content='{"input": "Hi"}')
+    assert (response.status_code, "application/json" in response.text) == (415, True)
+
+
 async def test_cancel():
     client = client_of(Support([hold := Hold()]).team)
     sending = asyncio.create_task(send(client))

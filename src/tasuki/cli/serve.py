@@ -31,6 +31,9 @@ def serve(
     origin: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="Let pages of this site call. Repeat for more.")
     ] = None,
+    max_runs: Annotated[int, typer.Option(min=1, help="The most runs in flight; more gives 429.")] = 2000,
+    max_body: Annotated[int, typer.Option(min=1, help="The most bytes in a request; more gives 413.")] = 4
+    << 20,
     eager_chat: Annotated[
         bool, typer.Option("--eager-chat", help="Stream chat text at once, even if it is not the answer.")
     ] = False,
@@ -57,7 +60,10 @@ def serve(
         token=token,
         auth=load_function(auth, "auth", "a request"),
         deps=load_function(deps, "deps", "(owner, metadata)"),
+        hosts=() if token or auth else [host],
         origins=origin or (),
+        max_runs=max_runs,
+        max_body=max_body,
         eager_chat=eager_chat,
         turns=import_module("tasuki.cluster").Cluster(served) if workers else None,
     )

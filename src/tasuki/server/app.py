@@ -108,12 +108,16 @@ async def health(request: Request) -> dict[str, str]:
     return {"status": "ok"}
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
+        if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
+            return Refusal(
+                415, "not_json", "Send a JSON body, with 'Content-Type: application/json'."
+            ).response()
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
         return Refusal(422, "invalid_request", " ".join(faults)).response()
     if isinstance(error, HTTPException):
-        code = "too_large" if error.status_code == 413 else "bad_request"
+        code = {404: "not_found", 413: "too_large"}.get(error.status_code, "bad_request")
         response = Refusal(error.status_code, code, error.detail).response()
         response.headers.update(error.headers or {})
         return response

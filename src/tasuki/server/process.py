@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import math
 import socket
 from collections.abc import Callable
@@ -42,6 +43,7 @@ def serve(
         raise UsageError(f"Cannot listen there: {error.strerror}. Choose another host or port.") from None
     # Connections inherit this, without which a small write can wait 40 ms for the one before it.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    gc.freeze()  # or each full collection walks all that the imports made, while every stream waits
     with listener:
         if on_ready:
             on_ready(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")

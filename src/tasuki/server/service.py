@@ -20,6 +20,7 @@ from tasuki.server.schemas import Approval, Choice, Rejection
 from tasuki.server.turns import Turn, Turns, Verdict, last_stretch
 from tasuki.server.views import View
 from tasuki.server.watching import Watch
+from tasuki.shapes import to_json
 from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
@@ -66,7 +67,7 @@ class Service:
         turn = Turn(
             thread=caller.stored_id(thread or new_id()),
             request_id=request_id or new_id(),
-            input=given,
+            input=_plain(given),
             owner=owner,
             metadata={**metadata, **(caller.metadata if owner == caller.id else {})},
             keep=keep,
@@ -138,17 +139,25 @@ def new_id() -> str:
     return os.urandom(12).hex()
 
 
+def _plain(value: Any) -> Any:
+    """Python reads more than JSON can hold, such as NaN and lone surrogates; a turn must fit it."""
+    try:
+        return to_json(value)
+    except ValueError:
+        raise UsageError("The request holds JSON that is too deep, or is not valid Unicode.") from None
+
+
 def _verdict(caller: Caller, asked: ev.Asked, choice: Choice) -> Verdict:
     if isinstance(choice, Rejection):
-        return Verdict("reject", choice.reason, caller.id)
+        return Verdict("reject", _plain(choice.reason), caller.id)
     if not isinstance(choice, Approval):
         if asked.kind != "question" and not caller.operator:
             raise forbidden("give a call its result")
-        return Verdict("answer", choice.value, caller.id)
+        return Verdict("answer", _plain(choice.value), caller.id)
     if asked.kind == "question":
         raise UsageError(f"{asked.id!r} is a question. Answer it or reject it.")
     if not caller.may_approve(asked.kind, asked.tool):
         raise forbidden("approve this call")
     if choice.arguments is not None and not caller.operator:
         raise forbidden("edit a call's arguments")
-    return Verdict("approve", choice.arguments, caller.id)
+    return Verdict("approve", _plain(choice.arguments), caller.id)
