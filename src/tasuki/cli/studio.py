@@ -1,8 +1,95 @@
 """`tasuki studio`."""
 
-from tasuki.errors import UsageError
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tasuki import Threads, UsageError
+from tasuki.cli import loading
+from tasuki.cli.loading import AnyTeam, DepsOption, ModelOption, StoreOption
+from tasuki.cli.terminal import printable
+
+if TYPE_CHECKING:
+    import socket
+
+    from tasuki.studio import Workspace
+
+DEFAULT_PORT = 8484
+
+_HOST = "127.0.0.1"
 
 
-def studio() -> None:
-    """Not built yet."""
-    raise UsageError("This command is not built yet.")
+def studio(
+    team: Annotated[
+        str,
+        typer.Argument(
+            metavar="TEAM",
+            help="A .yaml team file, which need not exist yet, or a team in Python, shown read-only.",
+            show_default=False,
+        ),
+    ],
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, show_default=f"{DEFAULT_PORT}, or any free one")
+    ] = None,
+    model: ModelOption = None,
+    store: StoreOption = None,
+    deps: DepsOption = None,
+    cases: Annotated[Path, typer.Option(metavar="FILE", help="Where to add eval cases.")] = Path(
+        "cases.jsonl"
+    ),
+) -> None:
+    """Draw a team, talk to it and read its traces, in your browser."""
+    import secrets
+
+    from tasuki.studio import create_studio
+
+    token = secrets.token_urlsafe(24)
+    app = create_studio(_workspace(team, model, store, deps, cases), token)
+
+    import uvicorn
+
+    with _listen(port) as listener:
+        print(f"The studio has {printable(team)} open. Ctrl+C stops it. Keep this link to yourself:")
+        print(f"\n  http://{_HOST}:{listener.getsockname()[1]}/#token={token}\n", flush=True)
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
+        uvicorn.Server(config).run([listener])
+
+
+def _workspace(spec: str, model: str | None, store: str | None, deps: str | None, cases: Path) -> Workspace:
+    from tasuki.studio import Draft, Workspace
+
+    @cache
+    def threads() -> Threads:
+        return Threads(loading.store_location(store))
+
+    def prepare(team: AnyTeam) -> AnyTeam:
+        team = loading.with_model(team, model)
+        return team if store is None and loading.has_store(team) else team.override(store=threads().store)
+
+    file = Path(spec).expanduser()
+    is_file = file.suffix.lower() in (".yaml", ".yml")
+    if is_file and not file.parent.is_dir():
+        raise UsageError(f"There is no folder {file.parent} to keep {file.name} in.")
+    return Workspace(
+        Draft(file) if is_file else loading.import_team(spec),
+        name=file.name,
+        threads=threads,
+        cases=cases,
+        prepare=prepare,
+        deps=lambda team: loading.load_deps(team, deps),
+    )
+
+
+def _listen(port: int | None) -> socket.socket:
+    import socket
+
+    try:
+        return socket.create_server((_HOST, DEFAULT_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None

@@ -1,0 +1,116 @@
+"""Events as the lines of the chat, each with what it lights up on the canvas."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tasuki import Pending, Threads
+from tasuki import events as ev
+from tasuki.shapes import to_text
+from tasuki.studio.picture import Picture, box_id
+
+_HOW = {
+    "model": ("handed off to", ("handoff",)),
+    "router": ("routed to", ("handoff",)),
+    "forced": ("then", ("forced",)),
+    "graph": ("then", ("edge", "conditional")),
+    "code": ("sent to", ("handoff", "conditional", "edge")),
+    "person": ("was relieved by", ()),
+}
+_ENDINGS = {"cancelled": "Stopped.", "held": "A person now holds this conversation."}
+
+
+class Line(Struct, frozen=True):
+    """It takes the place of an earlier line with its `key`. A `reply` also ends its frame's `delta`s."""
+
+    key: str
+    kind: Literal["user", "reply", "delta", "move", "tool", "note", "error"]
+    agent: str
+    frame: int
+    box: str
+    text: str = ""
+    detail: str = ""
+    status: str = ""
+    arrow: str = ""
+
+
+class Conversation(Struct):
+    status: str
+    lines: list[Line]
+    pending: list[Pending]
+
+
+async def conversation(threads: Threads, thread: str, picture: Picture) -> Conversation:
+    events, result = await threads.events(thread), await threads.result(thread)
+    lines = {line.key: line for event in events if (line := line_of(event, picture))}
+    return Conversation(result.status, [*lines.values()], result.pending if result.status == "paused" else [])
+
+
+def line_of(event: ev.LiveEvent, picture: Picture) -> Line | None:
+    line = Line(str(event.seq), "note", event.agent, event.frame, box_id(event.agent or ev.START))
+    changes = _speech(event) or _movement(event, picture) or _work(event)
+    if isinstance(event, ev.RunStarted):
+        changes["arrow"] = picture.arrow_between(ev.START, event.agent, "start")
+    return replace(line, **changes) if changes else None
+
+
+def _speech(event: ev.LiveEvent) -> dict[str, Any]:
+    match event:
+        case ev.RunStarted():
+            said = [message.content for message in event.messages if message.role == "user"]
+            return {"kind": "user", "text": said[-1] if said else ""}
+        case ev.TextDelta():
+            return {"kind": "delta", "text": event.text}
+        case ev.ModelReplied():
+            return {"kind": "reply", "text": event.message.content}
+        case ev.ModelRetried() | ev.ModelSpent(reason="compaction"):
+            return {"kind": "reply"}
+        case ev.ModelSpent() | ev.Posted():
+            return {"kind": "reply", "text": event.text}
+        case ev.Answered(spoken=False, silent=False) if event.output is not None:
+            return {"kind": "reply", "text": to_text(event.output)}
+    return {}
+
+
+def _movement(event: ev.LiveEvent, picture: Picture) -> dict[str, Any]:
+    if isinstance(event, ev.HandedOff) and event.to not in (ev.START, ev.END):
+        source, target, (how, kinds) = event.agent, event.to, _HOW[event.trigger]
+    elif isinstance(event, ev.FrameOpened) and event.kind == "delegate" and event.path:
+        source, target, how, kinds = event.path[-1], event.agent, "asked", ("tool",)
+    else:
+        return {}
+    arrow = picture.arrow_between(source, target, *kinds)
+    if not arrow and kinds == ("forced",):  # the edge of an agent that has since handed off
+        owed = (key for key, link in picture.links.items() if (link.kind, link.target) == ("forced", target))
+        arrow = next(owed, "")
+    agent = "Start" if source == ev.START else source
+    return {
+        "kind": "move",
+        "agent": agent,
+        "detail": how,
+        "text": target,
+        "box": box_id(target),
+        "arrow": arrow,
+    }
+
+
+def _work(event: ev.LiveEvent) -> dict[str, Any]:
+    match event:
+        case ev.ToolStarted():
+            return _call(event, "running", to_text(event.arguments))
+        case ev.Asked():
+            return _call(event, "waiting", to_text(event.arguments))
+        case ev.ToolFinished() if not (event.move and event.outcome == "ok" and event.move.trigger != "code"):
+            return _call(event, event.outcome.replace("_", " "), event.content)
+        case ev.RunEnded(status="failed"):
+            return {"kind": "error", "text": event.error}
+        case ev.RunEnded() if event.status in _ENDINGS:
+            return {"text": _ENDINGS[event.status]}
+    return {}
+
+
+def _call(event: ev.ToolStarted | ev.Asked | ev.ToolFinished, status: str, detail: str) -> dict[str, Any]:
+    return {"key": event.call_id, "kind": "tool", "text": event.tool, "status": status, "detail": detail}

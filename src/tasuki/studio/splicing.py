@@ -1,0 +1,206 @@
+"""Changing YAML by splicing its text, so that every line that an edit does not touch stays as it was.
+
+A round trip through a YAML library would re-indent and re-wrap the whole file, and drop the comments that
+follow a deleted key.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import Any, Self
+
+from ruamel.yaml import YAML, events
+
+from tasuki.errors import UsageError
+from tasuki.studio.rendering import to_yaml
+from tasuki.teamfile import TeamFileError
+from tasuki.teamfile.reading import as_json, read_tree
+
+Splice = tuple[int, int, str]
+
+_COMMENT = re.compile(r"[ \t]*#.*")
+
+
+class Renamed(str):
+    """A key that takes the place of the key `was`, and keeps its comments."""
+
+    was: str
+
+    def __new__(cls, name: str, was: str) -> Self:
+        key = super().__new__(cls, name)
+        key.was = was
+        return key
+
+
+def data_of(text: str) -> Any:
+    """The values in `text`, with a copy of its own in the place of each alias."""
+    return _copied(read_tree(text, "This"))
+
+
+def rewritten(text: str, data: dict[str, Any]) -> str:
+    """`text`, a mapping, changed as little as it takes to hold `data`."""
+    text = text if text.endswith("\n") else f"{text}\n"
+    stream = YAML(typ="safe", pure=True).parse(text)
+    root = _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
+    splicer = _Splicer(text)
+    splices = splicer.patch(root, data_of(text), data)
+    if splices is None:
+        splices = [splicer.replace(root.start, root, data)]
+    for start, end, piece in sorted(splices, key=lambda splice: splice[:2])[::-1]:
+        text = text[:start] + piece + text[end:]
+    try:
+        if as_json(read_tree(text, "")) == as_json(data):
+            return text
+    except TeamFileError:
+        pass
+    raise UsageError(
+        "The studio cannot make this change without changing something else, as happens where a YAML anchor "
+        "shares a value. Make it in the file."
+    )
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
+
+
+@dataclass(slots=True)
+class _Node:
+    """Where a value is written. A mapping's children are its keys and values in turn."""
+
+    event: Any
+    start: int
+    end: int
+    children: list[_Node] = field(default_factory=list)
+
+    def is_block(self, kind: type) -> bool:
+        return isinstance(self.event, kind) and not self.event.flow_style  # type: ignore[attr-defined]
+
+    def scalars(self) -> Iterator[_Node]:
+        if isinstance(self.event, events.ScalarEvent):
+            yield self
+        for child in self.children:
+            yield from child.scalars()
+
+
+def _node(event: Any, stream: Iterator[Any]) -> _Node:
+    node = _Node(event, event.start_mark.index, event.end_mark.index)
+    if isinstance(event, events.CollectionStartEvent):
+        while not isinstance(inner := next(stream), events.CollectionEndEvent):
+            child = _node(inner, stream)
+            if child.start == child.end and isinstance(event, events.MappingStartEvent) and node.children:
+                child.start = child.end = node.children[-1].end  # a key with no value
+            node.children.append(child)
+        node.end = inner.end_mark.index if event.flow_style else node.children[-1].end
+    return node
+
+
+class _Splicer:
+    """An entry is a key with its value, or a dash with its item. It runs to the end of its last line."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def patch(self, node: _Node, old: Any, new: Any) -> list[Splice] | None:
+        """The splices inside `node` that turn `old` into `new`, or `None` if it must be written anew."""
+        if old == new:
+            return []
+        if new and isinstance(new, dict) and node.is_block(events.MappingStartEvent):
+            return self._patch_mapping(node, old, new)
+        if new and isinstance(new, list) and node.is_block(events.SequenceStartEvent):
+            return self._patch_sequence(node, old, new)
+        return None
+
+    def replace(self, start: int, node: _Node, entry: Any) -> Splice:
+        """Write an entry anew. The comment on its first line stays there, and its others move above it."""
+        end = self._end(node)
+        bare = list(self._text[start:end])
+        for scalar in node.scalars():  # a '#' inside one is no comment
+            is_block = scalar.event.style in ("|", ">")
+            first = self._text.index("\n", scalar.start) if is_block else scalar.start
+            for index in range(first, min(scalar.end, end)):
+                bare[index - start] = "\n" if self._text[index] == "\n" else "_"
+        head, _, rest = "".join(bare).partition("\n")
+        inline = bool(node.children) and not node.is_block(events.CollectionStartEvent)
+        first_line, *lines = to_yaml(entry, inline_lists=inline).split("\n")
+        above = [comment.strip() for comment in _COMMENT.findall(rest)]
+        return (
+            start,
+            end,
+            self._indented([*above, first_line + "".join(_COMMENT.findall(head)), *lines], start),
+        )
+
+    def _patch_mapping(self, node: _Node, old: dict[str, Any], new: dict[str, Any]) -> list[Splice] | None:
+        written = {
+            k.event.value: (k, v) for k, v in zip(node.children[::2], node.children[1::2], strict=True)
+        }
+        kept = {getattr(name, "was", name) for name in new}
+        gone = [(key.start, value) for name, (key, value) in written.items() if name in old.keys() - kept]
+        if any(not self._starts_line(start) for start, _ in gone):
+            return None
+        splices = [self._delete(*entry) for entry in gone]
+        first = node.children[0].start
+        before = gone[0][1] if gone and gone[0][0] == first else None  # what the next new entry follows
+        for name, value in new.items():
+            was = getattr(name, "was", name)
+            if was in written:
+                key, before = written[was]
+                inner = self.patch(before, old[was], value)
+                if inner is None:
+                    splices.append(self.replace(key.start, before, {name: value}))
+                else:
+                    splices += inner + [(key.start, key.end, to_yaml([name])[2:])] * (name != was)
+            elif name not in old or old[name] != value:  # else it comes from a merge
+                splices.append(self._insert({name: value}, first, before))
+        return splices
+
+    def _patch_sequence(self, node: _Node, old: list[Any], new: list[Any]) -> list[Splice] | None:
+        items = node.children
+        dashes = [self._text.rindex("-", 0, item.start) for item in items]
+        if not all(map(self._starts_line, dashes)):
+            return None
+        splices = []
+        matcher = SequenceMatcher(None, [*map(repr, old)], [*map(repr, new)], autojunk=False)
+        for _, start, stop, new_start, new_stop in matcher.get_opcodes():
+            values = new[new_start:new_stop]
+            for index, value in zip(range(start, stop), values, strict=False):
+                inner = self.patch(items[index], old[index], value)
+                splices += [self.replace(dashes[index], items[index], [value])] if inner is None else inner
+            splices += [self._delete(dashes[i], items[i]) for i in range(start + len(values), stop)]
+            if added := values[stop - start :]:
+                splices.append(self._insert(added, dashes[0], items[stop - 1] if stop else None))
+        return splices
+
+    def _insert(self, entry: Any, first: int, after: _Node | None) -> Splice:
+        """Add an entry after a sibling, or else before the one that starts at `first`."""
+        lines = to_yaml(entry).split("\n")
+        if after is None:
+            return first, first, self._indented([*lines, ""], first) + " " * self._column(first)
+        is_section = isinstance(entry, dict) and isinstance(next(iter(entry.values())), dict)
+        gap = [""] * (is_section and self._column(first) <= 2)
+        return self._end(after), self._end(after), self._indented(["", *gap, *lines], first)
+
+    def _delete(self, start: int, node: _Node) -> Splice:
+        start, end = start - self._column(start), self._end(node)
+        if not start:
+            return 0, end + 1, ""
+        has_gap = self._text[start - 2 : start] == "\n\n" and self._text[end + 1 : end + 2] in ("\n", "")
+        return start - 1 - has_gap, end, ""
+
+    def _end(self, node: _Node) -> int:
+        last = node.start + len(self._text[node.start : node.end].rstrip())
+        return self._text.index("\n", last)
+
+    def _column(self, index: int) -> int:
+        return index - self._text.rfind("\n", 0, index) - 1
+
+    def _starts_line(self, index: int) -> bool:
+        return not self._text[index - self._column(index) : index].strip()
+
+    def _indented(self, lines: list[str], start: int) -> str:
+        margin = " " * self._column(start)
+        return "\n".join([lines[0], *(line and margin + line for line in lines[1:])])

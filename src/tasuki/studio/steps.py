@@ -1,0 +1,160 @@
+"""One step of a trace: what went in and out, where to fork before it, and its turn as a case."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from tasuki import Message, Threads, UsageError
+from tasuki import events as ev
+from tasuki.completion import Request
+from tasuki.evals import Case
+from tasuki.evals.cases import tools_called
+from tasuki.figures import counted, duration, spending
+from tasuki.spans import spans_of
+from tasuki.studio.omissions import left_out
+from tasuki.studio.traces import name_of, step_id
+
+_PARTS = {
+    "run": ("Message", "Outcome"),
+    "tool": ("Arguments", "Result"),
+    "router": ("Confidence", "Choice"),
+    "wait": ("Asked", "Decided by"),
+    "fan_out": ("Branches", ""),
+}
+_CAUSES = {
+    "model": "The model of {} chose this edge.",
+    "router": "The router of {} chose this edge, with no model call.",
+    "forced": "This forced edge fired when {} had finished.",
+    "graph": "The graph led here from {}.",
+    "code": "Code sent control here from {}.",
+    "person": "A person moved the thread here from {}.",
+}
+_SHARES = {
+    "full": "It restricts nothing.",
+    "summary": "It shares a summary.",
+    "none": "It shares the task only.",
+    "filter": "It shares what its filter keeps.",
+}
+
+
+class Block(Struct):
+    label: str
+    text: str
+    code: bool = False
+
+
+class Section(Struct):
+    title: str
+    blocks: list[Block]
+    note: str = ""
+    withheld: bool = False
+
+
+class Step(Struct):
+    title: str
+    summary: str
+    sections: list[Section]
+    can_fork: bool
+    answered_by: str
+    agents: list[str]
+
+
+class Located:
+    """A step, found in its thread by the id of its row."""
+
+    def __init__(self, events: list[ev.StoredEvent], step: str) -> None:
+        self._events = events
+        tops = spans_of(events)
+        for place, top in enumerate(tops):
+            for _, span in top.walk():
+                if step_id(span) == step:
+                    self._earlier, self._turn, self._span = tops[:place], top, span
+                    return
+        raise UsageError(f"This thread has no step {step!r}.")
+
+    async def describe(self, threads: Threads, thread: str, members: list[str]) -> Step:
+        span, sections = self._span, [*self._own_sections()]
+        calls = [span] if span.kind == "model" else span.children if span.kind == "agent" else []
+        if call := next((c for c in calls if c.kind == "model" and c.status != "compaction"), None):
+            sections += _shown(await threads.request(thread, call.seq), left_out(self._events, call.seq))
+        facts = [span.agent] * (span.kind not in ("run", "agent")) + [duration(span.seconds)]
+        facts += spending(span.usage) if span.usage.requests else []
+        is_turn = self._turn.kind == "run"
+        answered_by = self._turn_events()[-1].agent if is_turn else ""
+        agents = [name for name in dict.fromkeys([*members, answered_by]) if name != ev.START]
+        title = {"run": "Turn", "model": span.name}.get(span.kind) or name_of(span)
+        return Step(title, " · ".join(facts), sections, is_turn, answered_by, agents)
+
+    def fork_point(self) -> int:
+        """The last event to keep, so that this step is the first to happen again."""
+        span = self._span
+        if span.kind in ("run", "agent", "fan_out"):
+            return span.seq
+        call_id = getattr(self._events[span.seq - 1], "call_id", None)
+        # A call goes back to before it was approved, so that a person is asked again.
+        first = next(
+            (e.seq for e in self._events if call_id and getattr(e, "call_id", "") == call_id), span.seq
+        )
+        return first - 1
+
+    def case(self, agent: str, *, with_tools: bool) -> Case:
+        """The turn's message, after the earlier turns' messages and answers if there were any."""
+        messages = []
+        for turn in (top for top in self._earlier if top.kind == "run"):
+            messages.append({"role": "user", "content": turn.input})
+            if turn.status == "done" and turn.output:
+                messages.append({"role": "assistant", "content": _pretty(turn.output)})
+        asked = self._turn.input
+        message = [*messages, {"role": "user", "content": asked}] if messages else asked
+        return Case(message, agent, tools=tools_called(self._turn_events()) if with_tools else None)
+
+    def _turn_events(self) -> list[ev.StoredEvent]:
+        events = self._events[self._turn.seq - 1 :]
+        later = next((n for n, event in enumerate(events) if n and isinstance(event, ev.RunStarted)), None)
+        events = events[:later]
+        ending = max((n for n, event in enumerate(events, 1) if isinstance(event, ev.RunEnded)), default=None)
+        return events[:ending]
+
+    def _own_sections(self) -> Iterator[Section]:
+        span, event = self._span, self._events[self._span.seq - 1]
+        if isinstance(event, ev.ModelReplied):
+            yield Section("Reply", _blocks(event.message, ""))
+            return
+        if isinstance(event, ev.HandedOff) and span.kind == "agent" and event.agent != ev.START:
+            yield Section(
+                "Handoff", [], f"{_CAUSES[event.trigger].format(event.agent)} {_SHARES[event.context]}"
+            )
+        for title, value in zip(
+            _PARTS.get(span.kind, ("", "Outcome")), (span.input, span.output), strict=True
+        ):
+            if title and value not in (None, ""):
+                yield Section(title, [Block("", _pretty(value), code=not isinstance(value, str))])
+
+
+def _shown(request: Request, missing: list[Message]) -> Iterator[Section]:
+    agent, brief = request.agent, request.brief
+    note = f"{agent} was not shown {counted(len(missing), 'earlier message')}."
+    blocks = [block for message in missing for block in _blocks(message, message.agent or message.role)]
+    yield Section("Left out", blocks, note if missing else f"Nothing: {agent} saw all that was said.", True)
+    blocks = [Block("instructions", brief.instructions)] if brief.instructions else []
+    blocks += [block for message in request.messages for block in _blocks(message, message.role)]
+    yield Section(f"What {agent} was shown", blocks)
+    blocks = [Block(tool.name, f"{tool.description}\n{json.dumps(tool.parameters)}") for tool in brief.tools]
+    blocks += [Block("output schema", _pretty(brief.output), code=True)] if brief.output else []
+    if blocks:
+        yield Section("Tools and schemas", blocks, "It had to call a tool." if request.require_tool else "")
+
+
+def _blocks(message: Message, author: str) -> list[Block]:
+    label = f"result of {message.name}" if message.role == "tool" else author
+    blocks = [Block(label, message.content)] if message.content else []
+    blocks += [Block("attachment", f"{item.name} {item!r}".strip()) for item in message.attachments]
+    return blocks + [Block(f"call to {call.name}", call.arguments, code=True) for call in message.tool_calls]
+
+
+def _pretty(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,0 +1,137 @@
+"""The team that the studio has open: how it looks, and the build of it that chats run on."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from tasuki import Team, Threads, UsageError
+from tasuki.server import LocalTurns
+from tasuki.studio.draft import Draft, Version
+from tasuki.studio.drawing import picture_of_team
+from tasuki.studio.forms import Option
+from tasuki.studio.picture import Arrow, Box, Finding, Picture
+from tasuki.teamfile import TeamFileError, build, templates
+
+AnyTeam = Team[Any, Any, Any]
+
+_LONGEST_RUN = 24 * 3600.0
+
+
+class TeamView(Struct):
+    name: str
+    boxes: list[Box]
+    arrows: list[Arrow]
+    findings: list[Finding]
+    editable: bool = False
+    unsaved: bool = False
+    conflict: bool = False
+    can_undo: bool = False
+    can_redo: bool = False
+    unreadable: str = ""
+    templates: list[Option] = []
+
+
+class Workspace:
+    """A team file's `Draft`, or a team written in Python, which is shown read-only.
+
+    Args:
+        name: What the page calls the team.
+        threads: Where to look for traces until the team has been built.
+        cases: The file to which turns are added as eval cases.
+        prepare: Gives each build of the team the model and the store that it lacks.
+        deps: Makes the deps of a run of that build.
+    """
+
+    def __init__(
+        self,
+        source: Draft | AnyTeam,
+        *,
+        name: str,
+        threads: Callable[[], Threads],
+        cases: Path,
+        prepare: Callable[[AnyTeam], AnyTeam],
+        deps: Callable[[AnyTeam], Any] = lambda team: None,
+    ) -> None:
+        self.name, self.cases = name, cases
+        self._source, self._spare_threads, self._prepare, self._deps = source, threads, prepare, deps
+        self._built: Version | AnyTeam | None = None
+        self._builds: dict[LocalTurns, AnyTeam] = {}  # the newest is last
+        self._retiring: set[asyncio.Task[None]] = set()
+
+    @property
+    def draft(self) -> Draft:
+        if isinstance(self._source, Team):
+            raise UsageError("This team is written in Python, so the studio cannot change it.")
+        return self._source
+
+    @property
+    def picture(self) -> Picture:
+        return self._source.version.picture if isinstance(self._source, Draft) else self._fixed_picture
+
+    def view(self) -> TeamView:
+        draft = self._source
+        if isinstance(draft, Draft):
+            draft.sync()
+        picture = self.picture
+        view = TeamView(self.name, [*picture.boxes.values()], picture.arrows, picture.findings)
+        if isinstance(draft, Draft):
+            view.editable, view.unsaved, view.conflict = True, draft.unsaved, draft.conflict
+            view.can_undo, view.can_redo = bool(draft.earlier), bool(draft.later)
+            view.unreadable, view.templates = draft.version.problem, self._templates
+        return view
+
+    def turns(self) -> LocalTurns:
+        """What runs the team as it now stands on the canvas, saved or not."""
+        source = self._source.version if isinstance(self._source, Draft) else self._source
+        if source is not self._built:
+            declared = source if isinstance(source, Team) else _build(source)
+            team = self._prepare(declared)
+            deps = self._deps(team)
+            for outdated in [*self._builds][-1:]:
+                task = asyncio.create_task(self._close(outdated, _LONGEST_RUN))
+                self._retiring.add(task)
+                task.add_done_callback(self._retiring.discard)
+            self._builds[LocalTurns(team, lambda *_: deps)], self._built = declared, source
+        return next(reversed(self._builds))
+
+    def threads(self) -> Threads:
+        """Traces stay in reach while the team on the canvas cannot be built."""
+        with suppress(UsageError):
+            self.turns()
+        return next(reversed(self._builds)).team.threads if self._builds else self._spare_threads()
+
+    async def aclose(self) -> None:
+        """Stop every run. Each can be resumed."""
+        for turns in [*self._builds]:
+            await self._close(turns, 0)
+            await turns.team.aclose()
+        await asyncio.gather(*self._retiring)
+
+    async def _close(self, turns: LocalTurns, patience: float) -> None:
+        await turns.drain(patience)
+        if declared := self._builds.pop(turns, None):
+            await declared.aclose()  # its own servers and models, not the store that all builds share
+
+    @cached_property
+    def _fixed_picture(self) -> Picture:
+        return picture_of_team(self._source)  # type: ignore[arg-type]
+
+    @cached_property
+    def _templates(self) -> list[Option]:
+        return [Option(name, name.capitalize(), starter.description) for name, starter in templates().items()]
+
+
+def _build(version: Version) -> AnyTeam:
+    if not version.document:
+        raise UsageError(f"The team cannot run yet. {version.problem}")
+    try:
+        return build(version.document)
+    except TeamFileError as error:
+        raise UsageError(f"The team cannot run yet. {error.problems[0].message}") from None

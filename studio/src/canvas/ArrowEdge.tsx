@@ -1,0 +1,40 @@
+import { BaseEdge, type Edge, EdgeLabelRenderer, type EdgeProps } from "@xyflow/react";
+import { select } from "../team";
+import type { Arrow } from "../types";
+import { curve, type Route } from "./layout";
+import { useMarks } from "./marks";
+
+type Data = { arrow: Arrow; route: Route };
+export type ArrowData = Edge<Data, "arrow">;
+
+export function ArrowEdge({ data }: EdgeProps<ArrowData>) {
+  const { arrow, route } = data as Data;
+  const { selected, finding, lit, classes } = useMarks(arrow.id);
+  const head = `url(#head-${selected ? "chosen" : lit ? "visited" : arrow.kind})`;
+  return (
+    <>
+      <BaseEdge
+        path={curve(route.points)}
+        className={`arrow ${arrow.kind} ${classes}`}
+        markerEnd={head}
+        markerStart={arrow.kind === "tool" ? head : undefined}
+      />
+      {arrow.label && route.label && (
+        <EdgeLabelRenderer>
+          <button
+            type="button"
+            id={arrow.id}
+            className={`arrow-label clip nopan ${arrow.kind} ${classes}`}
+            style={{ left: route.label.x, top: route.label.y }}
+            aria-label={`${arrow.title}: ${arrow.label}`}
+            aria-pressed={selected}
+            title={finding?.message ?? arrow.label}
+            onClick={() => select(arrow.id)}
+          >
+            {arrow.label}
+          </button>
+        </EdgeLabelRenderer>
+      )}
+    </>
+  );
+}

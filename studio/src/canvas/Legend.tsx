@@ -1,0 +1,52 @@
+import type { ArrowKind } from "../types";
+
+export const arrowKinds = [
+  ["handoff", "Model chooses"],
+  ["forced", "Forced"],
+  ["tool", "As a tool"],
+] as const;
+
+const heads = ["start", "handoff", "forced", "tool", "conditional", "chosen", "visited"];
+
+export function Swatch({ kind }: { kind: ArrowKind }) {
+  return (
+    <svg className="swatch" viewBox="0 0 26 8" aria-hidden="true">
+      <path className={`arrow ${kind}`} d="M1,4H25" />
+    </svg>
+  );
+}
+
+export function Legend() {
+  return (
+    <ul className="legend floating" aria-label="Kinds of edge">
+      {arrowKinds.map(([kind, name]) => (
+        <li key={kind} className="row">
+          <Swatch kind={kind} /> {name}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+export function ArrowHeads() {
+  return (
+    <svg className="heads" aria-hidden="true">
+      {heads.map((name) => (
+        <marker
+          key={name}
+          id={`head-${name}`}
+          className={name}
+          viewBox="0 0 10 10"
+          refX={9}
+          refY={5}
+          markerWidth={10}
+          markerHeight={10}
+          markerUnits="userSpaceOnUse"
+          orient="auto-start-reverse"
+        >
+          <path d="M0,0.500L10,5L0,9.500Z" />
+        </marker>
+      ))}
+    </svg>
+  );
+}

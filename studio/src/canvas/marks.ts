@@ -1,0 +1,10 @@
+// How a box or an arrow stands out: selected, faulty, or on the path of the chat's latest turn.
+import { useChat } from "../chat/state";
+import { useTeam } from "../team";
+
+export function useMarks(id: string) {
+  const selected = useTeam((state) => state.selection?.id === id);
+  const finding = useTeam((state) => state.team?.findings.find((found) => found.subject === id));
+  const lit = useChat((chat) => (chat.active === id ? "active" : chat.trail.has(id) ? "visited" : ""));
+  return { selected, finding, lit, classes: `${lit} ${selected ? "chosen" : ""} ${finding?.severity ?? ""}` };
+}

@@ -1,0 +1,11 @@
+import { createRoot } from "react-dom/client";
+import { SWRConfig } from "swr";
+import { get } from "./api";
+import { App } from "./shell/App";
+import "./styles/index.css";
+
+createRoot(document.getElementById("root") as HTMLElement).render(
+  <SWRConfig value={{ fetcher: get, shouldRetryOnError: false, dedupingInterval: 0 }}>
+    <App />
+  </SWRConfig>,
+);

@@ -1,0 +1,48 @@
+import { ReactFlowProvider } from "@xyflow/react";
+import { useEffect } from "react";
+import { Canvas } from "../canvas/Canvas";
+import { Chat } from "../chat/Chat";
+import { Inspector } from "../inspector/Inspector";
+import { refresh, useTeam } from "../team";
+import { Traces } from "../traces/Traces";
+import { Waiting } from "../ui/Placeholder";
+import { Banners } from "./Banners";
+import { Header } from "./Header";
+import { onShortcut } from "./shortcuts";
+import { useView } from "./view";
+
+const POLL_MS = 1000; // how soon a change to the file shows
+
+export function App() {
+  const { team, offline } = useTeam();
+  const tab = useView((view) => view.tab);
+
+  useEffect(() => {
+    refresh();
+    const timer = setInterval(() => document.hidden || refresh(), POLL_MS);
+    addEventListener("keydown", onShortcut);
+    return () => {
+      clearInterval(timer);
+      removeEventListener("keydown", onShortcut);
+    };
+  }, []);
+
+  return (
+    <>
+      <Header team={team} />
+      <main>
+        {team ? <Banners team={team} /> : <Waiting what="the team" error={offline} />}
+        {team && tab === "Traces" && <Traces />}
+        {team && tab === "Canvas" && (
+          <div className="panes design">
+            <ReactFlowProvider>
+              <Canvas team={team} />
+              <Inspector team={team} />
+            </ReactFlowProvider>
+            <Chat team={team} />
+          </div>
+        )}
+      </main>
+    </>
+  );
+}

@@ -1,0 +1,28 @@
+import { act, inTurn, remove, select, useTeam } from "../team";
+
+const DRAWING_MS = 50;
+
+export function onShortcut(event: KeyboardEvent) {
+  const { team, selection } = useTeam.getState();
+  const focused = event.target as HTMLElement;
+  const isTyping = focused.matches("input:not([type=checkbox]), textarea");
+  const key = `${event.ctrlKey || event.metaKey ? "mod+" : ""}${event.key.toLowerCase()}`;
+
+  if (key === "escape" && selection && !focused.closest(".chat")) {
+    focused.blur(); // a field sends its text when it is left, and a rename then draws its box anew
+    select();
+    inTurn(async () => setTimeout(() => document.getElementById(selection.id)?.focus(), DRAWING_MS));
+  }
+  if (!team?.editable) return;
+  if (key === "mod+s") {
+    event.preventDefault();
+    focused.blur();
+    focused.focus();
+    act("save");
+  } else if (key === "mod+z" && !isTyping) {
+    event.preventDefault();
+    act(event.shiftKey ? "redo" : "undo");
+  } else if ((key === "delete" || key === "backspace") && selection && focused.closest(".canvas")) {
+    remove(selection);
+  }
+}

@@ -1,0 +1,87 @@
+import { CircleCheck, FlaskConical, GitBranch } from "lucide-react";
+import { type SubmitEvent, useState } from "react";
+import { messageOf, post } from "../api";
+import { openThread, resume } from "../chat/state";
+import { useView } from "../shell/view";
+import type { Step } from "../types";
+import { Notice } from "../ui/Notice";
+
+type Props = { place: { thread: string; step: string }; step: Step };
+
+export function StepActions({ place, step }: Props) {
+  const [isAsking, setAsking] = useState(false);
+  const [savedTo, setSavedTo] = useState("");
+  const [refusal, setRefusal] = useState("");
+  const attempt = (work: Promise<unknown>) =>
+    work.then(
+      () => setRefusal(""),
+      (error) => setRefusal(messageOf(error)),
+    );
+
+  async function fork() {
+    const thread = await post<string>("trace/fork", place);
+    await openThread(thread);
+    useView.setState({ tab: "Canvas", traced: thread });
+    resume();
+  }
+
+  async function saveCase(event: SubmitEvent<HTMLFormElement>) {
+    event.preventDefault();
+    const form = new FormData(event.currentTarget);
+    setSavedTo(
+      await post<string>("trace/case", { ...place, agent: form.get("agent"), with_tools: form.has("tools") }),
+    );
+    setAsking(false);
+  }
+
+  return (
+    <div className="actions">
+      <div className="row">
+        <button type="button" className="button primary" onClick={() => attempt(fork())}>
+          <GitBranch /> Fork and run again
+        </button>
+        <button
+          type="button"
+          className="button"
+          aria-expanded={isAsking}
+          onClick={() => setAsking(!isAsking)}
+        >
+          <FlaskConical /> Save as eval case
+        </button>
+      </div>
+      {isAsking && (
+        <form className="stack" onSubmit={(event) => attempt(saveCase(event))}>
+          <label className="field">
+            This turn should end with
+            <select name="agent" defaultValue={step.answered_by}>
+              {step.agents.map((name) => (
+                <option key={name}>{name}</option>
+              ))}
+            </select>
+          </label>
+          <label className="pick">
+            <input type="checkbox" name="tools" /> Expect the same tools
+          </label>
+          <button type="submit" className="button">
+            Add the case
+          </button>
+        </form>
+      )}
+      <div role="status">
+        {refusal ? (
+          <Notice severity="error">{refusal}</Notice>
+        ) : savedTo ? (
+          <p className="row muted passed">
+            <CircleCheck /> Added to {savedTo}
+          </p>
+        ) : (
+          !isAsking && (
+            <p className="hint">
+              A fork uses the team on the canvas. Tools from this step on run again, for real.
+            </p>
+          )
+        )}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,51 @@
+import { useState } from "react";
+import useSWR from "swr";
+import { query } from "../api";
+import type { Section, Step } from "../types";
+import { Waiting } from "../ui/Placeholder";
+import { StepActions } from "./StepActions";
+
+const LATEST = 40; // a long conversation starts folded to its end, where the step's cause usually is
+
+export function StepDetails({ thread, id }: { thread: string; id: string }) {
+  const { data: step, error } = useSWR<Step, Error>(query("trace/step", { thread, step: id }));
+  if (!step) return <Waiting what="the step" error={error?.message} />;
+  return (
+    <>
+      <div className="pane-head tall">
+        <div className="titles">
+          <h2 className="clip">{step.title}</h2>
+          <p className="clip muted">{step.summary}</p>
+        </div>
+      </div>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard */}
+      <section className="pane-body stack" aria-label="What happened" tabIndex={0}>
+        {step.sections.map((section) => (
+          <Blocks key={section.title} section={section} />
+        ))}
+      </section>
+      {step.can_fork && <StepActions place={{ thread, step: id }} step={step} />}
+    </>
+  );
+}
+
+function Blocks({ section: { title, note, blocks, withheld } }: { section: Section }) {
+  const [folded, setFolded] = useState(blocks.length > LATEST + 10 ? blocks.length - LATEST : 0);
+  return (
+    <div className={withheld ? "blocks withheld" : "blocks"}>
+      <h3>{title}</h3>
+      {note && <p className="muted">{note}</p>}
+      {folded > 0 && (
+        <button type="button" className="button" onClick={() => setFolded(0)}>
+          Show {folded.toLocaleString()} earlier
+        </button>
+      )}
+      {blocks.slice(folded).map(({ label, text, code }, index) => (
+        <div key={folded + index} className="block">
+          {label && <span className="author">{label}</span>}
+          <p className={code ? "said mono" : "said"}>{text}</p>
+        </div>
+      ))}
+    </div>
+  );
+}

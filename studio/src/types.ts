@@ -1,0 +1,115 @@
+// What the Python side sends. Each type mirrors a struct of the same name in tasuki/studio.
+
+export type Option = { value: string; label: string; hint: string };
+
+export type Field = {
+  key: string;
+  label: string;
+  kind: "line" | "text" | "code" | "choice" | "suggest" | "toggle" | "picks";
+  value: string | boolean | string[];
+  hint: string;
+  placeholder: string;
+  options: Option[];
+  locked: boolean;
+  advanced: boolean;
+};
+
+export type Finding = { severity: "error" | "warning"; message: string; subject: string };
+
+export type Box = {
+  id: string;
+  kind: "trigger" | "agent" | "person" | "step" | "end";
+  name: string;
+  summary: string;
+  model: string;
+  tools: string[];
+  fields: Field[];
+};
+
+export type ArrowKind = "start" | "handoff" | "forced" | "tool" | "conditional";
+
+export type Arrow = {
+  id: string;
+  kind: ArrowKind;
+  source: string;
+  target: string;
+  title: string;
+  label: string;
+  fields: Field[];
+};
+
+export type Picture = { boxes: Box[]; arrows: Arrow[]; findings: Finding[] };
+
+export type TeamView = Picture & {
+  name: string;
+  editable: boolean;
+  unsaved: boolean;
+  conflict: boolean;
+  can_undo: boolean;
+  can_redo: boolean;
+  unreadable: string;
+  templates: Option[];
+};
+
+export type Edit =
+  | { op: "add" }
+  | { op: "template"; name: string }
+  | { op: "connect"; subject: string; target: string; kind: string }
+  | { op: "set"; subject: string; key: string; value: Field["value"] }
+  | { op: "delete"; subject: string };
+
+export type Line = {
+  key: string;
+  kind: "user" | "reply" | "delta" | "move" | "tool" | "note" | "error";
+  agent: string;
+  frame: number;
+  text: string;
+  detail: string;
+  status: string;
+  box: string;
+  arrow: string;
+};
+
+export type Pending = {
+  id: string;
+  kind: "approval" | "question" | "unknown";
+  agent: string;
+  tool: string;
+  arguments: Record<string, unknown>;
+  question: string;
+};
+
+export type Decision = { decision: "approve" | "reject" | "answer"; text: string };
+
+export type Conversation = { status: string; lines: Line[]; pending: Pending[] };
+
+export type ThreadRow = { id: string; title: string; status: string; agent: string; updated: number };
+
+export type Row = {
+  id: string;
+  kind: "run" | "agent" | "fan_out" | "model" | "router" | "tool" | "wait" | "note";
+  depth: number;
+  name: string;
+  detail: string;
+  failed: boolean;
+  left: number;
+  width: number;
+  time: string;
+  tokens: string;
+  cost: string;
+};
+
+export type Trace = { title: string; summary: string; rows: Row[] };
+
+export type Block = { label: string; text: string; code: boolean };
+
+export type Section = { title: string; note: string; blocks: Block[]; withheld: boolean };
+
+export type Step = {
+  title: string;
+  summary: string;
+  sections: Section[];
+  can_fork: boolean;
+  answered_by: string;
+  agents: string[];
+};

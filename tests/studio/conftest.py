@@ -1,0 +1,104 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import pytest
+
+from studio import shop
+from tasuki.testing import StrictProvider
+
+AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.min.js"
+
+
+class Studio:
+    """`tasuki studio`, as a process of its own."""
+
+    def __init__(self, folder, environment, arguments):
+        self.command = [sys.executable, "-m", "tasuki"]
+        self.place = {"cwd": folder, "env": environment, "text": True}
+        self.process = subprocess.Popen(
+            [*self.command, "studio", *arguments, "--port", "0"], stdout=subprocess.PIPE, **self.place
+        )
+        found = next(
+            found for line in self.process.stdout if (found := re.search(r"(http\S+)/#token=(\S+)", line))
+        )
+        self.link, self.origin, self.token = found.group(0, 1, 2)
+        headers = {"authorization": f"Bearer {self.token}"}
+        self.api = httpx.Client(base_url=f"{self.origin}/api", headers=headers, trust_env=False, timeout=60)
+
+    def run(self, *arguments):
+        """Another `tasuki` command, in the same folder."""
+        return subprocess.run([*self.command, *arguments], capture_output=True, **self.place)
+
+    def close(self):
+        self.api.close()
+        self.process.terminate()
+        self.process.communicate(timeout=30)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "shop_tools.py").write_text(shop.TOOLS)
+    (tmp_path / "team.yaml").write_text(shop.TEAM)
+    return tmp_path
+
+
+@pytest.fixture
+def launch(folder):
+    """Starts a studio whose only model is the shop's, on the loopback interface."""
+    with StrictProvider([shop.play], repeat=True) as provider, ExitStack() as stack:
+        environment = {k: v for k, v in os.environ.items() if not k.endswith(("_API_KEY", "TASUKI_STORE"))}
+        environment |= {"OPENAI_BASE_URL": provider.url("openai-chat"), "OPENAI_API_KEY": "test-key"}
+
+        def start(*arguments):
+            studio = Studio(folder, environment, arguments or ["team.yaml"])
+            stack.callback(studio.close)
+            return studio
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module, since Playwright's event loop must not outlive it into async tests."""
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not program:
+        pytest.skip("Chromium is not on PATH.")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on a script error, a breach of its policy or a request to another host."""
+    with browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce") as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+        yield page
+    assert not faults
+
+
+@pytest.fixture
+def audit(page):
+    """Runs axe on the page as it stands, in both themes, and fails on any violation."""
+    if not AXE.exists():
+        pytest.skip("axe-core is not installed. Run npm ci in studio/.")
+
+    def check():
+        page.evaluate(AXE.read_text())
+        for theme in ("dark", "light"):
+            page.emulate_media(color_scheme=theme)
+            violations = page.evaluate("axe.run({preload: false})")["violations"]
+            assert not [(v["id"], v["impact"], [node["html"] for node in v["nodes"]]) for v in violations]
+
+    return check

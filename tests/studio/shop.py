@@ -1,0 +1,71 @@
+"""A shop for the studio's tests: its tools, a team, and a model that plays its agents over HTTP."""
+
+import json
+
+from tasuki.testing import call, transfer
+
+TOOLS = '''
+from pathlib import Path
+
+from tasuki import tool
+
+
+@tool(approval=True)
+def refund(order: str) -> str:
+    """Refund an order."""
+    with Path(__file__).with_name("refunds.txt").open("a") as ledger:
+        print(order, file=ledger)
+    return f"Order {order} is refunded."
+
+
+def look_up(order: str) -> str:
+    """Find an order and its charges."""
+    return f"Order {order} was charged 2 times."
+'''
+
+EMPTY = """\
+# The shop's support team.
+version: 1
+modules: [shop_tools]  # refunds and orders
+"""
+
+TEAM = """\
+# The shop's support team.
+version: 1
+entry: triage
+model: openai-chat:gpt-5.5
+modules: [shop_tools]  # refunds and orders
+
+agents:
+  # Hears everyone first.
+  triage:
+    instructions: You are triage. Route the customer.
+    handoffs:
+      - to: billing  # the usual case
+        label: money
+        context: none
+      - tech
+
+  billing:
+    instructions: You are billing.
+    tools: [refund]
+
+  # Paged at night.
+  tech:
+    instructions: You are tech.
+"""
+
+
+def play(request):
+    """The next step of whichever agent the instructions name."""
+    messages = json.loads(request.messages[0].content)["messages"]
+    role, last = messages[0]["content"], messages[-1]
+    if "You are triage" in role:
+        if last["content"].startswith("Echo "):
+            return last["content"].removeprefix("Echo ")
+        return transfer("tech" if "crash" in last["content"] else "billing")
+    if "You are billing" in role:
+        return f"Done. {last['content']}" if last["role"] == "tool" else call("refund", order="A17")
+    if "You are tech" in role:
+        return "Please restart the app."
+    return "Reviewed, in French." if "French" in role else "Reviewed and correct."

@@ -1,0 +1,239 @@
+"""The page in headless Chromium, against `tasuki studio` and a provider on the loopback interface."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+from studio import shop
+from tasuki import Agent, Team
+from tasuki.testing import ScriptedModel
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def box(page, name):
+    return page.locator(".box").filter(has=page.get_by_text(name, exact=True))
+
+
+def field(page, label):
+    return page.get_by_label("Inspector").get_by_label(label, exact=True)
+
+
+def say(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def add_agent(page, name, instructions):
+    button(page, "Add agent").click()
+    expect(field(page, "Name")).to_have_value("agent_1")
+    field(page, "Name").fill(name)
+    field(page, "Instructions").fill(instructions)
+    field(page, "Instructions").blur()
+    expect(box(page, name)).to_contain_text(instructions)
+
+
+def drag(page, source, target):
+    box(page, source).hover()
+    page.locator(f'[data-id="member/{source}"] .plug').hover()
+    page.mouse.down()
+    area = box(page, target).bounding_box()
+    page.mouse.move(area["x"] + 30, area["y"] + 20, steps=4)
+    page.mouse.up()
+    expect(page.get_by_role("heading", name=f"{source} → {target}")).to_be_visible()
+
+
+def tab_to(page, locator):
+    expect(locator).to_be_visible()
+    for _ in range(80):
+        if locator.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"The Tab key never reaches {locator}.")
+
+
+def press(page, locator):
+    tab_to(page, locator)
+    page.keyboard.press("Enter")
+
+
+def test_draw_save_chat_approve_trace_fork_and_run(launch, page, folder):
+    (folder / "team.yaml").write_text(shop.EMPTY)
+    studio = launch()
+    page.goto(studio.link)
+    add_agent(page, "triage", "You are triage.")
+    add_agent(page, "billing", "You are billing.")
+    page.get_by_role("checkbox", name="refund").check()
+    add_agent(page, "tech", "You are tech.")
+    add_agent(page, "reviewer", "You check the answer.")
+    expect(box(page, "reviewer").get_by_label("warning")).to_be_visible()  # nothing leads to it yet
+    for target in ("billing", "tech", "reviewer"):
+        drag(page, "triage", target)
+    field(page, "Kind").select_option("Forced")
+    expect(button(page, "triage → reviewer: then")).to_be_visible()
+    button(page, "Back to the team").click()
+    field(page, "Model").fill("openai-chat:gpt-5.5")
+    button(page, "Save").click()
+    expect(page.get_by_text("No changes to save")).to_be_visible()
+    expect(page.get_by_text("No problems found")).to_be_visible()
+
+    say(page, "I was charged twice.")
+    expect(button(page, "Approve")).to_be_enabled()
+    expect(box(page, "billing")).to_have_attribute("aria-current", "step")
+    expect(button(page, "triage → billing: handoff")).to_have_class(re.compile("visited"))
+    expect(button(page, "triage → tech: handoff")).not_to_have_class(re.compile("visited"))
+    assert not (folder / "refunds.txt").exists()
+    button(page, "Approve").click()
+    expect(page.get_by_role("log")).to_contain_text("Reviewed and correct.")
+    expect(button(page, "triage → reviewer: then")).to_have_class(re.compile("visited"))
+
+    box(page, "reviewer").click()
+    field(page, "Instructions").fill("You check the answer, in French.")
+    button(page, "Open this chat’s trace").click()
+    page.get_by_role("option", name="reviewer").click()
+    expect(page.get_by_label("What happened")).to_contain_text("You check the answer.")
+    button(page, "Save as eval case").click()
+    button(page, "Add the case").click()
+    expect(page.get_by_text("Added to cases.jsonl")).to_be_visible()
+    button(page, "Fork and run again").click()
+    expect(page.get_by_role("log")).to_contain_text("Reviewed, in French.")
+    expect(page.get_by_role("log")).not_to_contain_text("Reviewed and correct.")
+
+    assert len(studio.api.get("threads").json()) == 2
+    assert (folder / "refunds.txt").read_text() == "A17\n"
+    case = json.loads((folder / "cases.jsonl").read_text())
+    assert case == {"message": "I was charged twice.", "agent": "reviewer"}
+    assert (folder / "team.yaml").read_text().startswith("# The shop's support team.\n")
+    ran = studio.run("run", "team.yaml", "The app crashes.", "--quiet")  # the last edit was not saved
+    assert (ran.returncode, ran.stdout.strip()) == (0, "Reviewed and correct.")
+
+
+def test_by_keyboard_alone(launch, page, folder):
+    page.goto(launch().link)
+    press(page, button(page, "Add agent"))
+    tab_to(page, field(page, "Name"))
+    page.keyboard.type("reviewer")
+    tab_to(page, field(page, "Instructions"))
+    page.keyboard.type("You check.")
+    page.keyboard.press("Escape")
+    expect(box(page, "reviewer")).to_be_focused()
+    expect(box(page, "reviewer")).to_contain_text("You check.")
+
+    press(page, box(page, "billing"))
+    tab_to(page, field(page, "Kind of the new edge"))
+    for key in ("F", "Tab", "r"):
+        page.keyboard.press(key)
+    press(page, button(page, "Connect"))
+    tab_to(page, button(page, "billing → reviewer: then"))
+    page.keyboard.press("Delete")
+    expect(button(page, "billing → reviewer: then")).to_have_count(0)
+    page.keyboard.press("Control+z")
+    expect(button(page, "billing → reviewer: then")).to_be_visible()
+    page.keyboard.press("Control+s")
+    expect(page.get_by_text("No changes to save")).to_be_visible()
+    assert "    then: reviewer\n" in (folder / "team.yaml").read_text()
+
+    tab_to(page, page.get_by_label("Message", exact=True))
+    page.keyboard.type("I was charged twice.\n")
+    expect(button(page, "Reject")).to_be_enabled()
+    press(page, button(page, "Reject"))
+    expect(page.get_by_role("log")).to_contain_text("Reviewed and correct.")
+    assert not (folder / "refunds.txt").exists()
+    press(page, button(page, "Traces"))
+    press(page, page.get_by_role("button", name="I was charged twice."))
+    tab_to(page, page.get_by_role("listbox"))
+    page.keyboard.press("End")
+    expect(page.get_by_role("heading", name="What reviewer was shown")).to_be_visible()
+
+
+def test_axe_finds_nothing_on_any_screen(launch, page, audit, folder):
+    (folder / "team.yaml").write_text(shop.EMPTY)
+    page.goto(launch().link)
+    expect(page.get_by_text("Draw your team")).to_be_visible()
+    audit()
+    (folder / "team.yaml").write_text(f"{shop.TEAM}  stray: {{}}\n")
+    say(page, "I was charged twice.")
+    expect(button(page, "Approve")).to_be_enabled()
+    audit()
+    for subject in (box(page, "billing"), page.get_by_role("button", name="triage → billing")):
+        subject.click()
+        page.get_by_text("More settings").click()
+        audit()
+    button(page, "Open this chat’s trace").click()
+    page.get_by_role("option", name="billing by handoff").click()
+    button(page, "Save as eval case").click()
+    audit()
+    button(page, "Canvas").click()
+    (folder / "team.yaml").write_text("version: 1\nagnets: {}\n")
+    expect(page.get_by_text("Did you mean 'agents'?")).to_be_visible()
+    audit()
+
+
+def test_text_stays_text(launch, page):
+    studio = launch()
+    page.goto(studio.link)
+    markup = f'<img src="{studio.origin}/a.png"> ![b]({studio.origin}/b.png) <b>bold</b>'
+    say(page, f"Echo {markup}")
+    expect(page.locator(".reply .said")).to_have_text(markup)
+    expect(page.locator("main img, main b")).to_have_count(0)
+    button(page, "Open this chat’s trace").click()
+    page.get_by_role("option").last.click()
+    expect(page.get_by_label("What happened")).to_contain_text(markup)
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+def test_a_change_outside_reloads_or_else_blocks_the_save(launch, page, folder):
+    file = folder / "team.yaml"
+    page.goto(launch().link)
+    expect(box(page, "tech")).to_be_visible()
+    file.write_text(shop.TEAM.replace("You are tech.", "You mend things."))
+    expect(box(page, "tech")).to_contain_text("You mend things.")
+
+    add_agent(page, "sales", "You sell.")
+    file.write_text(shop.TEAM)
+    button(page, "Save").click()
+    expect(page.get_by_text("Not saved")).to_be_visible()
+    assert file.read_text() == shop.TEAM
+    button(page, "Load the file").click()
+    expect(box(page, "sales")).to_have_count(0)
+    button(page, "Undo").click()
+    expect(box(page, "sales")).to_be_visible()
+
+
+def test_a_refused_value_is_explained_and_kept(launch, page):
+    page.goto(launch().link)
+    box(page, "tech").click()
+    field(page, "Name").fill("billing")
+    page.keyboard.press("Enter")
+    expect(field(page, "Name")).to_have_accessible_description(
+        "The team already has a member named 'billing'."
+    )
+    expect(field(page, "Name")).to_have_value("billing")
+
+
+def test_the_page_needs_its_link(launch, page):
+    studio = launch()
+    page.goto(studio.origin)
+    expect(page.get_by_role("alert")).to_contain_text("needs the link that tasuki studio printed")
+    page.goto(studio.link)
+    expect(box(page, "triage")).to_be_visible()
+    assert studio.token not in page.url
+
+
+def test_a_long_thread_draws_only_the_rows_in_view(launch, page, folder):
+    with Team(
+        Agent("triage"), model=ScriptedModel(["Yes."], repeat=True, record=False), store=folder / "long.db"
+    ) as team:
+        for turn in range(1250):
+            result = team.run_sync(f"Question {turn}", thread="long")
+    assert result.events[-1].seq >= 5000
+    page.goto(launch("team.yaml", "--store", "long.db").link)
+    button(page, "Traces").click()
+    page.get_by_role("button", name="Question 0").click()
+    page.get_by_role("listbox").press("End")
+    expect(page.get_by_label("What happened")).to_contain_text("Question 1249")
+    expect(page.get_by_role("option", name="Question 1249")).to_be_in_viewport()
+    assert page.get_by_role("option").count() < 100
