@@ -1,8 +1,46 @@
 """`tasuki worker`."""
 
-from tasuki.errors import UsageError
+from __future__ import annotations
+
+import signal
+from typing import Annotated
+
+import typer
+
+from tasuki.cli.loading import ModelOption, StoreOption, TeamArgument, open_team
+from tasuki.cli.serve import DepsFactoryOption, load_function
+from tasuki.cli.terminal import note
 
 
-def worker() -> None:
-    """Not built yet."""
-    raise UsageError("This command is not built yet.")
+def worker(
+    team: TeamArgument,
+    deps: DepsFactoryOption = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="The most turns that a worker runs at once.")] = 200,
+    drain: Annotated[
+        int, typer.Option(min=0, metavar="SECONDS", help="How long turns get to finish on SIGTERM.")
+    ] = 25,
+    model: ModelOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Run the turns that `tasuki serve --workers` accepts. Start any number, on any machines."""
+    import asyncio
+
+    from tasuki.cluster import Worker
+
+    opened = open_team(team, model=model, store=store)
+    make_deps = load_function(deps, "deps", "(owner, metadata)")
+    running = Worker(opened, deps=make_deps, concurrency=concurrency, drain_seconds=drain)
+
+    async def work() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def on_signal(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+            loop.call_soon_threadsafe(stop.set)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, on_signal)
+        async with opened:
+            await running.run(stop, lambda: note(f"Working for {team}. Ctrl+C stops it."))
+
+    asyncio.run(work())

@@ -1,0 +1,77 @@
+"""Real `tasuki serve --workers` and `tasuki worker` processes on one database, all on loopback."""
+
+import asyncio
+import itertools
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psycopg
+
+TEAM = str(Path(__file__).with_name("shop.py"))
+
+
+async def until(condition, seconds=60):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
+        await asyncio.sleep(0.02)
+    return value
+
+
+class Fleet:
+    def __init__(self, url, folder, delay=0.0):
+        self.url, self.folder, self.processes = url, Path(folder), []
+        self._env = os.environ | {"TASUKI_STORE": url, "SHOP_FOLDER": str(folder), "SHOP_DELAY": str(delay)}
+        self._numbers = itertools.count()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    async def worker(self, *options):
+        process, _ = await self._start("Working", "worker", TEAM, "--deps", f"{TEAM}:deps", *options)
+        return process
+
+    async def server(self):
+        process, found = await self._start(r"(http://\S+\d)", "serve", TEAM, "--workers", "--port", "0")
+        process.url = found[1]
+        return process
+
+    def lines(self, file):
+        """What the team wrote: the time, the process id, and its words."""
+        path = self.folder / file
+        rows = map(str.split, path.read_text().splitlines()) if path.exists() else ()
+        return [(float(when), int(pid), *words) for when, pid, *words in rows]
+
+    async def at_gate(self, name, times=1):
+        """The process that has reached the gate last, once it has been reached so many times."""
+        arrivals = await until(
+            lambda: [pid for _, pid, gate in self.lines("gates") if gate == name][times - 1 :]
+        )
+        return next(process for process in self.processes if process.pid == arrivals[-1])
+
+    def open_gate(self, name):
+        (self.folder / name).touch()
+
+    def query(self, statement, *values):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            return connection.execute(statement, values or None).fetchall()
+
+    async def _start(self, ready, *arguments):
+        log = self.folder / f"{arguments[0]}-{next(self._numbers)}.log"
+        command = [sys.executable, "-m", "tasuki", *arguments]
+        with log.open("w") as output:
+            process = subprocess.Popen(command, env=self._env, cwd=self.folder, stdout=output, stderr=output)  # noqa: ASYNC220
+        self.processes.append(process)
+        found = await until(lambda: re.search(ready, log.read_text()) or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        return process, found

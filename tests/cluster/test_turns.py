@@ -1,0 +1,176 @@
+"""A server and a worker in this process, with a real PostgreSQL between them."""
+
+import asyncio
+
+import pytest
+from cluster import shop
+from cluster.fleet import until
+
+from tasuki import Agent, Team, TeamError, ThreadBusy, UsageError
+from tasuki.cluster import Cluster, Worker, notes
+from tasuki.cluster import worker as worker_module
+from tasuki.server import Refusal, Turn
+
+
+def turn(text, thread="t", **fields):
+    return Turn(thread=thread, request_id=text, input=text, **fields)
+
+
+async def heard(feed):
+    return [event async for batch in feed for event in batch]
+
+
+def send(client, text, **fields):
+    return asyncio.create_task(client.post("/threads/t/messages", json={"input": text, **fields}))
+
+
+def places_of(fleet, text):
+    """The tables, DBOS's among them, that hold `text`."""
+    tables = fleet.query(
+        "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname ~ 'public|dbos'"
+    )
+    query = "SELECT FROM {} AS r WHERE r::text LIKE %s OR r::text LIKE %s"
+    return {t for (t,) in tables if fleet.query(query.format(t), f"%{text}%", f"%{text.encode().hex()}%")}
+
+
+async def test_a_handoff_with_deps_and_a_resend(client, worker, fleet):
+    for _ in range(2):
+        outcome = (await send(client, "charge a", request_id="r", metadata={"plan": "gold"})).json()
+        assert (outcome["output"], outcome["path"]) == ("Done a", ["triage", "billing"])
+    assert [line[2:] for line in fleet.lines("ledger")] == [("a", "gold")]
+
+
+async def test_a_paused_run_holds_no_worker(client, worker, fleet):
+    (pending,) = (await send(client, "refund a")).json()["pending"]
+    assert not fleet.query("SELECT FROM tasuki_inbox")
+    await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status WHERE status <> 'SUCCESS'"))
+    for _ in range(2):
+        decisions = {pending["id"]: {"decision": "approve"}}
+        response = await client.post("/threads/t/resume", json={"decisions": decisions})
+        assert response.json()["output"] == "Done a"
+    assert len(fleet.lines("ledger")) == 1
+
+
+async def test_refusals_and_failures_reach_the_client(client, worker):
+    refused = await send(client, "charge a", metadata={"plan": "lapsed"})
+    assert (refused.status_code, refused.json()["error"]["message"]) == (402, "Renew your plan.")
+    assert (await send(client, "fail a")).json()["error"]["code"] == "model_error"
+    assert (await send(client, "charge b")).json()["output"] == "Done b"
+
+
+async def test_text_streams_to_every_server_before_the_reply_ends(cluster, team, worker, fleet):
+    other = Cluster(team)
+    following = other.follow("t", 0, wait=True)
+    first = asyncio.ensure_future(anext(following))
+    await asyncio.sleep(0.5)
+    feed = await cluster.submit(turn("stall a"))
+    await first
+    for source in (feed, following):
+        async for batch in source:
+            if batch[-1].type == "text_delta":
+                break
+        assert batch[-1].text == "Done "
+    fleet.open_gate("a")
+    assert (await heard(feed))[-1].output == "Done a"
+    await following.aclose()
+    await other.drain(0)
+
+
+async def test_text_too_long_for_one_note_arrives_whole(client, worker):
+    lines = (await send(client, "ramble a", stream=True)).text
+    assert lines.count("語\\u0000") == 2 * 5000  # once as text, and once in the result
+
+
+async def test_no_note_is_needed(client, worker, monkeypatch):
+    monkeypatch.setattr(notes.Publisher, "send", lambda *_: None)
+    assert (await send(client, "charge a")).json()["output"] == "Done a"
+
+
+async def test_cancel_stops_the_run_and_the_next_goes_on(client, cluster, worker, fleet):
+    stalled = send(client, "stall a")
+    await until(lambda: fleet.lines("gates"))
+    waiting = await cluster.submit(turn("charge b"))
+    assert (await client.post("/threads/t/cancel")).json() == {"cancelled": True}
+    assert (await stalled).json()["status"] == "cancelled"
+    assert (await heard(waiting))[-1].output == "Done b"
+    assert not await cluster.cancel("t")
+
+
+async def test_cancel_drops_a_turn_that_has_no_worker(cluster, worker, fleet):
+    await worker()
+    feed = await cluster.submit(turn("charge a"))
+    assert await cluster.cancel("t")
+    with pytest.raises(Refusal, match="cancelled"):
+        await heard(feed)
+    assert not await cluster.is_busy("t")
+
+
+async def test_deleting_a_thread_leaves_none_of_its_text(cluster, team, worker, fleet):
+    await cluster.submit(turn("stall secret-1", "secret-thread", owner="secret-owner"))
+    await until(lambda: fleet.lines("gates"))
+    waiting = await cluster.submit(turn("stall secret-2", "secret-thread"))
+    assert places_of(fleet, "secret") == {f"public.tasuki_{name}" for name in ("inbox", "threads", "appends")}
+
+    await team.threads.delete("secret-thread")
+    with pytest.raises(Refusal, match="deleted"):
+        await heard(waiting)
+    await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status WHERE status <> 'SUCCESS'"))
+    assert not places_of(fleet, "secret")
+    assert fleet.query("SELECT DISTINCT serialization FROM tasuki_dbos.workflow_status") == [
+        ("portable_json",)
+    ]
+
+
+async def test_a_stateless_chat_is_kept_only_if_it_pauses(client, team, worker, fleet):
+    for text in ("charge secret", "refund b"):
+        body = {"model": "any", "messages": [{"role": "user", "content": text}]}
+        assert (await client.post("/v1/chat/completions", json=body)).is_success
+    assert not places_of(fleet, "secret")
+    assert [info.status for info in await team.threads.list()] == ["paused"]
+
+
+@pytest.fixture
+def quick_sweep(monkeypatch):
+    monkeypatch.setattr(worker_module, "DISCARD_SECONDS", 0)
+    monkeypatch.setattr(worker_module, "SWEEP_SECONDS", 0.2)
+
+
+async def test_a_worker_deletes_a_stateless_chat_that_nobody_read(quick_sweep, cluster, worker, fleet):
+    await cluster.submit(turn("charge secret", keep=False))
+    await until(lambda: fleet.lines("ledger") and not places_of(fleet, "secret"))
+
+
+async def test_limits_hold_across_servers(team, worker):
+    await worker()
+    one, other = (Cluster(team, max_runs=2, max_runs_per_owner=1) for _ in range(2))
+    await one.submit(turn("charge a", owner="ann"))
+    with pytest.raises(Refusal, match="one owner"):
+        await other.submit(turn("charge b", owner="ann"))
+    await other.submit(turn("charge c", owner="bob"))
+    with pytest.raises(Refusal, match="2 runs in flight"):
+        await one.submit(turn("charge d"))
+    await asyncio.gather(one.drain(0), other.drain(0))
+
+
+async def test_on_busy_may_reject_or_interrupt(cluster, team, worker, fleet):
+    stalled = await cluster.submit(turn("stall a"))
+    await until(lambda: fleet.lines("gates"))
+    team.on_busy = "reject"
+    with pytest.raises(ThreadBusy):
+        await cluster.submit(turn("charge b"))
+    team.on_busy = "interrupt"
+    assert (await heard(await cluster.submit(turn("charge c"))))[-1].output == "Done c"
+    assert (await heard(stalled))[-1].status == "cancelled"
+
+
+async def test_before_any_worker_a_message_is_refused(client):
+    response = await send(client, "charge a")
+    assert (response.status_code, response.json()["error"]["code"]) == (503, "no_workers")
+
+
+def test_what_cannot_work_says_how_to_mend_it():
+    for part in (Cluster, Worker):
+        with pytest.raises(UsageError, match="--store postgresql://"):
+            part(shop.team)
+    with pytest.raises(TeamError, match="--deps"):
+        Worker(Team(Agent("a"), deps=dict))
