@@ -65,7 +65,7 @@ def serve(
         max_runs=max_runs,
         max_body=max_body,
         eager_chat=eager_chat,
-        turns=import_module("tasuki.cluster").Cluster(served) if workers else None,
+        turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))
 

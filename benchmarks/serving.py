@@ -1,0 +1,184 @@
+"""What the HTTP server costs: memory for many streams, CPU beside the bare library, and a stalled reader.
+
+    python benchmarks/serving.py [--streams 1000]
+
+The server is a process of its own on loopback, with a SQLite store and a model that only writes words, so
+all the CPU is Tasuki's and the web stack's. It reads its own memory from `resource`, so it needs POSIX.
+"""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import json
+import os
+import resource
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from tasuki import Agent, Team
+from tasuki.completion import Listener, Reply, Request
+
+AT_ONCE = 20
+
+
+class Writer:
+    """Takes the user's message as its orders: how many words, of what size, and the pause after each."""
+
+    name, priced = "writer", True
+
+    async def complete(self, request: Request, listener: Listener) -> Reply:
+        words, size, pause = json.loads(request.messages[-1].content)
+        word = "x" * (size - 1) + " "
+        for _ in range(words):
+            listener.text(word)
+            await asyncio.sleep(pause)
+        return Reply(word * words)
+
+    async def aclose(self) -> None:
+        """There is nothing to close."""
+
+
+def orders(words: int, size: int = 5, pause: float = 0) -> str:
+    return json.dumps([words, size, pause])
+
+
+def make_team(store: Path) -> Team:
+    return Team(Agent("writer"), model=Writer(), store=store)
+
+
+def run_server(store: Path) -> None:
+    from tasuki.server import create_app, serve
+
+    app = create_app(make_team(store))
+
+    @app.get("/spent")
+    async def spent() -> dict[str, float]:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return {"cpu": time.process_time(), "mb": peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)}
+
+    serve(app, port=0, on_ready=lambda url: print(url, flush=True))
+
+
+class Client:
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self.session, self.open, self.most_open = session, 0, 0
+
+    async def spent(self, what: str) -> float:
+        async with self.session.get("/spent") as response:
+            return float((await response.json())[what])
+
+    async def stream(self, text: str) -> None:
+        async with self.session.post("/threads", json={"input": text, "stream": True}) as response:
+            self.open += 1
+            self.most_open = max(self.most_open, self.open)
+            body = await response.read()
+            self.open -= 1
+        if json.loads(body.rpartition(b"data: ")[2]).get("status") != "done":
+            raise SystemExit(f"A run did not finish: {body[-300:]!r}")
+
+
+async def cpu_per_run(
+    run: Callable[[], Awaitable[Any]], clock: Callable[[], Awaitable[float]], runs: int
+) -> float:
+    async def lane(count: int) -> None:
+        for _ in range(count):
+            await run()
+
+    await lane(5)
+    started = await clock()
+    await asyncio.gather(*(lane(runs // AT_ONCE) for _ in range(AT_ONCE)))
+    return (await clock() - started) / runs
+
+
+async def compare_cpu(client: Client, team: Team) -> None:
+    async def bare(text: str) -> None:
+        async for _ in team.stream(text, thread=os.urandom(12).hex()):
+            pass
+
+    async def own_clock() -> float:
+        return time.process_time()
+
+    async def costs(
+        run: Callable[[str], Awaitable[None]], clock: Callable[[], Awaitable[float]]
+    ) -> list[float]:
+        short = await cpu_per_run(lambda: run(orders(1)), clock, 600)
+        # The pause lets each delta go out by itself, as a real model's do.
+        long = await cpu_per_run(lambda: run(orders(301, pause=0.005)), clock, 40)
+        return [short * 1e6, (long - short) / 300 * 1e6]
+
+    library, server = await costs(bare, own_clock), await costs(client.stream, lambda: client.spent("cpu"))
+    for name, alone, served in zip(("run", "delta"), library, server, strict=True):
+        print(f"CPU per {name}: library {alone:.0f} µs, server {served:.0f} µs ({served / alone:.1f}x)")
+
+
+async def hold_streams(client: Client, count: int) -> None:
+    idle = await client.spent("mb")
+    await asyncio.gather(*(client.stream(orders(100, pause=0.1)) for _ in range(count)))
+    peak = await client.spent("mb")
+    print(f"{client.most_open} streams open at once, 100 deltas each: peak {peak:.0f} MB, from {idle:.0f} MB")
+
+
+async def stall_readers(client: Client, port: int) -> None:
+    async def typical() -> float:
+        times = []
+        for _ in range(20):
+            started = time.perf_counter()
+            await client.stream(orders(20, pause=0.005))
+            times.append(time.perf_counter() - started)
+        return statistics.median(times) * 1e3
+
+    alone = await typical()
+    body = json.dumps({"input": orders(500, 20_000, 0.005), "stream": True})
+    head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", port)) as stalled:
+        stalled.sendall(f"POST /threads/stalled/messages HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        beside = await typical()
+        async with client.session.get("/threads/stalled/events") as response:
+            is_done = b'"status":"done"' in await response.read()
+    print(f"A 20-word stream: {alone:.0f} ms alone, {beside:.0f} ms beside one that reads none of its 10 MB")
+    print(f"The stalled reader's own run {'finished' if is_done else 'DID NOT finish'}")
+
+
+async def measure(url: str, folder: Path, streams: int) -> None:
+    connector = aiohttp.TCPConnector(limit=0)
+    async with (
+        aiohttp.ClientSession(url, connector=connector) as session,
+        make_team(folder / "bare.db") as team,
+    ):
+        client = Client(session)
+        await hold_streams(client, streams)
+        await compare_cpu(client, team)
+        await stall_readers(client, int(url.rpartition(":")[2]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.serve:
+        return run_server(options.serve)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, options.streams + 500), hard))
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, __file__, "--serve", f"{folder}/served.db"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                url = server.stdout.readline().strip() if server.stdout else ""
+                return asyncio.run(measure(url, Path(folder), options.streams))
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()
