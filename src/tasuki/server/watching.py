@@ -44,7 +44,7 @@ class Watch:
 
     async def begin(self) -> Self:
         """Wait for the first events, so that a turn that cannot start is refused with an HTTP status."""
-        self._first = await anext(self._feed, None) or ()
+        self._first = await self._next_batch()
         return self
 
     async def chunks(self, render: Callable[[Told], bytes]) -> AsyncGenerator[bytes, None]:
@@ -55,7 +55,7 @@ class Watch:
                 if chunk := b"".join(map(render, self._tell(batch))):
                     yield chunk
                 try:
-                    if self.ending or not (batch := await anext(self._feed, None) or ()):
+                    if self.ending or not (batch := await self._next_batch()):
                         return
                 except Exception as error:
                     self.failure = refusal_for(error)
@@ -88,6 +88,10 @@ class Watch:
             self._note(event)
         if self.ending:
             self.ending, self._path = None, []
+
+    async def _next_batch(self) -> Sequence[ev.LiveEvent]:
+        batch = await anext(self._feed, None)  # Python 3.11 fails on a tuple as the default
+        return batch or ()
 
     def _tell(self, batch: Sequence[ev.LiveEvent]) -> Iterator[Told]:
         for event in self.narrator.tell(batch):
