@@ -14,7 +14,19 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import tasuki
-from tasuki import Agent, Graph, Handoff, Limits, TasukiError, Team, TeamError, UsageError, swarm, tool
+from tasuki import (
+    Agent,
+    Command,
+    Graph,
+    Handoff,
+    Limits,
+    TasukiError,
+    Team,
+    TeamError,
+    UsageError,
+    swarm,
+    tool,
+)
 from tasuki.result import event_to_json
 from tasuki.testing import ScriptedModel, call, transfer
 
@@ -70,6 +82,9 @@ ENTRY = Agent("entry")
         (lambda: Handoff("b", context="all"), "'full', 'summary', 'none'"),
         (lambda: Handoff("b", name="to billing"), "'to_billing'"),
         (lambda: Limits(hops=-1), "hops"),
+        (lambda: Agent("a", model={"provider": "openai"}), "dict as its model"),
+        (lambda: Agent("a").as_tool(max_turns="6"), "max_turns"),
+        (lambda: Command(goto=["a", "b"]), "To fan out"),
     ],
 )
 def test_what_can_be_known_fails_when_the_team_is_built(build, complaint):

@@ -51,12 +51,12 @@ from tasuki.usage import Usage
 
 if TYPE_CHECKING:
     from tasuki.evals import Case, evaluate, evaluate_sync
-    from tasuki.mcp import MCPServer
-    from tasuki.server import create_app
+    from tasuki.mcp import MCPServer as MCPServer
+    from tasuki.server import create_app as create_app
     from tasuki.teamfile import load_team
-    from tasuki.telemetry import OpenTelemetry
+    from tasuki.telemetry import OpenTelemetry as OpenTelemetry
 
-# These load on first use, since most programs need none of them.
+# These load on first use. Those that need an extra are not in __all__, so that `import *` works without it.
 _LAZY = {
     "Case": "evals",
     "evaluate": "evals",
@@ -90,14 +90,12 @@ __all__ = [
     "Human",
     "LimitExceeded",
     "Limits",
-    "MCPServer",
     "Message",
     "MissingExtra",
     "Model",
     "ModelBehaviorError",
     "ModelError",
     "ModelRefusal",
-    "OpenTelemetry",
     "OutcomeUnknown",
     "OutputError",
     "Pending",
@@ -129,7 +127,6 @@ __all__ = [
     "Usage",
     "UsageError",
     "Window",
-    "create_app",
     "evaluate",
     "evaluate_sync",
     "load_team",

@@ -73,6 +73,7 @@ class Agent(Node):
         owner = f"Agent {self.name!r}"
         if not isinstance(self.instructions, str) and not callable(self.instructions):
             raise TeamError(f"{owner}: instructions must be text, or a function of Context that gives text.")
+        check_model(self.model, owner)
         for listed in ("tools", "handoffs", "must_call"):
             object.__setattr__(self, listed, _as_tuple(getattr(self, listed), f"{owner}: {listed}"))
         object.__setattr__(self, "tools", as_tools(self.tools, owner))
@@ -103,6 +104,14 @@ class ToolNode(Node):
     def __init__(self, tools: Iterable[ToolLike], name: str = "tools") -> None:
         self.name = name
         self.tools = as_tools(_as_tuple(tools, "A ToolNode's tools"), f"ToolNode {name!r}")
+
+
+def check_model(model: object, owner: str) -> None:
+    if not (model is None or isinstance(model, str) or callable(model) or hasattr(model, "complete")):
+        raise TeamError(
+            f"{owner} has a {type(model).__name__} as its model. Use a name such as 'openai:gpt-5.5', "
+            "a Model, or a function of Context that gives one."
+        )
 
 
 def as_tools(tools: Iterable[Any], owner: str) -> tuple[ToolLike, ...]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from tasuki.handoff import Handoff
-    from tasuki.nodes import Node
+from tasuki.errors import TeamError
+from tasuki.handoff import Handoff
+from tasuki.nodes import Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,18 @@ class Command:
     goto: Node | Handoff | str | None = None
     update: Mapping[str, Any] | None = None
     result: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.goto, Node | Handoff | str | None):
+            raise TeamError(
+                f"Command(goto=...) takes one agent, name or Handoff, not a {type(self.goto).__name__}. "
+                "To fan out, return the list from a router: graph.add_conditional_edges(source, router)."
+            )
+
+
+def as_command(value: Any) -> Any:
+    """Returning an agent or a `Handoff` is short for a `Command` that goes there."""
+    return Command(value) if isinstance(value, Node | Handoff) else value
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
 from typing_extensions import TypeVar
 
@@ -31,6 +31,11 @@ class Context(ABC, Generic[Deps, State]):
     agent: str
     thread: str | None
     call_id: str
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, key: object) -> NoReturn:
+            raise TypeError(f"This is the Context, not the state. Use ctx.state[{key!r}].")
 
     @property
     @abstractmethod

@@ -68,6 +68,10 @@ class AgentTool:
         self.instructions = options.get("instructions")
         self.context = checked_context(options.get("context", "none"), f"The tool {self.name!r}")
         self.max_turns = options.get("max_turns")
+        if self.max_turns is not None and not (isinstance(self.max_turns, int) and self.max_turns > 0):
+            raise TeamError(
+                f"The tool {self.name!r} has max_turns={self.max_turns!r}. Give a number from 1 up."
+            )
         self.on_event = options.get("on_event")
         self.final = options.get("final", False)
         self.remember = options.get("remember", False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Generic, Self, Union, Unpack, get_args, get_origin
@@ -59,7 +60,7 @@ class Graph(Generic[State]):
                 f"The node {name!r} {problem}. Add each node once: add_node(name, agent_or_function)."
             )
         if callable(node):
-            self._nodes[name] = _function_node(
+            self._nodes[name] = function_node(
                 name, node, input=input, approval=approval, idempotent=idempotent
             )
         elif input or approval or idempotent:
@@ -126,6 +127,8 @@ class Graph(Generic[State]):
             return TeamNode(name, node.roster)
         if isinstance(node, ToolNode):
             return ToolNode(node.tools, name)
+        if isinstance(node, FunctionNode):
+            return dataclasses.replace(node, name=name)
         if not isinstance(node, Agent | Human):
             raise TeamError(
                 f"The node {name!r} must be an agent, a team, a ToolNode or a function, not {node!r}."
@@ -138,7 +141,7 @@ class Graph(Generic[State]):
         )
 
 
-def _function_node(name: str, function: Callable[..., Any], **options: Any) -> FunctionNode:
+def function_node(name: str, function: Callable[..., Any], **options: Any) -> FunctionNode:
     if required_arguments(function) > 1:
         raise TeamError(f"The node {name!r} must take one argument, the Context. Its state is ctx.state.")
     return FunctionNode(name, function, output=_output_type(Signature(function, name).returns), **options)

@@ -27,8 +27,8 @@ class Handoff:
 
     Args:
         to: An agent, a `Human`, or the name of a member of the team.
-        name: The tool's name; `transfer_to_<agent>` by default.
         description: When to take the edge. Defaults to the target's description, else its instructions.
+        name: The tool's name; `transfer_to_<agent>` by default.
         input: The payload's type, whose fields are the transfer's arguments. Defaults to the target's.
         context: What the target sees of the conversation: `"full"`, `"summary"` (the last six text
             messages), `"none"` (the task alone), or a function from messages to messages. If that keeps no
@@ -45,9 +45,9 @@ class Handoff:
     def __init__(
         self,
         to: Node | str,
+        description: str | None = None,
         *,
         name: str | None = None,
-        description: str | None = None,
         input: Any = None,
         context: ContextRule = "full",
         note: bool | str = True,
@@ -61,7 +61,7 @@ class Handoff:
             raise TeamError(f"A handoff leads to an agent or its name, not to {to!r}.")
         self.to = to
         self.context = checked_context(context, f"The handoff to {self.target!r}")
-        self.note, self.when, self.on_handoff = note, when, on_handoff
+        self.note, self.when, self.on_handoff = True if note is None else note, when, on_handoff
         self.examples = (examples,) if isinstance(examples, str) else tuple(examples)
         self.approval, self.label = approval, label
         self._name = checked_name(name) if name else None

@@ -29,6 +29,8 @@ def read_input(
 
     `position` is where the messages will stand in their thread, which keeps their calls' ids apart.
     """
+    if isinstance(value, Mapping) and value.keys() == {"messages"} and isinstance(value["messages"], list):
+        raise UsageError("Pass the list of messages itself, not a dict that holds it.")
     if isinstance(value, Message | Attachment) or _is_message_dict(value):
         value = [value]
     if isinstance(value, str):

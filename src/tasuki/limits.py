@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tasuki.errors import TeamError
+from tasuki.errors import TeamError, UsageError
 
 
 def _refuse_below(least: int, settings: object, *names: str) -> None:
@@ -55,6 +55,12 @@ class Limits:
     def named(self) -> dict[str, Any]:
         """The bounds that were given, as opposed to left at their defaults."""
         return dict(vars(self)["_named"])
+
+
+def checked_limits(limits: object) -> Limits:
+    if not isinstance(limits, Limits):
+        raise UsageError(f"limits= takes a Limits, as in Limits(hops=15), not {limits!r}.")
+    return limits
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,7 +59,8 @@ class Human(Node):
 class FunctionNode(Node):
     """A step of a graph that runs your code. Its start and result are recorded, like a tool's.
 
-    With no function it only leads on to its edges, as `START` does.
+    With no function it only leads on to its edges, as `START` does. `writes_dicts` says that a dict
+    that it returns is an update to the state, not its output.
     """
 
     name: str
@@ -69,3 +70,4 @@ class FunctionNode(Node):
     output: Any = None
     approval: bool = False
     idempotent: bool = False
+    writes_dicts: bool = True

@@ -10,7 +10,7 @@ from tasuki.commands import Command
 from tasuki.context import Context
 from tasuki.errors import TeamError, ToolError
 from tasuki.events import END, START
-from tasuki.graph import Graph, NodeLike
+from tasuki.graph import Graph, NodeLike, function_node
 from tasuki.handoff import Handoff
 from tasuki.team import Deps, Output, State, Team, TeamOptions
 
@@ -37,13 +37,19 @@ def supervisor(
 def pipeline(
     *stages: NodeLike, **options: Unpack[TeamOptions[Deps, State, Output]]
 ) -> Team[Deps, State, Output]:
-    """Agents, teams or functions in a fixed order. Each one's output is the next one's input."""
+    """Agents, teams or functions in a fixed order. Each one's output is the next one's input.
+
+    A dict that a function returns is its output, unless `state` is declared: then it updates that.
+    """
     graph: Graph[State] = Graph()
     names = [START]
     for place, stage in enumerate(_at_least_one(stages, "pipeline"), 1):
         name = getattr(stage, "name", None) or getattr(stage, "__name__", "team")
         names.append(f"{name} {place}" if name in names else name)
-        graph.add_node(names[-1], stage)
+        has_state = options.get("state") is not None
+        graph.add_node(
+            names[-1], function_node(name, stage, writes_dicts=has_state) if callable(stage) else stage
+        )
     for source, target in pairwise(names):
         graph.add_edge(source, target)
     return graph.compile(**options)

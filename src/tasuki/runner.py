@@ -32,7 +32,7 @@ from tasuki.errors import RunCancelled, StoreError, TasukiError, UsageError
 from tasuki.guardrails import ToolUse
 from tasuki.handoff import Handoff
 from tasuki.inputs import read_input
-from tasuki.limits import Limits
+from tasuki.limits import Limits, checked_limits
 from tasuki.nodes import Human, Node
 from tasuki.result import Result, RunResult
 from tasuki.shapes import Mismatch, to_json
@@ -85,7 +85,7 @@ class Runner:
             typed,
             (),
             _metadata(metadata),
-            limits.named() if limits else None,
+            _named(limits),
             request_id,
         )
         is_assigned = thread.assigned in roster.nodes
@@ -107,7 +107,7 @@ class Runner:
         if thread.root.closed or thread.holder:
             return await self._deliver(self.result())
         self._observe(thread.events[thread.started.seq - 1 :] if thread.started else ())
-        self.line.record(ev.RunResumed(_new_id(), limits.named() if limits else None))
+        self.line.record(ev.RunResumed(_new_id(), _named(limits)))
         for line, event in decided:
             line.record(event)
         return await self.conduct()
@@ -226,6 +226,10 @@ class Runner:
     def _observe(self, so_far: Sequence[ev.StoredEvent]) -> None:
         for observer in self.setup.observers:
             self.line.sinks.append(as_sink(self.line.run, observer(self.journal.id, so_far)))
+
+
+def _named(limits: Limits | None) -> dict[str, Any] | None:
+    return None if limits is None else checked_limits(limits).named()
 
 
 def _new_id() -> str:

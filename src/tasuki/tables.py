@@ -99,12 +99,12 @@ def _json_rows(file: str, text: str, columns: Sequence[Column]) -> Iterator[Row]
         except (msgspec.DecodeError, RecursionError) as error:
             raise _error(file, line, f"JSON Lines needs one whole object on each line ({error}).") from error
         if any(_filled(value) for value in record.values()):
-            yield _row(file, line, _locate(file, line, list(record), columns), list(record.values()))
+            yield _row(file, line, locate_columns(file, line, list(record), columns), list(record.values()))
 
 
 def _separated_rows(file: str, text: str, columns: Sequence[Column]) -> Iterator[Row]:
-    separator, start, header = _find_header(file, text, columns)
-    places = _locate(file, start, header, columns)
+    separator, start, header = find_header(file, text, columns)
+    places = locate_columns(file, start, header, columns)
     width = max(place for place, name in enumerate(header, 1) if name.strip())
     for line, cells in _records(file, text, separator, skip=start - 1):
         if cells == header:  # also where files were joined end to end
@@ -131,7 +131,7 @@ def _records(file: str, text: str, separator: str, skip: int) -> Iterator[tuple[
         raise _error(file, line, f"a cell cannot be read ({error}). {mend}") from error
 
 
-def _find_header(file: str, text: str, columns: Sequence[Column]) -> tuple[str, int, list[str]]:
+def find_header(file: str, text: str, columns: Sequence[Column]) -> tuple[str, int, list[str]]:
     """The separator, line and cells of the first row that names the most columns, and all required ones."""
     required = {column.name for column in columns if column.required}
     lines = (
@@ -153,7 +153,7 @@ def _find_header(file: str, text: str, columns: Sequence[Column]) -> tuple[str, 
     raise UsageError(f"{file} has no header row near its top that names {wanted}. Add one, in UTF-8 text.")
 
 
-def _locate(file: str, line: int, header: list[str], columns: Sequence[Column]) -> dict[str, int]:
+def locate_columns(file: str, line: int, header: list[str], columns: Sequence[Column]) -> dict[str, int]:
     """Where each column is. Its own name outranks an alias, but two aliases are ambiguous."""
     keys = [_key(name) for name in header]
     places = {}

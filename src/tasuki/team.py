@@ -12,7 +12,7 @@ from typing import Any, Generic, Self, TypedDict, Unpack
 from typing_extensions import TypeForm, TypeVar
 
 from tasuki import events as ev
-from tasuki.agent import ModelChoice, ToolLike, as_tools
+from tasuki.agent import ModelChoice, ToolLike, as_tools, check_model
 from tasuki.blocking import block_on
 from tasuki.decisions import Decision
 from tasuki.delegation import AgentTool, DelegationOptions
@@ -24,7 +24,7 @@ from tasuki.engine.validation import validate
 from tasuki.errors import TeamError, UsageError, nearest
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
-from tasuki.limits import Limits
+from tasuki.limits import Limits, checked_limits
 from tasuki.nodes import Node
 from tasuki.outline import Edge, edges_of
 from tasuki.result import Event, Result
@@ -129,7 +129,10 @@ class Team(Generic[Deps, State, Output]):
         self.threads = Threads(options.get("store"))
         self.deps_type = options.get("deps")
         self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
-        limits, observers = options.get("limits") or Limits(), tuple(options.get("observers", ()))
+        limits, observers = (
+            checked_limits(options.get("limits") or Limits()),
+            tuple(options.get("observers", ())),
+        )
         self._setup = Setup(self.roster, self.threads.journals, limits, observers)
         self._models()  # a misspelt provider fails now
 
@@ -366,6 +369,7 @@ def _settings(options: Mapping[str, Any]) -> Settings:
     output = None if options.get("output") is str else shape_of(options.get("output"))
     if output:
         output.check("The team's output")
+    check_model(options.get("model"), "The team")
     state = StateType(options.get("state"))
     return Settings(options.get("model"), state, output, named, guardrails, options.get("sticky", True))
 

@@ -18,6 +18,7 @@ from tasuki import (
     Model,
     Team,
     TeamError,
+    Tool,
     Usage,
     pipeline,
     supervisor,
@@ -321,3 +322,23 @@ async def test_a_supervisor_forwards_an_answer_word_for_word_and_is_asked_again_
     assert results_shown(model, "lead")[0] == "Error: No worker has answered yet."
     assert (result.output, result.path) == ("Three tickets: 1, 2, 3.", ["lead", "worker", "lead"])
     assert model.shown("worker").tools == []
+
+
+@pytest.mark.parametrize("where", ["tool", "hook"])
+async def test_returning_an_agent_is_short_for_a_command(where):
+    b = Agent("b")
+    pick = Tool(lambda: b if where == "tool" else "seen", name="pick")
+    result, _ = await run(
+        Agent("a", tools=[pick], after_tool=lambda done: b if where == "hook" else None),
+        [call("pick"), "ok"],
+        b,
+    )
+    assert result.path == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "output"), [(["Goodbye.", call("leave")], "Goodbye."), (call("leave"), "")]
+)
+async def test_end_with_no_result_gives_what_the_agent_said(reply, output):
+    result, _ = await run(Agent("a", tools=[Tool(lambda: Command(goto=END), name="leave")]), [reply])
+    assert result.output == output

@@ -9,7 +9,7 @@ import msgspec
 
 from tasuki import events as ev
 from tasuki.callbacks import consult
-from tasuki.commands import Command, ToolOutput
+from tasuki.commands import Command, ToolOutput, as_command
 from tasuki.delegation import AgentTool
 from tasuki.engine.arguments import arguments_of, missing_tool
 from tasuki.engine.children import delegation_effect
@@ -102,7 +102,7 @@ async def _review(line: Line, call: Call, returned: Any) -> None:
         f"The after_tool hook of {ctx.agent!r}",
         ToolOutput(call.name, call.started_with or {}, output),
     )
-    command = (await consult(role, hook, ctx, told) if hook else None) or Command()
+    command = as_command(await consult(role, hook, ctx, told) if hook else None) or Command()
     if not isinstance(command, Command):
         raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
     content = None if command.result is None else as_content(command.result)[0]

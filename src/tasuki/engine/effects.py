@@ -13,6 +13,7 @@ from typing import Any
 
 from tasuki import events as ev
 from tasuki.callbacks import off_loop, with_context
+from tasuki.commands import as_command
 from tasuki.engine.frame import Call
 from tasuki.engine.guards import tool_objection
 from tasuki.engine.line import Line, Paused
@@ -62,7 +63,7 @@ async def perform(line: Line, call: Call, effect: Effect) -> Any:
     ctx = LiveContext(line, call.id)
     value = None
     try:
-        value = await _attempt(line, call, effect, ctx)
+        value = as_command(await _attempt(line, call, effect, ctx))
     except _Failed as failed:
         finish_with_value(line, call, ctx, failed.message, outcome=failed.outcome)
     else:

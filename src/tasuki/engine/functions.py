@@ -45,4 +45,4 @@ async def run_function(line: Line, node: FunctionNode) -> None:
 async def _invoke(node: FunctionNode, ctx: LiveContext) -> Any:
     assert node.function is not None
     value = await off_loop(node.function, ctx)
-    return Command(update=value) if isinstance(value, dict) else value
+    return Command(update=value) if node.writes_dicts and isinstance(value, dict) else value

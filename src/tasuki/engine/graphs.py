@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki.agent import ToolNode
 from tasuki.engine.budget import check_arrival
@@ -93,4 +95,6 @@ async def _go_to(line: Line, target: ev.Target) -> None:
             ) from None
     trigger: ev.Trigger = "forced" if source in roster.forced else "graph"
     given = target.input if is_output or target.sent else NO_INPUT
-    return await hand_off(line, plan(source, edge, trigger, given, target.by))
+    move = plan(source, edge, trigger, given, target.by)
+    # What is sent is the node's whole task, or each of N workers would read all N items.
+    return await hand_off(line, replace(move, context="none", task="", note="") if target.sent else move)

@@ -23,10 +23,14 @@ from tasuki.handoff import ContextRule, Handoff
 
 async def take_move(line: Line, move: ev.Move) -> None:
     """Carry out the move that a reply's calls, or a node, settled on."""
-    if move.to in ("", ev.END):
-        line.record(ev.Answered(move.input, move.by, silent=not move.has_input, end=move.to == ev.END))
-    else:
+    frame = line.frame
+    if move.to not in ("", ev.END):
         await hand_off(line, move)
+    elif move.has_input:
+        line.record(ev.Answered(move.input, move.by, end=move.to == ev.END))
+    else:  # with no result, the output is what the agent said beside its calls, else the one before
+        text = next((m.content for m in reversed(frame.talk.transcript) if m.tool_calls), "")
+        line.record(ev.Answered(text, spoken=True, silent=not text and frame.output_by != "", end=True))
 
 
 async def hand_off(line: Line, move: ev.Move) -> None:

@@ -26,7 +26,8 @@ def plan(
     """`given` is the input: a payload, or the output of the nodes `by`, already in the transcript."""
     has_input = given is not NO_INPUT
     is_told = isinstance(edge.to, Agent) and (source != ev.START or edge.note is not True)
-    note = edge.note_from(source, forced=trigger in ("forced", "graph")) if is_told else None
+    giver = by if by and isinstance(by, str) else source  # a node that only routes has no work to hand over
+    note = edge.note_from(giver, forced=trigger in ("forced", "graph")) if is_told else None
     return ev.Move(
         to=edge.target,
         trigger=trigger,

@@ -20,7 +20,8 @@ async def shown_after(talk: Conversation, move: ev.Move, rule: ContextRule) -> e
     if move.task:
         task = []
     elif move.has_input:
-        task = [Message("user", to_text(move.input), move.source, name=move.to)]
+        author = None if move.by == "" else move.by if isinstance(move.by, str) else move.source
+        task = [Message("user", to_text(move.input), author, name=move.to)]
     else:
         task = [talk.request] if talk.request else []
     owner = f"the handoff to {move.to!r}"

@@ -109,10 +109,10 @@ def _json_line(text: str, fields: dict[str, Any]) -> str:
 
 def _table_lines(file: Path, text: str, fields: dict[str, Any]) -> str:
     if text.strip():
-        separator, line, header = tables._find_header(str(file), text, _COLUMNS)
+        separator, line, header = tables.find_header(str(file), text, _COLUMNS)
     else:
         separator, line, header = "\t" if file.suffix.lower() == ".tsv" else ",", 1, ["message", *CHECKS]
-    places = tables._locate(str(file), line, header, _COLUMNS)
+    places = tables.locate_columns(str(file), line, header, _COLUMNS)
     cells = [""] * len(header)
     for name, value in fields.items():
         if (column := _column_for(name, places)) not in places:
