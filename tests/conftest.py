@@ -11,3 +11,12 @@ def shared():
     if not folder:
         pytest.skip("set TASUKI_SHARED to the folder that holds recordings/ and data/")
     return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI provides everything, so there a skip means that something went missing."""
+    report = yield
+    if report.skipped and os.environ.get("TASUKI_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipped, though nothing may be: {report.longrepr}"
+    return report

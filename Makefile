@@ -1,0 +1,28 @@
+# Needs only Python 3.11+ with pip. Everything is installed inside this folder.
+PYTHON ?= python3
+UV := .tools/bin/uv
+RUN := $(UV) run --quiet --frozen
+
+.PHONY: demo test lint format bench
+
+demo: $(UV)
+	$(RUN) --no-default-groups --extra local --extra router \
+		tasuki run examples/support.py "I lost my debit card, please freeze it."
+
+test: $(UV)
+	$(RUN) --all-extras pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(UV)
+	$(UV) lock --check --quiet
+	$(RUN) --all-extras ruff check
+	$(RUN) --all-extras ruff format --check
+	$(RUN) --all-extras mypy
+	$(RUN) --all-extras lint-imports
+
+format: $(UV)
+	$(RUN) --all-extras ruff check --fix
+	$(RUN) --all-extras ruff format
+	$(RUN) --all-extras python scripts/api_reference.py > docs/api.md
+
+$(UV):
+	$(PYTHON) -m pip install --quiet --target .tools uv
