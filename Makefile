@@ -5,8 +5,9 @@ RUN := $(UV) run --quiet --frozen
 
 .PHONY: demo test lint format bench
 
+# The router's onnxruntime has no build for 3.15, so there uv finds or fetches an older Python.
 demo: $(UV)
-	$(RUN) --no-default-groups --extra local --extra router \
+	$(RUN) --python ">=3.11,<3.15" --no-default-groups --extra local --extra router \
 		tasuki run examples/support.py "I lost my debit card, please freeze it."
 
 test: $(UV)

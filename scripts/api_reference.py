@@ -12,7 +12,7 @@ from tasuki import delegation, events, result, team, testing
 
 TEAM = "Team TeamOptions RunOptions ResumeOptions Result Threads swarm supervisor pipeline Graph load_team"
 SECTIONS = {
-    "Declaring": "Agent DelegationOptions AgentTool Handoff Human tool Tool Toolset ToolNode MCPServer Router",
+    "Agents": "Agent DelegationOptions AgentTool Handoff Human tool Tool Toolset ToolNode MCPServer Router",
     "Models": "Model Price Usage Window",
     "Teams": TEAM,
     "Inside a run": "Context Command Question Send ToolOutput Guardrail ToolUse Limits",

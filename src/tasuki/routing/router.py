@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -89,4 +90,9 @@ class Router(BaseRouter):
 
             return Fitted(self.model, lessons)
         except ModuleNotFoundError as error:
+            if error.name == "onnxruntime" and sys.version_info >= (3, 15):
+                raise TeamError(
+                    "The router needs onnxruntime, which the 'router' extra leaves out on Python 3.15 for "
+                    "want of a build. Use Python 3.14 or older, or try: pip install onnxruntime"
+                ) from error
             raise MissingExtra("The router", "router") from error
