@@ -1,0 +1,1 @@
+"""Tasuki beside other agent frameworks, on one script and one mock server."""

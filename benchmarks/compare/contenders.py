@@ -1,0 +1,90 @@
+"""Who takes part, and the environment that each runs in."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+HOME = Path(os.environ.get("BENCH_HOME") or Path.home() / ".cache/tasuki-bench")
+# The openai SDK imports aiohttp if it can, so a peer finds it only in the variant that uses it.
+AIOHTTP = HOME / "aiohttp_overlay"
+
+# That transport is the faster at everything but starting.
+ON_AIOHTTP = {"": "w7", "aiohttp": "w1 w2 w3 w4 w5 w6"}
+API_NAMES = {
+    "": "Chat Completions",
+    "responses": "Responses",
+    "messages": "Messages",
+    "gemini": "generateContent",
+}
+WORKLOADS = "w1 w2 w3 w4 w5 w6 w7"
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`variants` gives the workloads of each way to configure it."""
+
+    label: str
+    packages: str
+    variants: dict[str, str] = field(default_factory=lambda: {"": WORKLOADS})
+    python: str = sys.executable
+
+
+CONTENDERS = {
+    "tasuki": Contender("Tasuki", "tasuki", dict.fromkeys(API_NAMES, "w1 w3 w4") | {"": WORKLOADS}),
+    "floor": Contender("Floor", "aiohttp msgspec"),
+    "agno": Contender("Agno", "agno==3.1.10 openai sqlalchemy aiosqlite greenlet", ON_AIOHTTP),
+    "openai_agents": Contender("OpenAI Agents", "openai-agents==0.30.0", ON_AIOHTTP),
+    "langgraph": Contender(
+        "LangGraph",
+        "langgraph==1.3.6 langgraph-swarm langchain-openai langgraph-checkpoint-sqlite",
+        ON_AIOHTTP,
+    ),
+    "pydantic_ai": Contender("Pydantic AI", "pydantic-ai-slim[openai]==2.85.0", ON_AIOHTTP),
+    "maf": Contender(
+        "MS Agent Framework",
+        "agent-framework-core==1.26.0 agent-framework-openai agent-framework-orchestrations",
+        ON_AIOHTTP,
+    ),
+    "vel": Contender("Vel", "vel-ai==0.6.0"),
+    "tenx": Contender("10xGraph", "10xgraph[openai,sqlite_checkpoint]==0.10.3", python="3.12"),
+}
+
+
+def is_peer(name: str) -> bool:
+    return name not in ("tasuki", "floor")
+
+
+def python_of(name: str) -> str:
+    return str(HOME / name / "bin/python")
+
+
+def set_up(name: str) -> None:
+    """Install what is missing. Tasuki is always installed afresh, from this checkout."""
+    contender, install = CONTENDERS[name], ("pip", "install", "--compile-bytecode", "-p", python_of(name))
+    if not os.path.exists(python_of(name)):
+        _uv("venv", "--no-project", "-p", contender.python, HOME / name)
+    _uv(*install, *(("--reinstall-package", name, ROOT) if name == "tasuki" else contender.packages.split()))
+    if "aiohttp" in contender.variants and not AIOHTTP.exists():
+        _uv(*install, "--target", AIOHTTP, "aiohttp")
+
+
+def _uv(*arguments: object) -> None:
+    subprocess.run(["uv", "--quiet", *map(str, arguments)], check=True)
+
+
+def installed(name: str) -> dict[str, object]:
+    """The versions in a contender's environment, and its size without bytecode."""
+    site = next((HOME / name).glob("lib/*/site-packages"))
+    versions = {d.name.lower().replace("_", "-"): d.version for d in distributions(path=[str(site)])}
+    named = [package.partition("=")[0].partition("[")[0] for package in CONTENDERS[name].packages.split()]
+    return {
+        "python": site.parent.name.removeprefix("python"),
+        "versions": {package: versions[package] for package in (*named, "openai") if package in versions},
+        "size": sum(
+            file.stat().st_size for file in site.rglob("*") if file.is_file() and file.suffix != ".pyc"
+        ),
+    }
