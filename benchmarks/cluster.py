@@ -59,7 +59,8 @@ async def run(fleet, options):
     *workers, server = await asyncio.gather(*(fleet.worker() for _ in range(options.workers)), fleet.server())
     database = {"database": lambda: postgres_pids(fleet)}
     parts = {"server": lambda: [server.pid], "workers": lambda: [w.pid for w in workers], **database}
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # the server drops idle ones after 5 s
+    async with aiohttp.ClientSession(connector=connector) as http:
 
         async def send(thread):
             async with http.post(

@@ -174,3 +174,17 @@ def test_what_cannot_work_says_how_to_mend_it():
             part(shop.team)
     with pytest.raises(TeamError, match="--deps"):
         Worker(Team(Agent("a"), deps=dict))
+
+
+async def test_a_turn_that_keeps_killing_workers_is_given_up(client, worker, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(worker_module, "MOST_ATTEMPTS", 0)
+        assert "cut short too often" in (await send(client, "charge a")).text
+    assert (await send(client, "charge b")).json()["output"] == "Done b"
+
+
+async def test_finished_workflows_do_not_pile_up(quick_sweep, client, worker, fleet):
+    await send(client, "charge a")
+    assert fleet.query("UPDATE tasuki_dbos.workflow_status SET created_at = created_at - 600000 RETURNING 1")
+    await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status"))
+    assert not fleet.query("SELECT FROM tasuki_dbos.workflow_input")
