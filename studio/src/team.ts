@@ -1,6 +1,6 @@
 // The team as Python last described it, and the requests that change it.
 import { create } from "zustand";
-import { get, messageOf, post } from "./api";
+import { get, messageOf, post, query } from "./api";
 import type { Edit, Field, TeamView } from "./types";
 
 /** What the inspector shows. A rename changes `id` in place, so that edits queued behind it still land. */
@@ -28,9 +28,9 @@ export function select(id?: string) {
 
 export const refresh = () =>
   inTurn(async () => {
-    const team = await get<TeamView>("team");
-    const isNew = JSON.stringify(team) !== JSON.stringify(useTeam.getState().team);
-    useTeam.setState(isNew ? { team, offline: "" } : { offline: "" });
+    const { team: known, offline } = useTeam.getState();
+    const team = await get<TeamView | null>(query("team", { known: known?.revision ?? "" }));
+    if (team || offline) useTeam.setState({ team: team ?? known, offline: "" });
   }).catch((error) => useTeam.setState({ offline: messageOf(error) }));
 
 const change = (path: string, body: () => object = () => ({})) =>
@@ -38,7 +38,7 @@ const change = (path: string, body: () => object = () => ({})) =>
     const { team, subject } = await post<Changed>(path, body());
     useTeam.setState({ team, refusal: "" });
     if (subject) select(subject);
-  }).catch((error) => useTeam.setState({ refusal: messageOf(error) }));
+  }).catch(refuse);
 
 export const act = (action: "undo" | "redo" | "save" | "revert") => change(`team/${action}`);
 
@@ -58,3 +58,5 @@ export const setField = (selection: Selection, key: string, value: Field["value"
     selection.id = subject;
     useTeam.setState({ team });
   });
+
+export const refuse = (error: unknown) => useTeam.setState({ refusal: messageOf(error) });

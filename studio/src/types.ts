@@ -49,6 +49,7 @@ export type TeamView = Picture & {
   can_redo: boolean;
   unreadable: string;
   templates: Option[];
+  revision: string;
 };
 
 export type Edit =

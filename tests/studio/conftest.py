@@ -38,7 +38,8 @@ class Studio:
     def close(self):
         self.api.close()
         self.process.terminate()
-        self.process.communicate(timeout=30)
+        self.process.wait(timeout=30)
+        self.process.stdout.close()
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import socket
 
 import httpx
 
+from studio import shop
 from tasuki import Agent, Handoff, Team
 from tasuki.evals import read_cases
 from tasuki.testing import ScriptedModel, call, transfer
@@ -84,6 +85,14 @@ def test_a_team_that_cannot_run_says_why_and_keeps_its_traces(launch):
     refusal = studio.api.post("chat/send", json={"thread": "t/1", "text": "Hello?"}).json()["error"]
     assert "no handoff to choose" in refusal["message"]
     assert [row["name"] for row in rows(studio, "t/1") if row["kind"] == "agent"] == ["triage", "tech"]
+
+
+def test_stopping_keeps_unsaved_edits_beside_the_file(launch, folder):
+    studio = launch()
+    studio.api.post("team/edit", json={"op": "add"})
+    studio.close()
+    assert (folder / "team.yaml").read_text() == shop.TEAM
+    assert (folder / "team.yaml.unsaved").read_text() == f"{shop.TEAM}\n  agent_1: {{}}\n"
 
 
 def test_a_team_in_python_is_shown_and_runs_but_cannot_be_edited(launch, folder):

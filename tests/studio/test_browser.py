@@ -9,6 +9,19 @@ from studio import shop
 from tasuki import Agent, Team
 from tasuki.testing import ScriptedModel
 
+SLOW_TOOLS = """
+import asyncio
+from pathlib import Path
+
+from tasuki import Question
+
+
+async def refund(order: str):
+    while not Path("ready").exists():
+        await asyncio.sleep(0.05)
+    return Question("How much?", int)
+"""
+
 
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
@@ -212,6 +225,23 @@ def test_a_refused_value_is_explained_and_kept(launch, page):
         "The team already has a member named 'billing'."
     )
     expect(field(page, "Name")).to_have_value("billing")
+
+
+def test_a_run_outlives_an_edit_can_be_stopped_and_can_ask(launch, page, folder):
+    (folder / "shop_tools.py").write_text(SLOW_TOOLS)
+    page.goto(launch().link)
+    say(page, "I was charged twice.")
+    expect(page.locator(".call")).to_contain_text("running")
+    add_agent(page, "sales", "You sell.")
+    button(page, "Stop").click()
+    expect(page.get_by_role("log")).to_contain_text("Stopped.")
+    page.reload()
+    (folder / "ready").touch()
+    button(page, "Go on from here").click()
+    button(page, "Run again").click()
+    page.get_by_label("Your answer").fill("12")
+    button(page, "Answer").click()
+    expect(page.locator(".reply .said")).to_have_text(re.compile(r"Done\..*12", re.DOTALL))
 
 
 def test_the_page_needs_its_link(launch, page):

@@ -57,8 +57,10 @@ class NewCase(OnStep):
 
 
 @router.get("/team")
-async def team(workspace: Open) -> Response:
-    return _json(workspace.view())
+async def team(workspace: Open, known: str = "") -> Response:
+    """The page asks every second, and hears `null` while the revision that it knows still stands."""
+    view = workspace.view()
+    return _json(None if view.revision == known else view)
 
 
 @router.post("/team/edit")
@@ -152,7 +154,7 @@ def _verdict(given: Decision, schema: dict[str, Any] | None) -> Verdict:
         value = _decoded(value, "The arguments must be a JSON object.", dict) if value else None
     elif given.decision == "answer" and schema and schema.get("type") != "string":
         value = _decoded(value, f"The answer must be JSON that fits {msgspec.json.encode(schema).decode()}.")
-    return Verdict(given.decision, value, "studio")
+    return Verdict(given.decision, value)
 
 
 def _decoded(text: str, problem: str, kind: Any = Any) -> Any:

@@ -103,7 +103,9 @@ def _work(event: ev.LiveEvent) -> dict[str, Any]:
             return _call(event, "running", to_text(event.arguments))
         case ev.Asked():
             return _call(event, "waiting", to_text(event.arguments))
-        case ev.ToolFinished() if not (event.move and event.outcome == "ok" and event.move.trigger != "code"):
+        case ev.ToolFinished(outcome="ok", move=ev.Move(trigger="model" | "router")):
+            return {"key": event.call_id}  # a transfer has a line of its own, so its call's is blanked
+        case ev.ToolFinished():
             return _call(event, event.outcome.replace("_", " "), event.content)
         case ev.RunEnded(status="failed"):
             return {"kind": "error", "text": event.error}

@@ -130,6 +130,14 @@ class Draft:
             partial.unlink(missing_ok=True)
         self._on_disk, self._saved = data, self.version.text
 
+    def rescue(self) -> Path | None:
+        """Write any unsaved edits beside the file, and give that copy's path."""
+        if not self.unsaved:
+            return None
+        copy = self.path.with_name(f"{self.path.name}.unsaved")
+        copy.write_text(self.version.text, encoding="utf-8")
+        return copy
+
     def _step(self, source: deque[str] | list[str], other: deque[str] | list[str]) -> None:
         self.sync()
         if source:

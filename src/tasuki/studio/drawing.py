@@ -69,7 +69,7 @@ def picture_of_file(document: Document) -> Picture:
 
 def _add_agent(picture: Picture, name: str, agent: Any, tools: list[str], fields: list[Field]) -> None:
     text = {field.key: str(field.value) for field in fields}
-    summary = agent.description or text.get("instructions", "")
+    summary = agent.description or text.get("instructions") or "No instructions"
     picture.add_box("agent", name, summary, model=text.get("model", ""), tools=tools, fields=fields)
 
 

@@ -228,10 +228,10 @@ def _checked(field: Field, value: Any) -> Any:
     if not isinstance(value, _TYPES.get(field.kind, str)):
         raise UsageError(f"{field.label} cannot take that kind of value.")
     offered = [option.value for option in field.options]
-    for choice in [value] if field.kind == "choice" else value if field.kind == "picks" else ():
-        if choice not in offered:
-            raise UsageError(f"{choice!r} is not on offer here. {nearest(choice, offered)}")
     if not isinstance(value, str) or field.kind == "choice":
+        for choice in listed(value) if field.kind != "toggle" else ():
+            if choice not in offered:
+                raise UsageError(f"{choice!r} is not on offer here. {nearest(choice, offered)}")
         return value
     value = value.strip()
     if field.key == "model" and value.lower().startswith("local:") and value not in (*offered, field.value):

@@ -139,4 +139,5 @@ def _code_name(value: Any) -> str:
         return str(value.function)
     if isinstance(value, CodeName):
         return str(value)
-    return getattr(value, "__name__", type(value).__name__) if callable(value) else ""
+    name = getattr(value, "__name__", type(value).__name__) if callable(value) else ""
+    return "A function" if name == "<lambda>" else name

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from tasuki.studio.drawing import picture_of_team
 from tasuki.studio.forms import Option
 from tasuki.studio.picture import Arrow, Box, Finding, Picture
 from tasuki.teamfile import TeamFileError, build, templates
+
+log = logging.getLogger("tasuki")
 
 AnyTeam = Team[Any, Any, Any]
 
@@ -36,6 +39,7 @@ class TeamView(Struct):
     can_redo: bool = False
     unreadable: str = ""
     templates: list[Option] = []
+    revision: str = "fixed"  # it changes whenever anything else here does
 
 
 class Workspace:
@@ -46,7 +50,7 @@ class Workspace:
         threads: Where to look for traces until the team has been built.
         cases: The file to which turns are added as eval cases.
         prepare: Gives each build of the team the model and the store that it lacks.
-        deps: Makes the deps of a run of that build.
+        deps: Makes the deps that the runs of a build share.
     """
 
     def __init__(
@@ -60,7 +64,8 @@ class Workspace:
         deps: Callable[[AnyTeam], Any] = lambda team: None,
     ) -> None:
         self.name, self.cases = name, cases
-        self._source, self._spare_threads, self._prepare, self._deps = source, threads, prepare, deps
+        self._source, self._spare_threads, self._prepare = source, threads, prepare
+        self._deps = lru_cache(maxsize=1)(deps)
         self._built: Version | AnyTeam | None = None
         self._builds: dict[LocalTurns, AnyTeam] = {}  # the newest is last
         self._retiring: set[asyncio.Task[None]] = set()
@@ -85,34 +90,42 @@ class Workspace:
             view.editable, view.unsaved, view.conflict = True, draft.unsaved, draft.conflict
             view.can_undo, view.can_redo = bool(draft.earlier), bool(draft.later)
             view.unreadable, view.templates = draft.version.problem, self._templates
+            flags = view.unsaved, view.conflict, view.can_undo, view.can_redo
+            view.revision = str(hash((draft.version.text, view.unreadable, flags)))
         return view
 
     def turns(self) -> LocalTurns:
         """What runs the team as it now stands on the canvas, saved or not."""
-        source = self._source.version if isinstance(self._source, Draft) else self._source
-        if source is not self._built:
-            declared = source if isinstance(source, Team) else _build(source)
-            team = self._prepare(declared)
-            deps = self._deps(team)
-            for outdated in [*self._builds][-1:]:
-                task = asyncio.create_task(self._close(outdated, _LONGEST_RUN))
-                self._retiring.add(task)
-                task.add_done_callback(self._retiring.discard)
-            self._builds[LocalTurns(team, lambda *_: deps)], self._built = declared, source
-        return next(reversed(self._builds))
+        turns = self._newest()
+        self._deps(turns.team)  # inside a run, the reason why they cannot be made would be hidden
+        return turns
 
     def threads(self) -> Threads:
         """Traces stay in reach while the team on the canvas cannot be built."""
         with suppress(UsageError):
-            self.turns()
+            self._newest()
         return next(reversed(self._builds)).team.threads if self._builds else self._spare_threads()
 
     async def aclose(self) -> None:
-        """Stop every run. Each can be resumed."""
+        """Stop every run, which can then be resumed, and keep any edits that are not saved."""
+        if isinstance(self._source, Draft) and (copy := self._source.rescue()):
+            log.warning("Your last edits were not saved. They are in %s.", copy)
         for turns in [*self._builds]:
             await self._close(turns, 0)
             await turns.team.aclose()
         await asyncio.gather(*self._retiring)
+
+    def _newest(self) -> LocalTurns:
+        source = self._source.version if isinstance(self._source, Draft) else self._source
+        if source is not self._built:
+            declared = source if isinstance(source, Team) else _build(source)
+            team = self._prepare(declared)
+            for outdated in [*self._builds][-1:]:  # its runs finish on the team that they began with
+                task = asyncio.create_task(self._close(outdated, _LONGEST_RUN))
+                self._retiring.add(task)
+                task.add_done_callback(self._retiring.discard)
+            self._builds[LocalTurns(team, lambda *_: self._deps(team))], self._built = declared, source
+        return next(reversed(self._builds))
 
     async def _close(self, turns: LocalTurns, patience: float) -> None:
         await turns.drain(patience)

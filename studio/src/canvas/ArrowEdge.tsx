@@ -1,7 +1,7 @@
 import { BaseEdge, type Edge, EdgeLabelRenderer, type EdgeProps } from "@xyflow/react";
 import { select } from "../team";
 import type { Arrow } from "../types";
-import { curve, type Route } from "./layout";
+import type { Route } from "./layout";
 import { useMarks } from "./marks";
 
 type Data = { arrow: Arrow; route: Route };
@@ -14,12 +14,12 @@ export function ArrowEdge({ data }: EdgeProps<ArrowData>) {
   return (
     <>
       <BaseEdge
-        path={curve(route.points)}
+        path={route.path}
         className={`arrow ${arrow.kind} ${classes}`}
         markerEnd={head}
         markerStart={arrow.kind === "tool" ? head : undefined}
       />
-      {arrow.label && route.label && (
+      {route.label && (
         <EdgeLabelRenderer>
           <button
             type="button"

@@ -23,7 +23,7 @@ export function BoxNode({ data: { box, sideways }, isConnectable }: NodeProps<Bo
         className={`box ${box.kind} ${classes} ${isWorking ? "working" : ""}`}
         aria-pressed={selected}
         aria-current={lit === "active" ? "step" : undefined}
-        title={finding?.message}
+        title={finding?.message ?? box.summary}
         onClick={() => select(box.id)}
       >
         <span className="row">

@@ -10,7 +10,8 @@ import { type ArrowData, ArrowEdge } from "./ArrowEdge";
 import { type BoxData, BoxNode } from "./BoxNode";
 import { MIN_ZOOM, useCamera } from "./camera";
 import { ArrowHeads, Legend } from "./Legend";
-import { type Layout, layOut, type Rect, type Route } from "./layout";
+import { type Layout, layOut, type Route } from "./layout";
+import type { Rect } from "./paths";
 import { Welcome } from "./Welcome";
 
 const nodeTypes = { box: BoxNode };
@@ -41,6 +42,7 @@ function Flow({ team }: { team: TeamView }) {
   const { fit, reveal } = useCamera(layout);
   return (
     <ReactFlow
+      className={layout.compact ? "compact" : ""}
       nodes={nodes}
       edges={edges}
       nodeTypes={nodeTypes}
@@ -77,7 +79,7 @@ function Flow({ team }: { team: TeamView }) {
         <IconButton icon={Maximize} label="Fit the team in view" onClick={fit} />
       </Panel>
       <Panel position="bottom-left">
-        <Legend />
+        <Legend hidden={team.arrows.length - edges.length} />
       </Panel>
     </ReactFlow>
   );
@@ -101,7 +103,7 @@ function useEdges(team: TeamView, layout: Layout): ArrowData[] {
       team.arrows.flatMap((arrow) => {
         const { id, source, target, title } = arrow;
         const route = layout.routes.get(id) as Route;
-        const isShown = route.label || trail.has(id) || chosen === id || chosen === source;
+        const isShown = route.waypoints.length || trail.has(id) || chosen === id || chosen === source;
         return isShown
           ? [{ id, source, target, type: "arrow", ariaLabel: title, data: { arrow, route } }]
           : [];

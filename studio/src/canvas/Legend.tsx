@@ -16,7 +16,7 @@ export function Swatch({ kind }: { kind: ArrowKind }) {
   );
 }
 
-export function Legend() {
+export function Legend({ hidden }: { hidden: number }) {
   return (
     <ul className="legend floating" aria-label="Kinds of edge">
       {arrowKinds.map(([kind, name]) => (
@@ -24,6 +24,7 @@ export function Legend() {
           <Swatch kind={kind} /> {name}
         </li>
       ))}
+      {hidden > 0 && <li>{hidden.toLocaleString()} more show when you choose their agent</li>}
     </ul>
   );
 }

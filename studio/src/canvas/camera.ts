@@ -3,14 +3,15 @@ import { getViewportForBounds, useReactFlow, useViewportStore } from "@xyflow/re
 import { useCallback, useEffect } from "react";
 import { useChat } from "../chat/state";
 import { useTeam } from "../team";
-import type { Layout, Point } from "./layout";
+import type { Layout } from "./layout";
+import type { Point } from "./paths";
 
 export const MIN_ZOOM = 0.1;
-const LEGIBLE = 0.5;
+const LEGIBLE = 0.4;
 const MARGIN = 40;
 
 function boundsOf({ boxes, routes }: Layout) {
-  const corners: Point[] = [...routes.values()].flatMap((route) => route.points);
+  const corners: Point[] = [...routes.values()].flatMap((route) => route.waypoints);
   for (const { x, y, width, height } of boxes.values()) {
     corners.push({ x: x - width / 2, y: y - height / 2 }, { x: x + width / 2, y: y + height / 2 });
   }

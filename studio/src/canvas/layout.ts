@@ -1,25 +1,28 @@
 // Where everything on the canvas goes. Nothing is placed by hand, so the file holds no coordinates.
 import dagre from "@dagrejs/dagre";
 import type { Arrow, Box } from "../types";
+import { flowing, loop, type Point, type Rect, straight } from "./paths";
 
-export type Point = { x: number; y: number };
-export type Rect = Point & { width: number; height: number };
-export type Route = { points: Point[]; label?: Point };
-export type Layout = { boxes: Map<string, Rect>; routes: Map<string, Route>; sideways: boolean };
+/** An arrow with no `waypoints` was not routed, and crosses whatever is in its way. */
+export type Route = { path: string; waypoints: Point[]; label?: Point };
+type Style = { sideways: boolean; compact: boolean };
+export type Layout = Style & { boxes: Map<string, Rect>; routes: Map<string, Route> };
 
-const MOST_ACROSS = 1250; // a picture wider than this runs from left to right instead
+const MOST_CARDS = 13; // a larger team shows names alone, which can still be read when all are in view
+const MOST_ACROSS = 1100; // a picture wider than this runs from left to right instead
 const MOST_ROUTED = 120; // past this many arrows, only those that first reach a box are routed
-const FAN = 12; // this many targets of one box share a column
+const FAN = 20; // this many targets of one box share a column
 
-function sizeOf(box: Box, isTall: boolean) {
-  if (box.kind === "trigger" || box.kind === "end") return { width: 136, height: 36 };
-  return { width: 208, height: isTall ? 96 : 74 };
+function sizeOf(box: Box, { compact }: Style, isTall: boolean) {
+  if (box.kind === "trigger" || box.kind === "end") return { width: 136, height: compact ? 30 : 36 };
+  return compact ? { width: 150, height: 30 } : { width: 208, height: isTall ? 96 : 74 };
 }
 
-const labelSize = (arrow: Arrow) =>
-  arrow.label
-    ? { width: Math.min(arrow.label.length * 6.4 + 20, 160), height: 22, labelpos: "c" as const }
-    : {};
+/** In a large team, a label that only repeats what the line's style says is left out. */
+function labelSize({ label, kind }: Arrow, { compact }: Style) {
+  if (!label || (compact && label === kind)) return {};
+  return { width: Math.min(label.length * 6.4 + 20, 160), height: 24, labelpos: "c" as const };
+}
 
 /** The arrows by which a walk from the trigger first reaches each box. */
 function firstReaching(boxes: Box[], arrows: Arrow[]): Arrow[] {
@@ -35,57 +38,45 @@ function firstReaching(boxes: Box[], arrows: Arrow[]): Arrow[] {
   return tree;
 }
 
-function arrange(boxes: Box[], routed: Arrow[], tree: Arrow[], sideways: boolean) {
+function arrange(boxes: Box[], routed: Arrow[], tree: Arrow[], style: Style) {
   const graph = new dagre.graphlib.Graph({ multigraph: true });
-  graph.setGraph({ rankdir: sideways ? "LR" : "TB", nodesep: sideways ? 12 : 36, edgesep: 12, ranksep: 68 });
+  const gaps = style.sideways
+    ? { nodesep: style.compact ? 4 : 16, edgesep: 4 }
+    : { nodesep: 36, edgesep: 14 };
+  graph.setGraph({ rankdir: style.sideways ? "LR" : "TB", ranksep: style.sideways ? 110 : 72, ...gaps });
   const isTall = boxes.some((box) => box.model || box.tools.length); // all alike, so that rows line up
-  for (const box of boxes) graph.setNode(box.id, sizeOf(box, isTall));
-  for (const arrow of routed) {
+  for (const box of boxes) graph.setNode(box.id, sizeOf(box, style, isTall));
+  // Dagre puts what comes last first.
+  for (const arrow of routed.toReversed()) {
     const siblings = tree.filter((other) => other.source === arrow.source);
     const minlen = 1 + (Math.max(siblings.indexOf(arrow), 0) % Math.ceil(siblings.length / FAN || 1));
-    graph.setEdge(arrow.source, arrow.target, { ...labelSize(arrow), minlen }, arrow.id);
+    graph.setEdge(arrow.source, arrow.target, { ...labelSize(arrow, style), minlen }, arrow.id);
   }
   dagre.layout(graph);
   return graph;
 }
 
-/** Where the line from the middle of `rect` to the middle of `other` leaves it. */
-function exit(rect: Rect, other: Rect): Point {
-  const [dx, dy] = [other.x - rect.x, other.y - rect.y];
-  const share = Math.min(rect.width / 2 / Math.abs(dx), rect.height / 2 / Math.abs(dy), 1);
-  return { x: rect.x + dx * share, y: rect.y + dy * share };
-}
-
-/** Boxes are given by their centres. */
 export function layOut(boxes: Box[], arrows: Arrow[]): Layout {
   const tree = firstReaching(boxes, arrows);
   const routed = arrows.length > MOST_ROUTED ? tree : arrows;
-  const upright = arrange(boxes, routed, tree, false);
+  const compact = boxes.length > MOST_CARDS;
+  const upright = arrange(boxes, routed, tree, { compact, sideways: false });
   const sideways = (upright.graph().width ?? 0) > MOST_ACROSS;
-  const graph = sideways ? arrange(boxes, routed, tree, true) : upright;
+  const graph = sideways ? arrange(boxes, routed, tree, { compact, sideways }) : upright;
 
   const route = ({ source, target, id }: Arrow): Route => {
-    const edge = graph.edge(source, target, id);
-    if (edge) return { points: edge.points, label: { x: edge.x, y: edge.y } };
-    const [from, to] = [graph.node(source), graph.node(target)];
-    return { points: [exit(from, to), exit(to, from)] };
+    const [from, to, edge] = [graph.node(source), graph.node(target), graph.edge(source, target, id)];
+    if (!edge) return { path: source === target ? "" : straight(from, to), waypoints: [] };
+    const waypoints = edge.points.slice(1, -1);
+    const label = edge.width ? { x: edge.x, y: edge.y } : undefined;
+    if (source !== target) return { path: flowing(from, waypoints, to, sideways), waypoints, label };
+    const tip = label ?? { x: from.x + from.width * 0.7, y: from.y };
+    return { path: loop(from, tip), waypoints: [tip], label };
   };
   return {
     boxes: new Map(boxes.map((box) => [box.id, graph.node(box.id)])),
     routes: new Map(arrows.map((arrow) => [arrow.id, route(arrow)])),
     sideways,
+    compact,
   };
-}
-
-/** A smooth SVG path from the first point to the last, which bends at the others. */
-export function curve(points: Point[]): string {
-  return points
-    .map((point, index) => {
-      const next = points[index + 1];
-      if (!index || !next) return `${index ? "L" : "M"}${point.x},${point.y}`;
-      const before = points[index - 1] as Point;
-      const between = (other: Point) => `${(point.x + other.x) / 2},${(point.y + other.y) / 2}`;
-      return `L${between(before)}Q${point.x},${point.y} ${between(next)}`;
-    })
-    .join("");
 }

@@ -44,6 +44,6 @@ export const Entry = memo(({ line }: { line: Line }) => {
     case "error":
       return <Notice severity="error">{line.text}</Notice>;
     case "note":
-      return <p className="muted">{line.text}</p>;
+      return line.text ? <p className="muted">{line.text}</p> : null;
   }
 });

@@ -1,6 +1,6 @@
 import { type ReactNode, useId, useState } from "react";
 import { messageOf } from "../api";
-import { type Selection, setField } from "../team";
+import { refuse, type Selection, setField } from "../team";
 import type { Field } from "../types";
 import { Control } from "./Control";
 
@@ -38,6 +38,7 @@ function FieldRow({ field, selection }: { field: Field; selection: Selection }) 
       setDraft((latest) => (latest === value ? undefined : latest));
       setRefusal("");
     } catch (error) {
+      if (!document.getElementById(id)) refuse(`${field.label} was not changed. ${messageOf(error)}`); // its form has gone
       setRefusal(messageOf(error));
       if (field.kind === "choice" || typeof value !== "string") setDraft(undefined); // typed text is kept
     }

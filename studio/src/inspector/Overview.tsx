@@ -6,7 +6,7 @@ import { Notice } from "../ui/Notice";
 import { Fields } from "./Fields";
 
 export function Overview({ team }: { team: TeamView }) {
-  const [trigger, ...members] = team.boxes;
+  const [trigger, ...members] = team.boxes.filter((box) => box.kind !== "end");
   return (
     <>
       <div className="pane-head">

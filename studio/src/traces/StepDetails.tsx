@@ -1,11 +1,11 @@
 import { useState } from "react";
 import useSWR from "swr";
 import { query } from "../api";
-import type { Section, Step } from "../types";
+import type { Block, Section, Step } from "../types";
 import { Waiting } from "../ui/Placeholder";
 import { StepActions } from "./StepActions";
 
-const LATEST = 40; // a long conversation starts folded to its end, where the step's cause usually is
+const LATEST = 40; // a long conversation starts folded to its first block and this many last ones
 
 export function StepDetails({ thread, id }: { thread: string; id: string }) {
   const { data: step, error } = useSWR<Step, Error>(query("trace/step", { thread, step: id }));
@@ -30,22 +30,27 @@ export function StepDetails({ thread, id }: { thread: string; id: string }) {
 }
 
 function Blocks({ section: { title, note, blocks, withheld } }: { section: Section }) {
-  const [folded, setFolded] = useState(blocks.length > LATEST + 10 ? blocks.length - LATEST : 0);
+  const [folded, setFolded] = useState(blocks.length > LATEST + 10 ? blocks.length - LATEST - 1 : 0);
   return (
     <div className={withheld ? "blocks withheld" : "blocks"}>
       <h3>{title}</h3>
       {note && <p className="muted">{note}</p>}
+      {blocks.slice(0, 1).map(quoted)}
       {folded > 0 && (
         <button type="button" className="button" onClick={() => setFolded(0)}>
-          Show {folded.toLocaleString()} earlier
+          Show {folded.toLocaleString()} more
         </button>
       )}
-      {blocks.slice(folded).map(({ label, text, code }, index) => (
-        <div key={folded + index} className="block">
-          {label && <span className="author">{label}</span>}
-          <p className={code ? "said mono" : "said"}>{text}</p>
-        </div>
-      ))}
+      {blocks.slice(1 + folded).map(quoted)}
+    </div>
+  );
+}
+
+function quoted({ label, text, code }: Block, index: number) {
+  return (
+    <div key={index} className="block">
+      {label && <span className="author">{label}</span>}
+      <p className={code ? "said mono" : "said"}>{text}</p>
     </div>
   );
 }

@@ -50,6 +50,7 @@ export function ThreadList({ current }: { current: string }) {
                   </span>
                   <time className="aside">{when.format(updated * 1000)}</time>
                 </span>
+                <span className="clip muted mono">{id}</span>
               </button>
             </li>
           ))}
