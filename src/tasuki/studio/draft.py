@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 from collections import deque
 from functools import cached_property
@@ -179,6 +180,7 @@ class Draft:
 def _text_of(data: bytes) -> str | None:
     """`None` for what is too large or is not text, of which `teamfile.read` says more."""
     try:
-        return None if len(data) > MAX_SIZE else data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         return None
+    return None if len(data) > MAX_SIZE else re.sub("\r\n?", "\n", text)
