@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import httpx
 
 from tasuki import Agent, Question, Team, create_app, tool
-from tasuki.server import Caller, Turns, run_turn, turn_in_journal
+from tasuki.server import Caller
 from tasuki.server.process import Server
 from tasuki.testing import ScriptedModel
 
@@ -88,17 +88,6 @@ class Support:
         self.model = SlowModel(script, repeat=repeat)
         triage = Agent("triage", "PRIVATE instructions", tools=[refund, look_up, ask], handoffs=[billing])
         self.team = Team(triage, model=self.model, **options)
-
-
-class Elsewhere(Turns):
-    """Runs turns so that only the store carries their events, as between machines."""
-
-    async def submit(self, turn):
-        store = self.team.threads.store
-        info = await store.info(turn.thread)
-        task = asyncio.create_task(run_turn(self.team, turn))
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return turn_in_journal(store, turn, info.length if info else 0, task)
 
 
 def client_of(team, peer="127.0.0.1", **options):

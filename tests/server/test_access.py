@@ -24,7 +24,9 @@ from tasuki.testing import call
     ],
 )
 async def test_without_credentials_only_this_machine_is_let_in(peer, headers, status):
-    assert (await client_of(Support([]).team, peer).get("/threads", headers=headers)).status_code == status
+    client = client_of(Support([]).team, peer)
+    for path in ("/threads", "/health"):
+        assert (await client.get(path, headers=headers)).status_code == status
 
 
 async def test_a_token_is_needed_from_everywhere_but_not_for_health():

@@ -1,9 +1,12 @@
+import json
+
 import openai
 import pytest
-from server.kit import RETRY, Support, as_, auth, serving
+from pydantic import BaseModel
+from server.kit import RETRY, SlowModel, Support, as_, auth, client_of, serving
 
-from tasuki import ModelError
-from tasuki.testing import call, transfer
+from tasuki import END, START, Agent, Graph, ModelError, Team
+from tasuki.testing import ScriptedModel, call, transfer
 
 HI = [{"role": "user", "content": "Hi"}]
 HANDOFF = [["One moment.", transfer("billing")], f"Wrong {RETRY}Billing here."]
@@ -39,10 +42,76 @@ async def test_the_official_client_gets_the_answer_alone_streamed_or_not():
     assert await support.team.threads.list() == []
 
 
-async def test_an_eager_stream_gives_all_the_text_as_it_comes():
-    team = Support([["One moment.", transfer("billing")], "Billing is here."]).team
-    async with serving(team, eager_chat=True) as client, openai_for(client) as ai:
-        assert text_of(await streamed(ai, messages=HI)) == "One moment.\n\nBilling is here."
+async def test_words_arrive_as_they_are_written_once_nothing_can_be_called():
+    model = SlowModel([["Wait.", transfer("billing")], "Billing is here."], pause=0.3)
+    team = Team(Agent("triage", handoffs=[Agent("billing")]), model=model)
+    async with serving(team) as client, openai_for(client) as ai:
+        options = {"messages": HI, "stream": True, "extra_headers": {"X-Tasuki-Thread": "t"}}
+        heard = [
+            (text, (await team.threads.info("t")).status)
+            async for chunk in await ai.chat.completions.create(model="m", **options)
+            if (text := text_of([chunk]))
+        ]
+    assert ([text for text, _ in heard], heard[0][1]) == (["Billing ", "is ", "here."], "running")
+
+
+async def test_an_agent_that_can_call_streams_once_its_reply_outgrows_a_remark():
+    team = Team(Agent("a", handoffs=[Agent("b")]), model=SlowModel(["x" * 301 + " and so on"], pause=60))
+    async with serving(team) as client, openai_for(client) as ai:
+        chunks = await ai.chat.completions.create(model="m", messages=HI, stream=True)
+        assert text_of([await anext(chunks), await anext(chunks)]) == "x" * 301 + " "
+        await chunks.close()
+
+
+LONG = "These words are more than the hold."
+
+
+class Order(BaseModel):
+    number: int
+
+
+def looping_graph():
+    verdicts = iter(["writer", END])
+    graph = Graph().add_node("writer", Agent("writer")).add_edge(START, "writer")
+    graph.add_conditional_edges("writer", lambda ctx: next(verdicts), ["writer", END])
+    return graph.compile(model=SlowModel([f"No. {LONG}", "Second try."]))
+
+
+def alone(*script, **options):
+    return Team(Agent("a"), model=SlowModel(script), **options)
+
+
+@pytest.mark.parametrize(
+    ("team", "pieces"),
+    [
+        (lambda: Support([["A remark.", call("look_up")], "Two words."]).team, ["Two ", "words."]),
+        (lambda: Support([["x" * 21, call("look_up")], "So."]).team, ["x" * 21, "\n\n", "So."]),
+        (lambda: Team(Agent("a"), model=ScriptedModel(["All at once."])), ["All ", "at ", "once."]),
+        (lambda: alone(f"The same st{RETRY}The same start."), ["The ", "same ", "st", "art."]),
+        (lambda: alone(f"No. {LONG}", '{"number":  2}', output=Order), ['{"number":2}']),
+        (lambda: Team(Agent("a", then=Agent("b")), model=SlowModel([LONG, "Checked."])), ["Checked."]),
+        (looping_graph, ["Second ", "try."]),
+    ],
+)
+async def test_what_a_stream_holds_back(team, pieces):
+    body = {"messages": HI, "stream": True}
+    response = await client_of(team(), chat_hold=20).post("/v1/chat/completions", json=body)
+    chunks = [json.loads(line[6:]) for line in response.text.split("\n") if line.startswith("data: {")]
+    assert [chunk["choices"][0]["delta"]["content"] for chunk in chunks[1:-1]] == pieces
+
+
+async def test_a_specialist_that_may_go_back_keeps_its_remark_to_itself():
+    script = [transfer("b"), "Here.", ["Not mine.", transfer("a")], "Mine."]
+    team = Team(Agent("a", handoffs=[Agent("b")]), model=SlowModel(script))
+    async with serving(team) as client, openai_for(client) as ai:
+        options = {"messages": HI, "extra_headers": {"X-Tasuki-Thread": "t"}}
+        assert [text_of(await streamed(ai, **options)) for _ in range(2)] == ["Here.", "Mine."]
+
+
+async def test_text_that_a_retry_contradicts_ends_in_an_error():
+    async with serving(alone(f"Yes, {RETRY}No.")) as client, openai_for(client) as ai:
+        with pytest.raises(openai.APIError, match="void"):
+            await streamed(ai, messages=HI)
 
 
 async def test_instructions_calls_and_results_are_dropped():

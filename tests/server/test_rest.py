@@ -4,20 +4,15 @@ from contextlib import asynccontextmanager
 import pytest
 from fastapi import FastAPI
 from pydantic import BaseModel
-from server.kit import Elsewhere, Hold, Support, all_events, client_for, client_of, screen, send, serving
+from server.kit import Hold, Support, all_events, client_for, client_of, screen, send, serving
 
-from tasuki import Agent, Context, ModelError, Team, TeamError, create_app
+from tasuki import Agent, Context, ModelError, Team, TeamError, UsageError, create_app
 from tasuki.testing import ScriptedModel, call, transfer
 
 
-@pytest.fixture(params=["here", "elsewhere"])
-def options(request):
-    return lambda team: {"turns": Elsewhere(team)} if request.param == "elsewhere" else {}
-
-
-async def test_a_client_completes_an_approval(tmp_path, options):
+async def test_a_client_completes_an_approval(tmp_path):
     support = Support([transfer("billing"), call("refund", order="7"), "Refunded."], store=tmp_path / "t.db")
-    async with serving(support.team, **options(support.team)) as client:
+    async with serving(support.team) as client:
         paused = (await send(client)).json()
         assert (paused["status"], paused["path"], support.refunds) == ("paused", ["triage", "billing"], [])
         assert (await client.get("/threads/t/pending")).json() == paused["pending"]
@@ -27,33 +22,34 @@ async def test_a_client_completes_an_approval(tmp_path, options):
         for _ in range(2):
             done = (await client.post("/threads/t/resume", json={"decisions": decisions})).json()
             assert (done["status"], done["output"], support.refunds) == ("done", "Refunded.", ["7"])
+            assert done["path"] == (await support.team.threads.result("t")).path == ["triage", "billing"]
 
 
-async def test_a_resent_message_gives_its_own_result_again(options):
+async def test_a_resent_message_gives_its_own_result_again():
     team = Support(["One.", "Two."]).team
-    client = client_of(team, **options(team))
+    client = client_of(team)
     answers = [(await send(client, request_id=key)).json()["output"] for key in "abab"]
     assert answers == ["One.", "Two.", "One.", "Two."]
 
 
-async def test_queued_messages_each_get_their_own_answer(options):
+async def test_queued_messages_each_get_their_own_answer():
     team = Team(Agent("echo"), model=ScriptedModel([lambda r: r.messages[-1].content], repeat=True))
-    client = client_of(team, **options(team))
+    client = client_of(team)
     responses = await asyncio.gather(*(send(client, f"m{n}") for n in range(6)))
     assert [response.json()["output"] for response in responses] == [f"m{n}" for n in range(6)]
 
 
-async def test_a_turn_that_cannot_start_is_refused_and_stores_nothing(options):
+async def test_a_turn_that_cannot_start_is_refused_and_stores_nothing():
     team = Support([]).team
-    client = client_of(team, **options(team))
+    client = client_of(team)
     response = await send(client, "  ", stream=True)
     assert (response.status_code, (await client.get("/threads")).json()) == (422, [])
     assert "empty" in response.json()["error"]["message"]
 
 
-async def test_a_failed_run_hides_its_cause_and_can_be_resumed(options):
+async def test_a_failed_run_hides_its_cause_and_can_be_resumed():
     team = Support([ModelError("PRIVATE body"), "Back."]).team
-    client = client_of(team, **options(team))
+    client = client_of(team)
     failed = await send(client)
     assert (failed.json()["status"], failed.json()["error"]["code"]) == ("failed", "model_error")
     assert "PRIVATE" not in failed.text
@@ -63,6 +59,21 @@ async def test_a_failed_run_hides_its_cause_and_can_be_resumed(options):
 async def test_a_body_that_is_not_marked_as_json_gets_the_mend():
     response = await client_of(Support([]).team).post("/threads", content='{"input": "Hi"}')
     assert (response.status_code, "application/json" in response.text) == (415, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "mend"),
+    [
+        ("/chat/completions", {}, "/v1/chat/completions"),
+        ("/threads/t", {}, "/threads/{id}/messages"),
+        ("/threads/t/resume", {"decisions": {"x": "approve"}}, '{"decision": "approve"}'),
+        ("/threads/t/resume", {"decisions": {"x": {"decision": "approve"}}}, "/pending"),
+    ],
+)
+async def test_a_near_miss_gets_the_mend(path, body, mend):
+    client = client_of(Support(["Hello."]).team)
+    await send(client)
+    assert mend in (await client.post(path, json=body)).json()["error"]["message"]
 
 
 async def test_cancel():
@@ -137,6 +148,8 @@ async def test_deps_come_from_the_owner_and_all_the_metadata():
     team = Team(Agent("a", tools=[whoami]), deps=tuple, model=ScriptedModel([call("whoami"), "."] * 2))
     with pytest.raises(TeamError, match="deps"):
         create_app(team)
+    with pytest.raises(UsageError, match="owner, metadata"):
+        create_app(team, deps=lambda: ())
     client = client_of(team, auth=lambda _: "alice", deps=lambda *facts: facts)
     await send(client, metadata={"lang": "ja"})
     await send(client)

@@ -46,8 +46,7 @@ async def test_sigterm_lets_streamed_and_abandoned_runs_finish(tmp_path):
                 await anext(events_in(left))
             process.send_signal(signal.SIGTERM)
             assert (await all_events(stream))[-1]["output"] == "Deps of alice."
-        process.wait(20)
-        assert process.stderr.read() == ""
+        assert (process.wait(20), process.stderr.read()) == (0, "")
     with served(tmp_path, token="secret") as (_, url):
         async with httpx.AsyncClient(base_url=url, headers={"Authorization": "Bearer secret"}) as client:
             events = await all_events(await client.get("/threads/alice:left/events", timeout=30))

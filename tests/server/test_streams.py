@@ -1,14 +1,18 @@
 import asyncio
 import random
+from contextlib import suppress
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from server.kit import (
     RETRY,
-    Elsewhere,
     Hold,
     SlowModel,
     Support,
     all_events,
+    as_,
+    auth,
     client_of,
     events_in,
     screen,
@@ -16,8 +20,8 @@ from server.kit import (
     serving,
 )
 
-from tasuki import END, START, Agent, Graph, Guardrail, Team
-from tasuki.server import full_view
+from tasuki import END, START, Agent, Graph, Guardrail, StoreError, Team
+from tasuki.stores import MemoryStore
 from tasuki.testing import call, transfer
 
 ANSWER = "Here is the answer, 答え 🙂, in several words."
@@ -95,14 +99,14 @@ def texts(events):
 
 
 async def test_live_and_from_the_journal_tell_the_same_and_nothing_private(scenario):
-    (team, expected), (other, _) = scenario(), scenario()
+    team, expected = scenario()
     client = client_of(team)
     live = await all_events(await send(client, stream=True))
-    remote = await all_events(await send(client_of(other, turns=Elsewhere(other)), stream=True))
+    stored = await all_events(await client.get("/threads/t/events"))
     history = (await client.get("/threads/t/messages")).json()
     assert texts(live) == expected == [message["text"] for message in history[1:]]
-    assert screen(remote) == screen(live) == screen(await all_events(await client.get("/threads/t/events")))
-    assert "PRIVATE" not in f"{live}{remote}{history}"
+    assert screen(stored) == screen(live)
+    assert "PRIVATE" not in f"{live}{stored}{history}"
 
 
 async def test_another_server_goes_on_from_any_event(scenario):
@@ -179,8 +183,96 @@ async def test_a_reader_can_wait_for_an_operators_decision():
     assert (await all_events(await waiting))[-1]["output"] == "Refunded."
 
 
-async def test_the_full_view_shows_operators_everything():
-    team, _ = delegation()
-    events = await all_events(await send(client_of(team, view=full_view), stream=True))
-    assert {"briefed", "frame_opened", "run_ended"} < {event["type"] for event in events}
-    assert "".join(event["text"] for event in events if event.get("draft")) == "PRIVATE finding"
+async def test_a_crash_undoes_nothing_that_a_client_was_told():
+    async def stuck(ctx):
+        await asyncio.Event().wait()
+
+    def build(script, instructions, **options):
+        return Team(Agent("a", handoffs=[Agent("b", instructions)]), model=SlowModel(script), **options)
+
+    # The first reply and its handoff are announced, but only the next model call would save them.
+    team, heard = build([["One moment.", transfer("b")]], stuck), []
+    async with (
+        serving(team) as client,
+        client.stream("POST", "/threads/t/messages", json={"input": "Hi", "stream": True}) as stream,
+    ):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as quiet:
+                async for event in events_in(stream):
+                    heard.append(event)
+                    if "moment" in event.get("text", ""):
+                        quiet.reschedule(asyncio.get_running_loop().time() + 0.2)
+        on_disk = await team.threads.export("t")
+        await client.post("/threads/t/cancel")
+
+    for is_resumed_first in (False, True):
+        restarted = build([["Just a second.", transfer("b")], ANSWER], "")
+        await restarted.threads.import_(on_disk)
+        client, events = client_of(restarted), [*heard]
+        if is_resumed_first:
+            await client.post("/threads/t/resume", json={})
+        events += await all_events(await client.get("/threads/t/events", params={"after": heard[-1]["@"]}))
+        if not is_resumed_first:
+            assert events.pop()["error"]["code"] == "interrupted"
+            events += await all_events(await client.post("/threads/t/resume", json={"stream": True}))
+        assert screen(events) == [
+            "<run_started>",
+            "<run_resumed>",
+            "Just a second.",
+            "<tool_finished>",
+            "<handoff>",
+            ANSWER,
+            "<result>",
+        ]
+
+
+async def test_a_message_that_cannot_be_saved_is_not_accepted():
+    class Full(MemoryStore):
+        async def claim(self, *arguments):
+            claim = await super().claim(*arguments)
+            return SimpleNamespace(
+                info=None, append=AsyncMock(side_effect=StoreError("PRIVATE")), release=claim.release
+            )
+
+    response = await send(client_of(Support([], store=Full()).team), stream=True)
+    assert (response.status_code, response.json()["error"]["code"]) == (503, "store_error")
+
+
+async def test_a_tool_is_heard_of_while_it_runs_and_the_silence_is_filled(monkeypatch):
+    async def slow() -> str:
+        await go.wait()
+        return "ok"
+
+    monkeypatch.setattr("tasuki.server.streaming.PING_SECONDS", 0.01)
+    go, lines = asyncio.Event(), []
+    async with (
+        serving(Team(Agent("a", tools=[slow]), model=SlowModel([call("slow"), "Done."]))) as client,
+        client.stream("POST", "/threads/t/messages", json={"input": "Hi", "stream": True}) as stream,
+    ):
+        async for line in stream.aiter_lines():
+            lines.append(line)
+            if line == ": ping" and "tool_started" in "".join(lines):
+                go.set()
+    assert '"output":"Done."' in "".join(lines)
+
+
+async def test_streams_that_only_read_are_limited_and_free_their_place():
+    team = Support(["Hello."], repeat=True).team
+    async with serving(team, auth=auth, max_runs=2, max_runs_per_owner=1) as client:
+
+        def waiting(who):
+            return client.stream("GET", "/threads/t/events?after=999&wait=true", headers=as_(who))
+
+        for who in ("alice", "bob", "carol"):
+            await send(client, who=who)
+        async with (
+            waiting("alice") as first,
+            waiting("alice") as second,
+            waiting("bob"),
+            waiting("carol") as last,
+        ):
+            assert [response.status_code for response in (first, second, last)] == [200, 429, 429]
+            assert (await send(client, thread="other", who="carol")).status_code == 200
+        async with asyncio.timeout(10):
+            while (await client.get("/threads/t/events", headers=as_("alice"))).status_code == 429:
+                pass

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tasuki.cli.loading import ModelOption, StoreOption, TeamArgument, import_object, open_team
+from tasuki.cli.importing import import_object
+from tasuki.cli.loading import DepsOption, ModelOption, StoreOption, TeamArgument, deps_factory, open_team
 from tasuki.cli.terminal import note
 from tasuki.errors import UsageError
 
@@ -27,16 +28,17 @@ def serve(
     auth: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="A function from a request to its caller.")
     ] = None,
-    deps: DepsFactoryOption = None,
+    deps: DepsOption = None,
     origin: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="Let pages of this site call. Repeat for more.")
     ] = None,
     max_runs: Annotated[int, typer.Option(min=1, help="The most runs in flight; more gives 429.")] = 2000,
-    max_body: Annotated[int, typer.Option(min=1, help="The most bytes in a request; more gives 413.")] = 4
-    << 20,
-    eager_chat: Annotated[
-        bool, typer.Option("--eager-chat", help="Stream chat text at once, even if it is not the answer.")
-    ] = False,
+    max_body: Annotated[
+        int, typer.Option(min=1, help="The most bytes in a request's body; more gives 413.")
+    ] = 4 * 1024 * 1024,
+    chat_hold: Annotated[
+        int, typer.Option(min=0, help="Characters that a chat stream holds back in case a call follows.")
+    ] = 300,
     workers: Annotated[
         bool, typer.Option("--workers", help="Hand runs to `tasuki worker` processes.")
     ] = False,
@@ -59,12 +61,12 @@ def serve(
         served,
         token=token,
         auth=load_function(auth, "auth", "a request"),
-        deps=load_function(deps, "deps", "(owner, metadata)"),
+        deps=deps_factory(served, deps) if deps else None,
         hosts=() if token or auth else [host],
         origins=origin or (),
         max_runs=max_runs,
         max_body=max_body,
-        eager_chat=eager_chat,
+        chat_hold=chat_hold,
         turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))

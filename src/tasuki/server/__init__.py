@@ -5,19 +5,17 @@ from tasuki.errors import MissingExtra
 try:
     from tasuki.server.app import create_app
     from tasuki.server.callers import Caller
-    from tasuki.server.guard import LOOPBACK, Guard, caller_of, is_loopback
+    from tasuki.server.guard import Guard, caller_of, is_loopback
     from tasuki.server.local import LocalTurns
     from tasuki.server.process import serve
     from tasuki.server.refusals import Refusal
-    from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, run_turn, turn_in_journal
-    from tasuki.server.views import full_view, public_view
+    from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, run_turn
 except ModuleNotFoundError as error:
     if error.name not in ("ag_ui", "fastapi", "sse_starlette", "starlette", "uvicorn"):
         raise
     raise MissingExtra("The server", "server") from error
 
 __all__ = [
-    "LOOPBACK",
     "Caller",
     "DepsFactory",
     "Feed",
@@ -28,10 +26,7 @@ __all__ = [
     "Turns",
     "caller_of",
     "create_app",
-    "full_view",
     "is_loopback",
-    "public_view",
     "run_turn",
     "serve",
-    "turn_in_journal",
 ]

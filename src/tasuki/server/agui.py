@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 from ag_ui import core as ag
@@ -12,13 +12,13 @@ from fastapi import APIRouter, Request, Response
 from tasuki import events as ev
 from tasuki.errors import UsageError
 from tasuki.server.callers import Caller
-from tasuki.server.guard import caller_of
 from tasuki.server.narration import TextEnded, Told
 from tasuki.server.schemas import THREAD_ID, Approval, Choice, Outcome, Rejection, Reply, Waiting
-from tasuki.server.service import Service, new_id, service_of
+from tasuki.server.service import Service, new_id, parties
+from tasuki.server.streaming import EVENT_STREAM, RunStream
 from tasuki.server.transcripts import spoken, unheard
 from tasuki.server.views import public_view
-from tasuki.server.watching import EVENT_STREAM, Watch
+from tasuki.server.watching import Watch
 from tasuki.shapes import well_formed
 
 router = APIRouter(tags=["ag-ui"])
@@ -38,7 +38,7 @@ _APPROVAL_SCHEMA = {
 @router.post("/ag-ui", response_class=Response, responses=EVENT_STREAM)
 async def run_agent(request: Request, body: ag.RunAgentInput) -> Response:
     """Send the user's latest message, or answer interrupts. `tools`, `state` and `context` are ignored."""
-    service, caller = service_of(request), caller_of(request)
+    service, caller = parties(request)
     if not re.fullmatch(THREAD_ID, body.thread_id) or well_formed(body.thread_id) != body.thread_id:
         raise UsageError("threadId must have 1 to 256 characters, and no slash.")
     choices = await _choices(service, caller, body) if body.resume else None
@@ -48,7 +48,7 @@ async def run_agent(request: Request, body: ag.RunAgentInput) -> Response:
         said = (m for m in body.messages if isinstance(m, ag.UserMessage | ag.AssistantMessage))
         talk = await unheard(service, caller, body.thread_id, spoken((m.role, _content(m)) for m in said))
         watch = await service.send(caller, body.thread_id, talk, request_id=_request_id(body))
-    return service.stream(_Stream(watch, body).chunks())
+    return RunStream(_Stream(watch, body).chunks())
 
 
 class _Stream:
@@ -60,7 +60,7 @@ class _Stream:
         self._parts: list[str] = []
         self._said: list[ag.AssistantMessage] = []
 
-    async def chunks(self) -> AsyncIterator[bytes]:
+    async def chunks(self) -> AsyncGenerator[bytes, None]:
         yield _encode([ag.RunStartedEvent(**self._ids)])
         async for chunk in self._watch.chunks(lambda event: _encode(list(self._translate(event)))):
             yield chunk
@@ -83,7 +83,7 @@ class _Stream:
             case ev.HandedOff(frame=0):
                 yield from self._step_to(event.to)
             # Not the protocol's tool calls, which need the arguments and results that clients may not see.
-            case ev.ToolStarted() | ev.ToolFinished() if shown := public_view(event, self._watch.caller):
+            case ev.ToolStarted() | ev.ToolFinished() if shown := public_view(event):
                 yield ag.CustomEvent(name=event.type, value=shown)
 
     def _end_text(self, event: TextEnded) -> Iterator[ag.BaseEvent]:
@@ -122,7 +122,7 @@ def _interrupt(waiting: Waiting) -> ag.Interrupt:
     return ag.Interrupt(
         id=waiting.id,
         reason="input_required" if is_question else "confirmation",
-        message=waiting.question or f"Run {waiting.tool}{' again' if waiting.kind == 'unknown' else ''}?",
+        message=waiting.prompt,
         response_schema=waiting.answer_schema if is_question else _APPROVAL_SCHEMA,
         metadata=waiting.model_dump(include={"kind", "agent", "tool", "arguments"}, exclude_none=True),
     )

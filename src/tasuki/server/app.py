@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+import inspect
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -14,14 +15,17 @@ from starlette.middleware.cors import CORSMiddleware
 
 from tasuki.errors import TasukiError, UsageError
 from tasuki.server import agui, chat, rest
+from tasuki.server.answers import CHAT_HOLD
 from tasuki.server.guard import MAX_BODY, Auth, Guard
-from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns, stopping
-from tasuki.server.refusals import ErrorBody, Refusal, refusal_for
+from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns
+from tasuki.server.quota import Quota
+from tasuki.server.refusals import ErrorBody, Refusal, refusal_for, stopping
 from tasuki.server.service import Service, service_of
 from tasuki.server.turns import DepsFactory, Turns
-from tasuki.server.views import View, public_view
 from tasuki.server.watching import THREAD_HEADER
 from tasuki.team import Team
+
+_ROUTES = "To talk, POST to /threads/{id}/messages, /v1/chat/completions or /ag-ui. See /openapi.json."
 
 
 def create_app(
@@ -36,9 +40,8 @@ def create_app(
     max_runs: int = MAX_RUNS,
     max_runs_per_owner: int = MAX_RUNS_PER_OWNER,
     drain_seconds: float = 25.0,
-    eager_chat: bool = False,
+    chat_hold: int = CHAT_HOLD,
     turns: Turns | None = None,
-    view: View = public_view,
 ) -> FastAPI:
     """An ASGI app that serves `team`. Run it, or mount it in your own.
 
@@ -49,19 +52,21 @@ def create_app(
         hosts: The names that the `Host` header may have.
         origins: Other sites whose pages may call.
         max_body: The most bytes in a request's body; more gives 413.
-        max_runs: The most runs in flight; more gives 429.
+        max_runs: The most runs in flight, and the most streams that only read; more gives 429.
         max_runs_per_owner: The same, for one owner.
         drain_seconds: How long runs get to finish when the server stops.
-        eager_chat: Stream Chat Completions text as it is written, even if it proves not to be the answer.
+        chat_hold: How many characters of a reply a chat stream holds back, in case a call follows.
         turns: What runs the turns, if not this process. It then sees to `deps` and the limits on runs.
-        view: What the REST streams show of each event.
     """
     if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
         raise UsageError(
             "hosts and origins are lists of exact names, such as origins=['https://app.example']."
         )
+    _check_arguments(auth, "auth", "request")
+    _check_arguments(deps, "deps", "owner", "metadata")
     turns = turns or LocalTurns(team, deps, max_runs, max_runs_per_owner)
-    service = Service(team, turns, view, drain_seconds, eager_chat)
+    readers = Quota("too_many_streams", "streams open for reading", max_runs, max_runs_per_owner)
+    service = Service(team, turns, readers, drain_seconds, chat_hold)
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -108,17 +113,32 @@ async def health(request: Request) -> dict[str, str]:
     return {"status": "ok"}
 
 
+def _check_arguments(function: Callable[..., Any] | None, option: str, *names: str) -> None:
+    try:
+        with suppress(ValueError):  # a built-in may have no signature
+            if function is not None:
+                inspect.signature(function).bind(*names)
+    except TypeError:
+        raise UsageError(f"{option} must be a function that takes ({', '.join(names)}).") from None
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
-            return Refusal(
-                415, "not_json", "Send a JSON body, with 'Content-Type: application/json'."
-            ).response()
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
-        return Refusal(422, "invalid_request", " ".join(faults)).response()
+        return _invalid(request, error).response()
     if isinstance(error, HTTPException):
         code = {404: "not_found", 413: "too_large"}.get(error.status_code, "bad_request")
-        response = Refusal(error.status_code, code, error.detail).response()
+        message = f"{error.detail}. {_ROUTES}" if error.status_code in (404, 405) else error.detail
+        response = Refusal(error.status_code, code, message).response()
         response.headers.update(error.headers or {})
         return response
     return refusal_for(error).response()
+
+
+def _invalid(request: Request, error: RequestValidationError) -> Refusal:
+    if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
+        return Refusal(415, "not_json", "Send a JSON body, with 'Content-Type: application/json'.")
+    faults = error.errors()[:5]
+    sentences = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in faults]
+    if any("decisions" in fault["loc"] for fault in faults):
+        sentences.append('Decisions look like {"ID": {"decision": "approve"}}.')
+    return Refusal(422, "invalid_request", " ".join(sentences))

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, so that any chat client can talk to a team."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from time import time
 from typing import Annotated, Any
 
@@ -8,18 +8,19 @@ import msgspec
 from fastapi import APIRouter, Header, Request, Response
 from pydantic import BaseModel, Field
 
-from tasuki.events import TextDelta
-from tasuki.server.guard import caller_of
-from tasuki.server.narration import TextEnded, Told
+from tasuki.server.answers import Answer
+from tasuki.server.refusals import Problem
 from tasuki.server.schemas import THREAD_ID, Name, Outcome
-from tasuki.server.service import new_id, service_of
+from tasuki.server.service import new_id, parties
+from tasuki.server.streaming import EVENT_STREAM, RunStream, sse
 from tasuki.server.transcripts import spoken, unheard
-from tasuki.server.watching import EVENT_STREAM, Watch, sse
+from tasuki.server.watching import Watch
 from tasuki.shapes import to_text, well_formed
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
 _NO_RETRY = {"x-should-retry": "false"}
+_SPOILT = "The model's reply broke off, and its retry began differently, so the text before is void."
 
 
 class ChatMessage(BaseModel):
@@ -59,15 +60,15 @@ async def complete(
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> Response:
     """The team's answer. Nothing is kept unless `X-Tasuki-Thread` names a thread, or the run pauses."""
-    service, caller, thread = service_of(request), caller_of(request), x_tasuki_thread
+    (service, caller), thread = parties(request), x_tasuki_thread
     talk = spoken((message.role, message.content) for message in body.messages)
     talk = await unheard(service, caller, thread, talk) if thread else talk
     watch = await service.send(caller, thread, talk, request_id=idempotency_key, keep=bool(thread))
     head = {"id": f"chatcmpl-{new_id()}", "created": int(time()), "model": well_formed(body.model)}
     if body.stream:
-        stream = _Stream(watch, head, service.eager_chat)
+        stream = _Stream(watch, head, Answer(service.team.roster, service.chat_hold))
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return service.stream(stream.chunks(with_usage), _NO_RETRY | (watch.headers if thread else {}))
+        return RunStream(stream.chunks(with_usage), _NO_RETRY | (watch.headers if thread else {}))
     outcome = await watch.finish()
     if watch.failure:
         response = watch.failure.response()
@@ -83,35 +84,23 @@ async def complete(
 
 
 class _Stream:
-    """This protocol cannot take text back, and no text is sure to be the answer until the run has ended.
+    def __init__(self, watch: Watch, head: dict[str, Any], answer: Answer) -> None:
+        self._watch, self._head, self._answer = watch, head | {"object": "chat.completion.chunk"}, answer
 
-    So the answer comes at the end, unless the server is `eager`.
-    """
-
-    def __init__(self, watch: Watch, head: dict[str, Any], eager: bool) -> None:
-        self._watch, self._head, self._eager = watch, head | {"object": "chat.completion.chunk"}, eager
-        self._gap = ""  # what parts the next text from the last
-
-    async def chunks(self, with_usage: bool) -> AsyncIterator[bytes]:
+    async def chunks(self, with_usage: bool) -> AsyncGenerator[bytes, None]:
         yield self._chunk({"role": "assistant", "content": ""})
-        async for chunk in self._watch.chunks(self._render):
+        async for chunk in self._watch.chunks(lambda event: self._content(self._answer.hear(event))):
             yield chunk
         outcome = await self._watch.outcome()
-        if outcome.error:
-            yield sse({"error": outcome.error.model_dump()})
+        rest = [] if outcome.error else self._answer.finish(_text(outcome))
+        if problem := outcome.error or (self._answer.is_spoilt and _spoilt(outcome)):
+            yield sse({"error": problem.model_dump()})
             return
-        is_said = self._eager and outcome.status == "done"
-        text = b"" if is_said else self._chunk({"content": self._gap + _text(outcome)})
         usage = sse(self._head | {"choices": [], "usage": _usage(self._watch)}) if with_usage else b""
-        yield text + self._chunk({}, "stop") + usage + b"data: [DONE]\n\n"
+        yield self._content(rest) + self._chunk({}, "stop") + usage + b"data: [DONE]\n\n"
 
-    def _render(self, event: Told) -> bytes:
-        if self._eager and isinstance(event, TextDelta) and not event.draft:
-            text, self._gap = self._gap + event.text, ""
-            return self._chunk({"content": text})
-        if self._eager and isinstance(event, TextEnded):
-            self._gap = "\n\n"
-        return b""
+    def _content(self, pieces: list[str]) -> bytes:
+        return b"".join([self._chunk({"content": piece}) for piece in pieces])
 
     def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> bytes:
         return sse(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
@@ -122,8 +111,12 @@ def _text(outcome: Outcome) -> str:
         return "" if outcome.output is None else to_text(outcome.output)
     if outcome.status == "held":
         return f"A person has this conversation, and will answer in thread {outcome.thread}."
-    waits = (one.question or f"The call to {one.tool} waits for a decision." for one in outcome.pending)
-    return " ".join([f"Paused in thread {outcome.thread}.", *waits])
+    return " ".join([f"Paused in thread {outcome.thread}.", *(one.prompt for one in outcome.pending)])
+
+
+def _spoilt(outcome: Outcome) -> Problem:
+    message = _SPOILT if outcome.status == "done" else f"{_SPOILT} {_text(outcome)}"
+    return Problem(code="model_error", message=message)
 
 
 def _usage(watch: Watch) -> dict[str, int]:

@@ -19,7 +19,7 @@ from tasuki.server.refusals import Refusal, refusal_for
 Auth = Callable[[HTTPConnection], Caller | str | Awaitable[Caller | str | None] | None]
 """Says who made a request: a `Caller`, an ordinary caller's id, or `None` to refuse it. It may be async."""
 
-LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 MAX_BODY = 4 * 1024 * 1024
 
 _CALLER = "tasuki.caller"
@@ -33,10 +33,10 @@ class Guard:
     Args:
         token: A bearer token, whose holder is an operator.
         auth: Decides on requests without that token. With neither, only this machine is let in.
-        hosts: The names that `Host` may have. By default any, given a token or `auth`; else `LOOPBACK`.
+        hosts: The names that `Host` may have. By default any, given a token or `auth`; else loopback's.
         origins: Other sites whose pages may call, such as `"https://app.example"`.
         max_body: The most bytes in a request's body.
-        open_paths: Paths that anyone may read, such as a health check.
+        open_paths: Paths that can be read without credentials, such as a health check.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Guard:
         self._app, self._max_body = RequestBodyLimitMiddleware(app, max_body), max_body
         self._token, self._auth = token and token.encode(), auth
         self._local_only = not (token or auth)
-        self._hosts = {host.lower() for host in (*hosts, *(LOOPBACK if self._local_only else ()))}
+        self._hosts = {host.lower() for host in (*hosts, *(_LOOPBACK if self._local_only else ()))}
         self._origins, self._open_paths = frozenset(origins), frozenset(open_paths)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -66,7 +66,7 @@ class Guard:
 
     def _is_open(self, scope: Scope) -> bool:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        return scope.get("method") in ("GET", "HEAD") and path in self._open_paths
+        return path in self._open_paths and scope.get("method") in ("GET", "HEAD") and not self._local_only
 
     async def _admit(self, request: HTTPConnection) -> Caller:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")

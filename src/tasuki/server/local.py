@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
-from tasuki import events as ev
 from tasuki.errors import RunCancelled, TasukiError, TeamError, ThreadBusy
-from tasuki.result import Event, RunResult
-from tasuki.server.refusals import Refusal, refusal_for
+from tasuki.server.live import Live, current_turn, report_saves
+from tasuki.server.quota import Quota
+from tasuki.server.refusals import Refusal, refusal_for, stopping
 from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn
 from tasuki.team import Team
 
@@ -20,36 +18,6 @@ log = logging.getLogger("tasuki")
 
 MAX_RUNS = 2000
 MAX_RUNS_PER_OWNER = 50
-
-
-class _Live:
-    """A turn's events so far. The run only appends, and each reader keeps its own place, so none waits."""
-
-    def __init__(self) -> None:
-        self.events: list[ev.LiveEvent] = []
-        self.ending: ev.RunEnded | None = None
-        self.refusal: Refusal | None = None
-        self.is_over = False
-        self.changed = asyncio.Event()
-        self.task: asyncio.Task[None]
-
-    def hear(self, event: Event) -> None:
-        if type(event) is ev.RunEnded:
-            self.ending = event  # told last, so that whoever hears it finds the thread saved and free
-        elif not isinstance(event, RunResult):
-            self.events.append(event)
-            self.changed.set()
-
-    async def read(self, place: int = 0) -> Feed:
-        while place < len(self.events) or not self.is_over:
-            if batch := self.events[place:]:
-                place += len(batch)
-                yield batch
-            else:
-                self.changed.clear()
-                await self.changed.wait()
-        if self.refusal:
-            raise self.refusal
 
 
 class LocalTurns(Turns):
@@ -68,22 +36,17 @@ class LocalTurns(Turns):
                 "This team's tools need deps. Give the server a function from a thread's owner and metadata "
                 "to them: create_app(team, deps=make_deps), or tasuki serve --deps module:make_deps."
             )
-        self._deps, self._max_runs, self._max_runs_per_owner = deps, max_runs, max_runs_per_owner
-        self._by_thread: dict[str, list[_Live]] = {}
-        self._by_owner: Counter[str | None] = Counter()
-        self._in_flight = 0
+        self._deps = deps
+        self._quota = Quota("too_many_runs", "runs in flight", max_runs, max_runs_per_owner)
+        self._by_thread: dict[str, list[Live]] = {}
+        report_saves(team.threads)
 
     async def submit(self, turn: Turn) -> Feed:
-        if self._in_flight >= self._max_runs:
-            raise Refusal(429, "too_many_runs", f"The server has {self._max_runs} runs in flight, its limit.")
-        if turn.owner and self._by_owner[turn.owner] >= (most := self._max_runs_per_owner):
-            raise Refusal(429, "too_many_runs", f"You have {most} runs in flight, the limit for one owner.")
-        live = _Live()
+        self._quota.take(turn.owner)
+        live = Live(turn)
         self._by_thread.setdefault(turn.thread, []).append(live)
-        self._by_owner[turn.owner] += 1
-        self._in_flight += 1
-        live.task = asyncio.create_task(self._run(turn, live))
-        live.task.add_done_callback(lambda _: self._finish(turn, live))
+        live.task = asyncio.create_task(self._run(live))
+        live.task.add_done_callback(lambda _: self._finish(live))
         return live.read()
 
     async def follow(self, thread: str, after: int, wait: bool = False) -> Feed:
@@ -92,7 +55,7 @@ class LocalTurns(Turns):
             feed = super().follow(thread, after, wait)
         else:
             feed = live.read(len(live.events))
-            if missed := _missed(live.events, after):
+            if missed := live.since(after):
                 yield missed
         async with aclosing(feed):
             async for batch in feed:
@@ -118,53 +81,29 @@ class LocalTurns(Turns):
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
-    async def _run(self, turn: Turn, live: _Live) -> None:
+    async def _run(self, live: Live) -> Refusal | None:
+        """Gives the refusal, if there is no ending in the journal to say how the turn went."""
+        current_turn.set(live)
         try:
-            result = await run_turn(self.team, turn, self._deps, live.hear)
+            result = await run_turn(self.team, live.turn, self._deps, live.hear)
         except Exception as error:
-            if not (live.ending and live.ending.status in ("failed", "cancelled")):
-                live.ending, live.refusal = None, refusal_for(error)
-            elif not isinstance(error, RunCancelled):
-                has_cause = error.__cause__ or not isinstance(error, TasukiError)
-                log.error("The run on thread %r failed: %s", turn.thread, error, exc_info=bool(has_cause))
+            if not (live.ending and live.ending.status in ("failed", "cancelled") and live.has_saved_ending):
+                return refusal_for(error)
+            if not isinstance(error, RunCancelled):
+                has_cause = bool(error.__cause__) or not isinstance(error, TasukiError)
+                log.error("The run on thread %r failed: %s", live.turn.thread, error, exc_info=has_cause)
         else:
             if not live.events:
                 live.events += last_stretch(result.events)
+        return None
 
-    def _finish(self, turn: Turn, live: _Live) -> None:
-        if live.ending:
-            live.events.append(live.ending)
-        elif live.task.cancelled():
-            live.refusal = stopping()
-        live.is_over = True
-        live.changed.set()
-        self._in_flight -= 1
-        self._by_owner[turn.owner] -= 1
-        if not self._by_owner[turn.owner]:
-            del self._by_owner[turn.owner]
+    def _finish(self, live: Live) -> None:
+        turn = live.turn
+        self._quota.give_back(turn.owner)
         self._by_thread[turn.thread].remove(live)
         if not self._by_thread[turn.thread]:
             del self._by_thread[turn.thread]
-
-
-def stopping() -> Refusal:
-    return Refusal(503, "stopping", "The server is stopping. Send the request again.")
-
-
-def _missed(events: Sequence[ev.LiveEvent], after: int) -> list[ev.LiveEvent]:
-    """What came after the stored event `after`, with each reply's text as one delta from its start."""
-    missed: list[ev.LiveEvent] = []
-    deltas: list[ev.TextDelta] = []
-    for event in events:
-        if isinstance(event, ev.TextDelta):
-            deltas += () if event.draft else (event,)
-            continue
-        if event.seq > after:
-            missed += [*_joined(deltas), event]
-        deltas.clear()
-    return missed + _joined(deltas)
-
-
-def _joined(deltas: list[ev.TextDelta]) -> list[ev.LiveEvent]:
-    text = "".join(delta.text for delta in deltas)
-    return [ev.TextDelta(text, agent=first.agent, frame=first.frame) for first in deltas[:1]]
+        if live.task.cancelled():
+            live.close(None if live.has_saved_ending else stopping())
+        else:
+            live.close(live.task.result())

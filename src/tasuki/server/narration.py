@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 from typing import Any, ClassVar, Literal
 
 from tasuki import events as ev
@@ -59,7 +58,7 @@ class Narrator:
     def tell(self, batch: Sequence[ev.LiveEvent]) -> Iterator[Told]:
         # The team may since have lost the guardrail that judged these events.
         self._is_guarded |= any(type(event) is ev.Checked and event.stage == "output" for event in batch)
-        for event in _merged(batch):
+        for event in batch:
             if isinstance(event, ev.TextDelta):
                 yield from self._delta(event)
             elif not 0 < event.seq <= self.seq:
@@ -69,6 +68,11 @@ class Narrator:
                 if _outdates_text(event):
                     self._checksum = 0
                 yield event
+
+    def break_off(self, agent: str) -> Iterator[Told]:
+        """The run has stopped without a word, so any unfinished text will be written again."""
+        if self._length:
+            yield self._end_text(ev.BaseEvent(agent=agent), discarded=True)
 
     def _delta(self, delta: ev.TextDelta) -> Iterator[Told]:
         if delta.draft:
@@ -139,16 +143,3 @@ def _outdates_text(event: ev.LiveEvent) -> bool:
 
 def _checksum(text: str, start: int = 0) -> int:
     return zlib.crc32(text.encode(errors="replace"), start)
-
-
-def _merged(batch: Sequence[ev.LiveEvent]) -> Iterator[ev.LiveEvent]:
-    """Deltas that have piled up become one, so a reader who lags costs less, not more."""
-    if len(batch) == 1:
-        yield batch[0]
-        return
-    for key, run in groupby(batch, lambda e: type(e) is ev.TextDelta and (e.agent, e.frame, e.draft)):
-        if key:
-            text = "".join(delta.text for delta in run if isinstance(delta, ev.TextDelta))
-            yield ev.TextDelta(text, key[2], agent=key[0], frame=key[1])
-        else:
-            yield from run

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import math
+import signal
 import socket
 from collections.abc import Callable
 
@@ -12,7 +13,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tasuki.errors import UsageError
-from tasuki.server.service import LAST_WORDS, Service
+from tasuki.server.service import Service
 
 
 class Server(uvicorn.Server):
@@ -20,7 +21,7 @@ class Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI) -> None:
         self._service: Service = app.state.service
-        grace = math.ceil(self._service.drain_seconds + LAST_WORDS)
+        grace = math.ceil(self._service.grace_seconds)
         super().__init__(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=grace))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -44,6 +45,8 @@ def serve(
     # Connections inherit this, without which a small write can wait 40 ms for the one before it.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     gc.freeze()  # or each full collection walks all that the imports made, while every stream waits
+    # Uvicorn raises the signal again once it has drained, and a supervisor would take that for a crash.
+    signal.signal(signal.SIGTERM, server.handle_exit)
     with listener:
         if on_ready:
             on_ready(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")

@@ -62,6 +62,10 @@ def forbidden(what: str) -> Refusal:
     return Refusal(403, "forbidden", f"Only an operator may {what}.")
 
 
+def stopping() -> Refusal:
+    return Refusal(503, "stopping", "The server is stopping. Send the request again.")
+
+
 def refusal_for(error: Exception) -> Refusal:
     """What to tell a client of an error that kept a request from being carried out."""
     match error:

@@ -1,22 +1,23 @@
 """Threads and runs as REST."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from msgspec.structs import asdict
+from sse_starlette import EventSourceResponse
 
 from tasuki.errors import TeamError, UsageError
-from tasuki.events import RunEnded, Status
+from tasuki.events import Status
 from tasuki.nodes import Human
 from tasuki.server import schemas
 from tasuki.server.callers import OWNER, Caller
-from tasuki.server.guard import caller_of
 from tasuki.server.narration import Narrator, Told
 from tasuki.server.refusals import forbidden, not_found
-from tasuki.server.service import Service, service_of
-from tasuki.server.views import history, waiting
-from tasuki.server.watching import EVENT_STREAM, Watch, sse
+from tasuki.server.service import parties
+from tasuki.server.streaming import EVENT_STREAM, RunStream, sse
+from tasuki.server.views import history, public_view, waiting
+from tasuki.server.watching import Watch
 from tasuki.stores import ThreadInfo
 
 router = APIRouter(prefix="/threads", tags=["threads"])
@@ -39,11 +40,26 @@ async def send(request: Request, thread: Thread, body: schemas.Send) -> Response
 @router.post("/{thread}/resume", response_model=schemas.Outcome, responses=EVENT_STREAM)
 async def resume(request: Request, thread: Thread, body: schemas.Resume) -> Response:
     """Decide on what is pending and go on; or go on after a failure, a cancel or a crash."""
-    service, caller = _parties(request)
-    return await _respond(service, await service.resume(caller, thread, body.decisions), body.stream)
+    service, caller = parties(request)
+    return await _respond(await service.resume(caller, thread, body.decisions), body.stream)
 
 
-@router.get("/{thread}/events", response_class=Response, responses=EVENT_STREAM | {204: {}})
+async def _count_reader(request: Request) -> AsyncIterator[None]:
+    """FastAPI finishes this once the response has ended, however it does."""
+    service, caller = parties(request)
+    service.readers.take(caller.id)
+    try:
+        yield
+    finally:
+        service.readers.give_back(caller.id)
+
+
+@router.get(
+    "/{thread}/events",
+    response_class=Response,
+    responses=EVENT_STREAM | {204: {}},
+    dependencies=[Depends(_count_reader)],
+)
 async def events(
     request: Request,
     thread: Thread,
@@ -52,9 +68,13 @@ async def events(
     wait: Annotated[bool, Query(description="If nothing is running, wait until something is.")] = False,
 ) -> Response:
     """Stream from an event, or else from the start of the latest run, up to the next `result`."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     watch = await service.follow(caller, thread, last_event_id or after, wait)
-    return await _respond(service, watch, stream=True) if watch else Response(status_code=204)
+    if watch is None:
+        return Response(status_code=204)
+    return EventSourceResponse(
+        _events(watch), headers=watch.headers, sep="\n", shutdown_grace_period=service.grace_seconds
+    )
 
 
 @router.get("")
@@ -65,7 +85,7 @@ async def list_threads(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> list[schemas.Summary]:
     """Your threads, last updated first. For an operator, `status=paused` or `held` is the inbox."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     mine = None if caller.operator else {OWNER: caller.id}
     found = await service.team.threads.list(status=status, metadata=mine, before=before, limit=limit)
     return [_summary(info, caller) for info in found if caller.reaches(info)]
@@ -73,14 +93,14 @@ async def list_threads(
 
 @router.get("/{thread}")
 async def show(request: Request, thread: Thread) -> schemas.Summary:
-    service, caller = _parties(request)
+    service, caller = parties(request)
     return _summary(await service.info(caller, thread), caller)
 
 
 @router.get("/{thread}/messages")
 async def messages(request: Request, thread: Thread) -> list[schemas.Said]:
     """The conversation as its owner saw it."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     info = await service.info(caller, thread)
     return list(history(Narrator(service.team), await service.team.threads.events(info.id)))
 
@@ -88,7 +108,7 @@ async def messages(request: Request, thread: Thread) -> list[schemas.Said]:
 @router.get("/{thread}/pending")
 async def pending(request: Request, thread: Thread) -> list[schemas.Waiting]:
     """The calls that wait for a person."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     result = await service.team.threads.result((await service.info(caller, thread)).id)
     return [waiting(one, caller) for one in result.pending]
 
@@ -96,7 +116,7 @@ async def pending(request: Request, thread: Thread) -> list[schemas.Waiting]:
 @router.post("/{thread}/cancel")
 async def cancel(request: Request, thread: Thread) -> schemas.Cancelled:
     """Stop the thread's run. It can be resumed."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     info = await service.find(caller, thread)  # a first run may not have stored anything yet
     cancelled = await service.turns.cancel(caller.stored_id(thread))
     if not (info or cancelled):
@@ -107,7 +127,7 @@ async def cancel(request: Request, thread: Thread) -> schemas.Cancelled:
 @router.post("/{thread}/posts", status_code=204)
 async def post(request: Request, thread: Thread, body: schemas.Post) -> None:
     """Write into a thread as a person. Operators only."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     if not caller.operator:
         raise forbidden("post")
     await service.team.post(thread, body.text, author=body.author or caller.id)
@@ -116,7 +136,7 @@ async def post(request: Request, thread: Thread, body: schemas.Post) -> None:
 @router.post("/{thread}/transfer", status_code=204)
 async def transfer(request: Request, thread: Thread, body: schemas.Transfer) -> None:
     """Give a thread to an agent or a person, stopping its run. Operators only."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     if not caller.operator:
         raise forbidden("transfer a thread")
     try:
@@ -129,19 +149,15 @@ async def transfer(request: Request, thread: Thread, body: schemas.Transfer) -> 
 @router.post("/{thread}/fork", status_code=201)
 async def fork(request: Request, thread: Thread, body: schemas.Fork) -> schemas.Summary:
     """Copy a thread, which keeps its owner. Only an operator may cut inside a run."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     return _summary(await service.team.threads.info(await service.fork(caller, thread, body.at)), caller)
 
 
 @router.delete("/{thread}", status_code=204)
 async def delete(request: Request, thread: Thread) -> None:
     """Erase a thread for good, stopping its run first."""
-    service, caller = _parties(request)
+    service, caller = parties(request)
     await service.team.threads.delete((await service.info(caller, thread)).id)
-
-
-def _parties(request: Request) -> tuple[Service, Caller]:
-    return service_of(request), caller_of(request)
 
 
 def _summary(info: ThreadInfo, caller: Caller) -> schemas.Summary:
@@ -149,28 +165,27 @@ def _summary(info: ThreadInfo, caller: Caller) -> schemas.Summary:
 
 
 async def _send(request: Request, thread: str | None, body: schemas.Send) -> Response:
-    service, caller = _parties(request)
+    service, caller = parties(request)
     given = body.input
     if isinstance(given, list):
         given = [{"role": "user", "content": given}]
     elif isinstance(given, dict) and "role" in given and given.keys() & {"content", "tool_calls"}:
         raise UsageError("The input is always the user's. Send its text, not a message with a role.")
     watch = await service.send(caller, thread, given, body.metadata, body.request_id)
-    return await _respond(service, watch, body.stream)
+    return await _respond(watch, body.stream)
 
 
-async def _respond(service: Service, watch: Watch, stream: bool) -> Response:
+async def _respond(watch: Watch, stream: bool) -> Response:
     if stream:
-        return service.stream(_events(service, watch), watch.headers)
+        return RunStream(_events(watch), watch.headers)
     outcome = await watch.finish()
     return Response(outcome.model_dump_json(), headers=watch.headers, media_type="application/json")
 
 
-async def _events(service: Service, watch: Watch) -> AsyncIterator[bytes]:
+async def _events(watch: Watch) -> AsyncGenerator[bytes, None]:
     def render(event: Told) -> bytes:
-        shown = service.view(event, watch.caller)
-        # The result takes the ending's id, so that no reader can have that id and still lack the result.
-        return sse(shown, "" if type(event) is RunEnded else watch.narrator.place) if shown else b""
+        shown = public_view(event)
+        return sse(shown, watch.narrator.place) if shown else b""
 
     async for chunk in watch.chunks(render):
         yield chunk

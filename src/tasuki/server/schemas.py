@@ -83,9 +83,15 @@ class Waiting(BaseModel):
     question: str
     answer_schema: dict[str, Any] | None
 
+    @property
+    def prompt(self) -> str:
+        if self.kind == "unknown":
+            return f"The call to {self.tool} was cut short and may have run. Running it again needs approval."
+        return self.question or f"The call to {self.tool} waits for approval."
+
 
 class Outcome(BaseModel):
-    """Where a run stopped. `path` names who had control since it started or resumed."""
+    """Where a run stopped. `path` names who has had control, in order, since its message."""
 
     type: Literal["result"] = "result"
     thread: str

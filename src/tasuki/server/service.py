@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncIterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 
 from tasuki import events as ev
 from tasuki.errors import UsageError
 from tasuki.server.callers import OWNER, Caller, owner_of, prefix_of
-from tasuki.server.local import stopping
+from tasuki.server.guard import caller_of
 from tasuki.server.narration import Narrator
-from tasuki.server.refusals import forbidden, not_found
+from tasuki.server.quota import Quota
+from tasuki.server.refusals import forbidden, not_found, stopping
 from tasuki.server.schemas import Approval, Choice, Rejection
 from tasuki.server.turns import Turn, Turns, Verdict, last_stretch
-from tasuki.server.views import View
 from tasuki.server.watching import Watch
 from tasuki.shapes import to_json
 from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
-LAST_WORDS = 2.0
-"""Seconds that streams get, after a drain, to tell their clients how their runs ended."""
+_LAST_WORDS = 2.0
 
 
 @dataclass
@@ -34,9 +32,14 @@ class Service:
 
     team: Team[Any, Any, Any]
     turns: Turns
-    view: View
+    readers: Quota
     drain_seconds: float
-    eager_chat: bool
+    chat_hold: int
+
+    @property
+    def grace_seconds(self) -> float:
+        """How long streams outlive the signal to stop: a drain, and time to say how their runs ended."""
+        return self.drain_seconds + _LAST_WORDS
 
     async def find(self, caller: Caller, thread: str) -> ThreadInfo | None:
         info = await self.team.threads.store.info(caller.stored_id(thread))
@@ -79,7 +82,9 @@ class Service:
         events = await self.team.threads.events(info.id)
         asked = {event.id: event for event in events if type(event) is ev.Asked}
         if unknown := choices.keys() - asked.keys():
-            raise UsageError(f"Nothing with the id {min(unknown)!r} is pending in this thread.")
+            raise UsageError(
+                f"Nothing with the id {min(unknown)!r} is pending. See GET /threads/{{id}}/pending."
+            )
         decisions = {key: _verdict(caller, asked[key], choice) for key, choice in choices.items()}
         turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info))
         return await self._submit(caller, turn, events)
@@ -91,15 +96,11 @@ class Service:
         events = await self.team.threads.store.read(stored_id)
         narrator = Narrator(self.team, place or str(len(events) - len(last_stretch(events))))
         if narrator.seq >= len(events) and not await self.turns.is_busy(stored_id):
-            narrator.seq = len(events)  # it may have heard events that a crash kept from being stored
+            narrator.seq = len(events)  # a power cut can undo events that were saved and told
             if not wait and events and type(events[-1]) in (ev.RunEnded, ev.Posted):
                 return None
-        earlier = events[: narrator.seq]
-        narrator.recall(earlier)
         feed = self.turns.follow(stored_id, narrator.seq, wait)
-        watch = Watch(self.team.threads, stored_id, caller, feed, narrator)
-        watch.recall(last_stretch(earlier))
-        return watch
+        return Watch(self.team.threads, stored_id, caller, feed, narrator).recall(events[: narrator.seq])
 
     async def fork(self, caller: Caller, thread: str, at: int | None) -> str:
         info = await self.info(caller, thread)
@@ -115,24 +116,21 @@ class Service:
         self.turns.draining = True
         await self.turns.drain(self.drain_seconds)
 
-    def stream(
-        self, chunks: AsyncIterable[bytes], headers: Mapping[str, str] | None = None
-    ) -> EventSourceResponse:
-        grace = self.drain_seconds + LAST_WORDS
-        return EventSourceResponse(chunks, headers=headers, sep="\n", shutdown_grace_period=grace)
-
     async def _submit(self, caller: Caller, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> Watch:
         if self.turns.draining:
             raise stopping()
-        narrator = Narrator(self.team)
-        narrator.recall(earlier)
         feed = await self.turns.submit(turn)
-        return await Watch(self.team.threads, turn.thread, caller, feed, narrator).begin()
+        watch = Watch(self.team.threads, turn.thread, caller, feed, Narrator(self.team))
+        return await watch.recall(earlier).begin()
 
 
 def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+def parties(request: Request) -> tuple[Service, Caller]:
+    return service_of(request), caller_of(request)
 
 
 def new_id() -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -16,11 +16,10 @@ from tasuki.errors import CallbackError
 from tasuki.result import Event, Result
 from tasuki.server.callers import OWNER
 from tasuki.server.refusals import Refusal
-from tasuki.stores import Store
 from tasuki.team import Team
 
 Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
-"""Events in order, in batches that are never empty. Stored events are enough; text deltas are a bonus."""
+"""Events in order, in batches that are never empty. Each is already saved, but for text deltas, a bonus."""
 
 DepsFactory = Callable[[str | None, dict[str, Any]], Any]
 """Makes a run's deps from its thread's owner and metadata. It may be async."""
@@ -78,8 +77,8 @@ class Turns(ABC):
 
     async def follow(self, thread: str, after: int, wait: bool = False) -> Feed:
         """A thread's events after `after`, while it is busy; with `wait`, for as long as they are read."""
-        store = self.team.threads.store
-        for pause in pauses():
+        store, pause = self.team.threads.store, _FIRST_PAUSE
+        while True:
             is_last = not await self.is_busy(thread) and (self.draining or not wait)
             if events := await store.read(thread, after):
                 after = events[-1].seq
@@ -87,6 +86,7 @@ class Turns(ABC):
             if is_last:
                 return
             await asyncio.sleep(pause)
+            pause = min(pause * 1.3, _LONGEST_PAUSE)  # briefly at first, as most turns are short
 
     async def is_busy(self, thread: str) -> bool:
         """Whether more events are on their way."""
@@ -124,30 +124,6 @@ async def run_turn(
     return result
 
 
-async def turn_in_journal(store: Store, turn: Turn, after: int, finished: asyncio.Future[Any]) -> Feed:
-    """The feed of a turn that runs elsewhere, with `keep`, read from the store alone.
-
-    `after` is the thread's length before the turn was handed over. `finished` settles when the turn has,
-    with the error if it could not start.
-    """
-    begun = False
-    for pause in pauses():
-        is_last = finished.done()
-        events = await store.read(turn.thread, after)
-        after += len(events)
-        if not begun:
-            start = next((n for n, event in enumerate(events) if _begins(turn, event)), len(events))
-            events, begun = events[start:], start < len(events)
-        if events:
-            yield events
-        if is_last:
-            break
-        await asyncio.wait([finished], timeout=pause)
-    finished.result()
-    if not begun:
-        yield last_stretch(_run_of(turn, await store.read(turn.thread)))
-
-
 def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
     """The events since a run last started, resumed or was moved by a person."""
     for index in reversed(range(len(events))):
@@ -155,14 +131,6 @@ def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
         if isinstance(event, ev.RunStarted | ev.RunResumed) or getattr(event, "trigger", "") == "person":
             return events[index:]
     return events
-
-
-def pauses() -> Iterator[float]:
-    """How long to wait between looks at the store: briefly at first, as most turns are short."""
-    pause = _FIRST_PAUSE
-    while True:
-        yield pause
-        pause = min(pause * 1.3, _LONGEST_PAUSE)
 
 
 def _begins(turn: Turn, event: ev.StoredEvent) -> bool:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tasuki import events as ev
 from tasuki.decisions import Pending
-from tasuki.result import event_to_json
 from tasuki.server.callers import Caller
 from tasuki.server.narration import Narrator, TextEnded, Told
 from tasuki.server.schemas import Said, Waiting
-
-View = Callable[[Told, Caller], dict[str, Any] | None]
-"""An event as JSON for this caller, or `None` to leave it out."""
 
 # Fields are listed to be shown, so that a new event or field stays private.
 _PUBLIC_FIELDS: dict[type, tuple[str, ...]] = {
@@ -28,7 +24,7 @@ _PUBLIC_FIELDS: dict[type, tuple[str, ...]] = {
 }
 
 
-def public_view(event: Told, caller: Caller) -> dict[str, Any] | None:
+def public_view(event: Told) -> dict[str, Any] | None:
     """The conversation's text, who has control and which tools run; nothing of what agents are told."""
     if isinstance(event, ev.TextDelta):
         return None if event.draft else {"type": event.type, "agent": event.agent, "text": event.text}
@@ -39,11 +35,6 @@ def public_view(event: Told, caller: Caller) -> dict[str, Any] | None:
         return None
     shown = {name: getattr(event, name) for name in fields}
     return {"type": event.type, "agent": event.agent, "seq": event.seq, **shown}
-
-
-def full_view(event: Told, caller: Caller) -> dict[str, Any] | None:
-    """Every event in full for an operator, instructions and all. Others get the public view."""
-    return event_to_json(event) if caller.operator else public_view(event, caller)  # type: ignore[arg-type]
 
 
 def waiting(pending: Pending, caller: Caller) -> Waiting:

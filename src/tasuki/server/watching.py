@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote
-
-import msgspec
 
 from tasuki import events as ev
 from tasuki.server.callers import Caller
 from tasuki.server.narration import Narrator, Told
 from tasuki.server.refusals import Refusal, failure_of, refusal_for
 from tasuki.server.schemas import Outcome
+from tasuki.server.streaming import sse as sse
 from tasuki.server.turns import Feed
 from tasuki.server.views import waiting
 from tasuki.threads import Threads
 from tasuki.usage import Usage
 
 THREAD_HEADER = "X-Tasuki-Thread"
-EVENT_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 _CUT_SHORT = (503, "interrupted", "The run stopped without ending, as when its server dies. Resume it.")
 
@@ -36,7 +34,7 @@ class Watch:
         self.started_tools = self.is_mid_run = False
         self._first: Sequence[ev.LiveEvent] = ()
         self._threads, self._stored_id, self._feed = threads, thread, feed
-        self._path: list[str] = []
+        self._path: dict[int, str] = {}  # by `seq`, as a finished run's events can be recalled and then told
 
     @property
     def headers(self) -> dict[str, str]:
@@ -56,10 +54,12 @@ class Watch:
                     yield chunk
                 try:
                     if self.ending or not (batch := await self._next_batch()):
-                        return
+                        break
                 except Exception as error:
                     self.failure = refusal_for(error)
-                    return
+                    break
+        if chunk := b"".join(map(render, self.narrator.break_off(next(reversed(self._path.values()), "")))):
+            yield chunk
 
     async def finish(self) -> Outcome:
         async for _ in self.chunks(lambda _: b""):
@@ -76,18 +76,19 @@ class Watch:
             seq=ending.seq,
             status=ending.status,
             agent=ending.agent,
-            path=[name for name in self._path if name not in ("", ev.START)],
+            path=[name for name in self._path.values() if name not in ("", ev.START)],
             output=ending.output,
             pending=[waiting(one, self.caller) for one in pending],
             error=self.failure.problem if self.failure else None,
         )
 
-    def recall(self, earlier: Sequence[ev.StoredEvent]) -> None:
-        """Take in the part of the run that the client has already had."""
+    def recall(self, earlier: Sequence[ev.StoredEvent]) -> Self:
+        """Take in the events that came before the feed's."""
+        self.narrator.recall(earlier)
         for event in earlier:
             self._note(event)
-        if self.ending:
-            self.ending, self._path = None, []
+        self.ending = None
+        return self
 
     async def _next_batch(self) -> Sequence[ev.LiveEvent]:
         batch = await anext(self._feed, None)  # Python 3.11 fails on a tuple as the default
@@ -103,19 +104,15 @@ class Watch:
 
     def _note(self, event: Told) -> None:
         match event:
-            case ev.RunStarted() | ev.RunResumed():
-                self._path, self.is_mid_run = [event.agent], True
+            case ev.RunStarted():
+                self._path, self.is_mid_run = {event.seq: event.agent}, True
+            case ev.RunResumed():
+                self._path, self.is_mid_run = self._path or {event.seq: event.agent}, True
             case ev.HandedOff(frame=0):
-                self._path.append(event.to)
+                self._path[event.seq] = event.to
             case ev.ModelReplied() | ev.ModelSpent():
                 self.usage += event.usage
             case ev.ToolStarted():
                 self.started_tools = True
             case ev.RunEnded():
                 self.ending, self.is_mid_run = event, False
-
-
-def sse(data: Any, event_id: str = "") -> bytes:
-    """JSON has no line breaks, so it is always one `data` line."""
-    head = b"id: %b\n" % event_id.encode() if event_id else b""
-    return b"%bdata: %b\n\n" % (head, msgspec.json.encode(data))

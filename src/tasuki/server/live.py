@@ -1,0 +1,133 @@
+"""A running turn's events, told to its readers only once the store has them.
+
+The engine announces an event before it saves it. A reader who heard one that a crash then undid would see
+that step twice, and hold an id that the journal goes on to give to another event.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.result import Event, RunResult
+from tasuki.server.refusals import Refusal
+from tasuki.server.turns import Feed, Turn
+from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
+from tasuki.threads import Threads
+
+current_turn: ContextVar[Live | None] = ContextVar("current_turn", default=None)
+
+
+class Live:
+    """The run only appends, and each reader keeps its own place, so none waits for another."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+        self.events: list[ev.LiveEvent] = []
+        self.ending: ev.RunEnded | None = None
+        self.task: asyncio.Task[Refusal | None]
+        self._unsaved: list[ev.LiveEvent] = []
+        self._saved = 0
+        self._refusal: Refusal | None = None
+        self._is_over = False
+        self._changed = asyncio.Event()
+
+    @property
+    def has_saved_ending(self) -> bool:
+        return self.ending is not None and not self._must_wait(self.ending)
+
+    def hear(self, event: Event) -> None:
+        if type(event) is ev.RunEnded:
+            self.ending = event  # told last, so that whoever hears it finds the thread free
+        elif type(event) is not RunResult:
+            self._queue(event)  # type: ignore[arg-type]
+
+    def note_saved(self, length: int) -> None:
+        self._saved, waiting, self._unsaved = length, self._unsaved, []
+        for event in waiting:
+            self._queue(event)
+
+    def close(self, refusal: Refusal | None) -> None:
+        """End every feed: with `refusal`, or else with the run's ending."""
+        if self.ending and not refusal:
+            self.events.append(self.ending)
+        self._refusal, self._is_over = refusal, True
+        self._changed.set()
+
+    async def read(self, place: int = 0) -> Feed:
+        while place < len(self.events) or not self._is_over:
+            if batch := self.events[place:]:
+                place += len(batch)
+                yield batch
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+        if self._refusal:
+            raise self._refusal
+
+    def since(self, after: int) -> list[ev.LiveEvent]:
+        """What came after the stored event `after`, with each reply's text as one delta from its start."""
+        missed: list[ev.LiveEvent] = []
+        deltas: list[ev.TextDelta] = []
+        for event in self.events:
+            if isinstance(event, ev.TextDelta):
+                deltas += () if event.draft else (event,)
+                continue
+            if event.seq > after:
+                missed += [*_joined(deltas), event]
+            deltas.clear()
+        return missed + _joined(deltas)
+
+    def _queue(self, event: ev.LiveEvent) -> None:
+        if self._must_wait(event):
+            self._unsaved.append(event)
+        else:
+            self.events.append(event)
+            self._changed.set()
+
+    def _must_wait(self, event: ev.LiveEvent) -> bool:
+        if event.seq:
+            return self.turn.keep and event.seq > self._saved
+        # Text keeps its place in its own frame, and need not wait for the frames that run beside it.
+        return bool(self._unsaved) and any(held.frame == event.frame for held in self._unsaved)
+
+
+def report_saves(threads: Threads) -> None:
+    """From now on, a run tells the `current_turn` of each save. Runs outside a turn are not affected."""
+    if not isinstance(threads.journals.store, _ReportingStore):
+        threads.journals.store = _ReportingStore(threads.journals.store)  # type: ignore[assignment]
+
+
+class _ReportingStore:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
+        claim, live = await self._store.claim(thread, on_busy, on_interrupt), current_turn.get()
+        return _ReportingClaim(claim, live) if live and live.turn.thread == thread else claim
+
+
+class _ReportingClaim(Claim):
+    def __init__(self, claim: Claim, live: Live) -> None:
+        self.info, self._claim, self._live = claim.info, claim, live
+
+    async def append(self, events: Sequence[ev.StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
+        await self._claim.append(events, info, durable=durable)
+        self._live.note_saved(info.length)
+
+    async def delete(self) -> None:
+        await self._claim.delete()
+
+    async def release(self) -> None:
+        await self._claim.release()
+
+
+def _joined(deltas: list[ev.TextDelta]) -> list[ev.LiveEvent]:
+    text = "".join(delta.text for delta in deltas)
+    return [ev.TextDelta(text, agent=first.agent, frame=first.frame) for first in deltas[:1]]
