@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import contextvars
 import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _SECONDS_TO_WIND_DOWN = 5
+_TASK_NAME = "tasuki-blocking-call"
 
 
 class BackgroundLoop:
@@ -42,7 +45,9 @@ class BackgroundLoop:
     def _serve(loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop):  # on exit it closes what is open, as asyncio.run does
             asyncio.set_event_loop(loop)
-            loop.run_forever()
+            while True:
+                with suppress(KeyboardInterrupt, SystemExit):  # its task gives it to the caller
+                    return loop.run_forever()
 
 
 _background = BackgroundLoop()
@@ -51,13 +56,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_background.__init__)  # type: ignore[misc]
 
 
+def is_blocking(task: asyncio.Task[Any]) -> bool:
+    """Whether some thread stands still until `task` ends."""
+    return task.get_name() == _TASK_NAME
+
+
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     if threading.current_thread() is _background.thread:  # an async tool made a blocking call
         with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, coroutine).result()
+            return pool.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
     ended = threading.Event()
 
     async def watched() -> T:
+        if task := asyncio.current_task():
+            task.set_name(_TASK_NAME)
         try:
             return await coroutine
         finally:

@@ -13,7 +13,7 @@ from tasuki.events import LiveEvent
 from tasuki.handoff import ContextRule, checked_context
 from tasuki.names import tool_name
 from tasuki.nodes import Node
-from tasuki.shapes import Json, Mismatch, to_json
+from tasuki.shapes import Json, Mismatch
 from tasuki.tools import Approval, checked_name
 
 Instructions = str | Callable[[Context], str | Awaitable[str]]
@@ -97,7 +97,7 @@ class AgentTool:
     def task(self, arguments: dict[str, Any]) -> Json:
         """The child's input for a call's arguments, or `Mismatch`."""
         if self._shape:
-            return to_json(self._shape.load(self._shape.unwrap(arguments)))
+            return self._shape.checked(self._shape.unwrap(arguments))
         task = arguments.get("task")
         if not isinstance(task, str) or not task.strip():
             raise Mismatch("task: give the task as text")

@@ -95,6 +95,7 @@ class RunStarted(BaseEvent, tag="run_started"):
     """A message arrived. If `guarded`, no agent sees it until a `checked` event lets it pass.
 
     `trace` is a W3C traceparent, which a tracer sets as it hears this event, to find its trace on resume.
+    `state_type` names the class of the run's `state=`, if the team declares none.
     """
 
     type: ClassVar[Literal["run_started"]] = "run_started"
@@ -107,6 +108,7 @@ class RunStarted(BaseEvent, tag="run_started"):
     request_id: str | None = None
     guarded: bool = False
     trace: str = ""
+    state_type: str = ""
 
 
 class RunResumed(BaseEvent, tag="run_resumed"):
@@ -259,7 +261,10 @@ class Asked(BaseEvent, tag="asked"):
 
 
 class Decided(BaseEvent, tag="decided"):
-    """A person's decision. `value` is the edited arguments, the reason or the answer."""
+    """A person's decision. `value` is the edited arguments, the reason or the answer.
+
+    An answer that was a `Command` also has its `changes` and its `move`.
+    """
 
     type: ClassVar[Literal["decided"]] = "decided"
     id: str
@@ -267,6 +272,8 @@ class Decided(BaseEvent, tag="decided"):
     decision: Literal["approve", "reject", "answer"]
     value: Any = None
     by: str | None = None
+    changes: tuple[Change, ...] = ()
+    move: Move | None = None
 
 
 class StateChanged(BaseEvent, tag="state_changed"):

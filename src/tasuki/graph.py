@@ -48,9 +48,10 @@ class Graph(Generic[State]):
     ) -> Self:
         """Add an agent, a team, a `ToolNode`, a `Human` or a function of `Context`, by `name` or its own.
 
-        A function returns a dict of state updates, a `Command`, a `Question`, `None`, or any other value as
-        its output. It is recorded like a tool, and the keyword options are for functions alone: the type of
-        `ctx.input`, whether a person must approve it, and whether it may run again after a crash.
+        A function returns a dict of state updates, a new state, a `Command`, a `Question`, `None`, or any
+        other value as its output. It is recorded like a tool, and the keyword options are for functions
+        alone: the type of `ctx.input`, whether a person must approve it, and whether it may run again after
+        a crash.
         """
         if not isinstance(name, str):
             node, name = name, str(getattr(name, "name", None) or getattr(name, "__name__", ""))
@@ -79,8 +80,7 @@ class Graph(Generic[State]):
         """
         edge = target if isinstance(target, Handoff) else Handoff(target)
         for name in [source] if isinstance(source, str) else source:
-            edges = self._exits.setdefault(name, Exits()).edges
-            edges[:] = [*(other for other in edges if other.target != edge.target), edge]
+            self._exits.setdefault(name, Exits()).edges.append(edge)
         return self
 
     def add_conditional_edges(
@@ -105,10 +105,11 @@ class Graph(Generic[State]):
 
     def compile(self, **options: Unpack[TeamOptions[Deps, State, Output]]) -> Team[Deps, State, Output]:
         """Check the graph, and build its `Team` with these options."""
-        nodes, exits = (
-            dict(self._nodes),
-            {n: Exits([*e.edges], [*e.switches]) for n, e in self._exits.items()},
-        )
+        nodes = dict(self._nodes)
+        exits = {  # an edge that is added again takes the place of the first
+            name: Exits([*{edge.target: edge for edge in drawn.edges}.values()], [*drawn.switches])
+            for name, drawn in self._exits.items()
+        }
         if START not in exits:
             raise TeamError("The graph has no entry. Call set_entry_point(name), or add_edge(START, name).")
         if stray := next((name for name in exits if name not in nodes and name != START), None):

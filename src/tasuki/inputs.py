@@ -152,7 +152,8 @@ def _read_message(item: Any) -> Message:
 
 def _read_call(call: Mapping[str, Any]) -> ToolCall:
     function = call["function"]
-    return ToolCall(call.get("id") or "", function["name"], to_text(function.get("arguments") or "{}"))
+    arguments = to_text(function.get("arguments") or "{}")
+    return ToolCall(str(call.get("id") or ""), well_formed(function["name"]), well_formed(arguments))
 
 
 def _read_parts(content: Any) -> tuple[str, None, tuple[()], tuple[Attachment, ...]]:

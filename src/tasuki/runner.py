@@ -21,7 +21,7 @@ from tasuki.engine.deciding import checked_decisions
 from tasuki.engine.journal import Journal, Journals
 from tasuki.engine.line import Held, Line, Paused, Run, Sink
 from tasuki.engine.listeners import as_sink
-from tasuki.engine.loop import drive
+from tasuki.engine.loop import drive, drive_child
 from tasuki.engine.outputs import final_output
 from tasuki.engine.planning import plan
 from tasuki.engine.roster import Roster
@@ -52,6 +52,7 @@ class Setup:
     forced_model: ModelChoice | None = None
     default_model: ModelChoice | None = None
     stand_in: Callable[[ToolUse], Any] | None = None
+    state_types: dict[str, StateType] = dataclasses.field(default_factory=dict)  # that runs' `state=` gave
 
 
 class Runner:
@@ -59,10 +60,10 @@ class Runner:
 
     def __init__(self, setup: Setup, journal: Journal, deps: Any = None) -> None:
         self.setup, self.journal, self.thread = setup, journal, journal.thread
-        run = Run(journal, setup.limits, deps, drive, setup.forced_model, setup.stand_in)
+        run = Run(journal, setup.limits, deps, drive_child, setup.forced_model, setup.stand_in)
         self.line = Line(run, setup.roster, self.thread.root, [], streaming=False)
         self.line.model = self.line.model or setup.default_model
-        self._stopped = False
+        self._stopped = self._cancelled = False
 
     def listen(self, sink: Sink | None, on_event: Callable[[Any], Any] | None) -> None:
         line = self.line
@@ -76,18 +77,10 @@ class Runner:
         line, thread, roster = self.line, self.thread, self.setup.roster
         messages, typed = read_input(given, len(thread.root.talk.transcript), line.run.plain)
         if typed is not None:
-            _check_entry_input(roster, typed)
-        if line.state_type.kind is None and not isinstance(state, Mapping | None):
-            line.state_type = StateType(type(state))
-        event = ev.RunStarted(
-            _new_id(),
-            messages,
-            typed,
-            (),
-            _metadata(metadata),
-            _named(limits),
-            request_id,
-        )
+            _check_entry_input(roster, typed, has_state=state is not None)
+        event = ev.RunStarted(_new_id(), messages, typed, (), _metadata(metadata), _named(limits), request_id)
+        if state is not None or thread.state_type:
+            event.state_type = self._choose_state_type(state)
         is_assigned = thread.assigned in roster.nodes
         event.agent = thread.holder or (thread.assigned if is_assigned else first_agent(roster, thread.root))
         event.guarded = any(guardrail.on == "input" for guardrail in line.guardrails)
@@ -103,9 +96,10 @@ class Runner:
     async def resume(self, decisions: Mapping[str, Decision], limits: Limits | None) -> Result[Any, Any]:
         """Record the decisions and go on, unless the run is over or with a person."""
         thread = self.thread
+        self._choose_state_type()
         decided = await checked_decisions(self.line, decisions)
         if thread.root.closed or thread.holder:
-            return await self._deliver(self.result())
+            return self._deliver(self.result())
         self._observe(thread.events[thread.started.seq - 1 :] if thread.started else ())
         self.line.record(ev.RunResumed(_new_id(), _named(limits)))
         for line, event in decided:
@@ -115,6 +109,7 @@ class Runner:
     async def repeat(self, request_id: str, limits: Limits | None) -> Result[Any, Any]:
         """The result of a message that the thread already has. If its run was cut short, it goes on."""
         thread, start = self.thread, self.thread.requests[request_id]
+        self._choose_state_type()
         later = next((e.seq for e in thread.events[start:] if type(e) is ev.RunStarted), None)
         if later is None and thread.status in ("running", "failed", "cancelled"):
             return await self.resume({}, limits)
@@ -123,7 +118,7 @@ class Runner:
             (seq for seq in endings if getattr(thread.events[seq - 1], "status", "") in ("done", "held")),
             None,
         )
-        return await self._deliver(self.result(Thread(thread.events[: done or (later and later - 1)])))
+        return self._deliver(self.result(Thread(thread.events[: done or (later and later - 1)])))
 
     async def transfer(self, to: Node | Handoff | str, note: str | None) -> None:
         """A person moves the thread, wherever it stands."""
@@ -154,18 +149,36 @@ class Runner:
             await self._stop(error)
             raise
         await self.journal.save()
-        return await self._deliver(self.result())
+        return self._deliver(self.result())
 
     def result(self, thread: Thread | None = None) -> Result[Any, Any]:
-        load_output = partial(final_output, self.setup.roster)
+        load_output = partial(final_output, self.setup.roster, self.line.run.originals)
         return Result(thread or self.thread, self.journal.id, load_output, self.line.state_type.load)
 
-    async def _deliver(self, result: Result[Any, Any]) -> Result[Any, Any]:
+    async def close(self) -> None:
+        """Free the thread before waiting for async listeners, which may want it themselves."""
+        await self.setup.journals.close(self.journal)
+        if self.line.run.callbacks and not self._cancelled:
+            await self.line.run.callbacks
+
+    def _deliver(self, result: Result[Any, Any]) -> Result[Any, Any]:
         if self.line.streaming:
             self.line.emit(RunResult(result, agent=result.agent, time=time()))
-        if self.line.run.callbacks:
-            await self.line.run.callbacks
         return result
+
+    def _choose_state_type(self, state: Any = None) -> str:
+        """If the team declares none, it is the class of the `state=` that this thread was last given."""
+        if self.line.state_type.kind:
+            return ""
+        known, name = self.setup.state_types, self.thread.state_type
+        if not isinstance(state, Mapping | None):
+            name = type(state).__name__
+            if name not in known or known[name].kind is not type(state):
+                known[name] = StateType(type(state))
+        if name and name not in known:
+            raise UsageError(f"This thread's state is a {name}. To go on, declare it: Team(state={name}).")
+        self.line.state_type = known.get(name, self.line.state_type)
+        return name
 
     async def _drive_in_time(self) -> None:
         seconds = self._apply_limits().seconds
@@ -210,6 +223,7 @@ class Runner:
     async def _stop(self, error: BaseException) -> None:
         """Record why the run stopped. Its open calls stay open, for a resume or the next message."""
         cancelled = isinstance(error, asyncio.CancelledError | RunCancelled | KeyboardInterrupt)
+        self._cancelled = cancelled
         calls = (call for frame in self.thread.frames.values() for call in frame.calls.values())
         running = tuple(call.name for call in calls if call.in_flight)
         # Only our own messages are known to hold no secret.
@@ -220,8 +234,6 @@ class Runner:
             error.result = self.result()
         with suppress(StoreError):  # the first error is the one to report
             await self.journal.save()
-        if self.line.run.callbacks and not cancelled:
-            await self.line.run.callbacks
 
     def _observe(self, so_far: Sequence[ev.StoredEvent]) -> None:
         for observer in self.setup.observers:
@@ -236,8 +248,13 @@ def _new_id() -> str:
     return os.urandom(8).hex()
 
 
-def _check_entry_input(roster: Roster, typed: Any) -> None:
+def _check_entry_input(roster: Roster, typed: Any, *, has_state: bool) -> None:
     entry = roster.nodes[roster.entry]
+    if roster.wiring.entry and not (has_state or entry.input) and roster.settings.state.has_fields(typed):
+        raise UsageError(
+            "The input's keys are fields of the graph's state, which an input does not set. Pass them as "
+            "run(text, state={...}). If they really are the input, pass state={} beside it."
+        )
     try:
         if entry.input_shape:
             entry.input_shape.load(typed)

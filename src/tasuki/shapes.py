@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import typing
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NotRequired, get_type_hints
 
@@ -89,11 +91,21 @@ class Shape:
             errors = self._validator.iter_errors(data)
             if problems := [(error.absolute_path, error.message[:200]) for error in errors]:
                 raise _mismatch(problems)
-            return data
+            return copy.deepcopy(data)
         try:
             return self._adapter.validate_json(msgspec.json.encode(data))
         except ValueError as error:
             raise describe(error) from None
+        except (TypeError, AttributeError, LookupError, ArithmeticError) as error:  # in a user's validator
+            raise Mismatch(f"value: checking it raised {type(error).__name__}") from error
+
+    def checked(self, data: Json) -> Json:
+        """`data` with its defaults and coercions, or as it came if those would not load as the same value."""
+        value = self.load(data)
+        with suppress(ValueError):
+            if self.load(plain := to_json(value)) == value:
+                return plain
+        return data
 
     def unwrap(self, arguments: Json) -> Json:
         """The value inside an object that follows `object_schema`."""

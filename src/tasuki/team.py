@@ -21,7 +21,7 @@ from tasuki.engine.replies import named_model
 from tasuki.engine.roster import Roster, Settings, TeamNode
 from tasuki.engine.state import StateType
 from tasuki.engine.validation import validate
-from tasuki.errors import TeamError, UsageError, nearest
+from tasuki.errors import TeamError, ThreadNotFound, UsageError, nearest
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.limits import Limits, checked_limits
@@ -180,10 +180,10 @@ class Team(Generic[Deps, State, Output]):
 
     async def post(self, thread: str, text: str, *, author: str | None = None) -> None:
         """Add a person's words to a thread. Agents will see them attributed to `author`."""
-        if not text.strip():
-            raise UsageError("The text to post is empty.")
+        if not isinstance(text, str) or not text.strip():
+            raise UsageError("What is posted must be text, and not empty.")
         async with self.threads.hold(thread) as journal:
-            name = author or journal.thread.holder or "operator"
+            name = str(author or journal.thread.holder or "operator")
             Runner(self._setup, journal).line.record(ev.Posted(well_formed(text), agent=well_formed(name)))
             await journal.save()
 
@@ -195,7 +195,7 @@ class Team(Generic[Deps, State, Output]):
         if not isinstance(to, Node):
             self.roster.member(to, "The transfer")  # before a run is stopped in vain
         async with self.threads.hold(thread, "interrupt") as journal:
-            await Runner(self._setup, journal).transfer(to, note and well_formed(note))
+            await Runner(self._setup, journal).transfer(to, note and well_formed(str(note)))
 
     def override(
         self,
@@ -296,21 +296,21 @@ class Team(Generic[Deps, State, Output]):
     async def _run(self, given: Any, options: Mapping[str, Any], sink: Sink | None) -> Result[Output, State]:
         self._check_options(options, _RUN_OPTIONS, "run")
         thread, request_id = options.get("thread"), options.get("request_id")
+        request_id = None if request_id is None else well_formed(str(request_id))
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
         if request_id is not None and on_busy != "queue" and await self._is_resent(thread, request_id):
             on_busy = "queue"  # a message must not reject or interrupt itself
-        journal = await self._setup.journals.open(thread, on_busy)
+        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), options.get("deps"))
         try:
-            runner = Runner(self._setup, journal, options.get("deps"))
             runner.listen(sink, options.get("on_event"))
-            if request_id in journal.thread.requests:
-                return await runner.repeat(str(request_id), options.get("limits"))
+            if request_id is not None and request_id in runner.thread.requests:
+                return await runner.repeat(request_id, options.get("limits"))
             runner.start(
                 given, options.get("state"), options.get("metadata"), options.get("limits"), request_id
             )
             return await runner.conduct()
         finally:
-            await self._setup.journals.close(journal)
+            await runner.close()
 
     async def _resume(
         self,
@@ -322,12 +322,15 @@ class Team(Generic[Deps, State, Output]):
         self._check_options(options, _RESUME_OPTIONS, "resume")
         if thread is None:
             raise UsageError("That run had no thread, so it left nothing to resume. Pass thread= to run.")
-        async with self.threads.hold(
-            thread, _checked_on_busy(options.get("on_busy") or self.on_busy)
-        ) as journal:
-            runner = Runner(self._setup, journal, options.get("deps"))
+        on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
+        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), options.get("deps"))
+        try:
+            if not runner.thread.events:
+                raise ThreadNotFound(thread)
             runner.listen(sink, options.get("on_event"))
             return await runner.resume(decisions or {}, options.get("limits"))
+        finally:
+            await runner.close()
 
     async def _is_resent(self, thread: str | None, request_id: str) -> bool:
         events = await self.threads.store.read(thread) if thread else ()

@@ -131,6 +131,8 @@ class Threads:
 
         Only finished ones go, unless `status` names another kind or is `None`.
         """
+        if not isinstance(older_than, timedelta):
+            raise UsageError(f"prune takes an age, such as timedelta(days=90), not {older_than!r}.")
         cutoff, deleted = time() - older_than.total_seconds(), []
         for info in await self.list(status=status, before=cutoff):
             try:

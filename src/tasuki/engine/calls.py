@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from tasuki import events as ev
-from tasuki.callbacks import consult
 from tasuki.commands import Command, ToolOutput, as_command
 from tasuki.delegation import AgentTool
 from tasuki.engine.arguments import arguments_of, missing_tool
 from tasuki.engine.children import delegation_effect
+from tasuki.engine.closing import merge_writes
 from tasuki.engine.effects import Effect, is_decided, perform
 from tasuki.engine.frame import Call
 from tasuki.engine.kit import Offer
@@ -53,6 +53,8 @@ async def call_from_code(
         except Mismatch as error:
             raise UsageError(f"ctx.call gave {tool.name!r} arguments that do not fit: {error}") from None
         await perform(line, line.frame.call(key, tool.name), effect)
+    if line.frame.writes:  # now, so that the caller and its next call can read them
+        merge_writes(line)
     result = line.frame.calls[key].result
     assert result is not None
     if result.outcome != "ok":
@@ -102,7 +104,7 @@ async def _review(line: Line, call: Call, returned: Any) -> None:
         f"The after_tool hook of {ctx.agent!r}",
         ToolOutput(call.name, call.started_with or {}, output),
     )
-    command = as_command(await consult(role, hook, ctx, told) if hook else None) or Command()
+    command = as_command(await ctx.consult(role, hook, told) if hook else None) or Command()
     if not isinstance(command, Command):
         raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
     content = None if command.result is None else as_content(command.result)[0]

@@ -17,7 +17,7 @@ from tasuki.engine.listeners import as_sink
 from tasuki.engine.live_context import LiveContext
 from tasuki.engine.results import Moved
 from tasuki.engine.roster import Roster, TeamNode
-from tasuki.engine.sharing import share
+from tasuki.engine.sharing import shown_to_delegate
 from tasuki.engine.values import typed_output
 from tasuki.errors import CallbackError, ModelError, OutputError, TasukiError, ToolError
 from tasuki.messages import Message
@@ -39,7 +39,7 @@ def open_frame(
     parent, is_new = line.frame, event.key not in line.frame.children
     if is_new:
         check_depth(line, event.agent)
-        event.parent, event.path = parent.id, _ancestry(parent)
+        event.parent, event.path = parent.id, (*parent.above, parent.agent)
         line.stamp(event)
         event.frame = event.seq
         line.thread.apply(event)
@@ -109,9 +109,8 @@ async def _delegate(line: Line, call_id: str, tool: AgentTool, task: Json) -> Fr
     frame = line.frame
     opening = ev.FrameOpened("delegate", call_id, call_id=call_id, input=task, agent=tool.target)
     if call_id not in frame.children:
-        said = frame.talk.visible(frame.agent) if tool.context != "none" else []
-        shown = await share(tool.context, said, [], frame.talk.request, repr(tool))
-        opening.shown = frame.talk.select(frame.agent, shown) if shown else ()
+        shown = await shown_to_delegate(frame.talk, frame.agent, tool.context, repr(tool))
+        opening.shown = frame.talk.select(frame.agent, shown)
         opening.memory = f"{frame.agent}/{tool.name}" if tool.remember else ""
         # Alone, the task is simply the child's request. Beside the user's words, it must not pass for them.
         quoted = Message("user", to_text(task), frame.agent, name=tool.target)
@@ -136,7 +135,3 @@ async def _answer_of(child: Line) -> Frame:
 def _failure(frame: Frame, error: TasukiError) -> str:
     is_safe = isinstance(error, OutOfTurns | ToolError)
     return str(error) if is_safe else f"the agent {frame.agent} failed with {type(error).__name__}"
-
-
-def _ancestry(frame: Frame) -> tuple[str, ...]:
-    return (*(_ancestry(frame.parent) if frame.parent else ()), frame.agent)

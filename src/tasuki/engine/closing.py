@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tasuki import events as ev
 from tasuki.engine.frame import Call, Frame
 from tasuki.engine.line import Line
@@ -12,8 +14,7 @@ from tasuki.errors import StateError
 def wind_up(line: Line, why: str) -> None:
     """Close every open call and child of a frame, and keep the writes of those that finished."""
     frame = line.frame
-    for child in list(frame.children.values()):
-        _close(line, child, why)
+    _close(line, frame.children.values(), why)
     for call in list(frame.calls.values()):
         if call.reviewing:
             line.record(ev.ToolReviewed(call.id, call.name))
@@ -31,15 +32,15 @@ def close_frame(line: Line, error: str) -> None:
     line.record(ev.FrameClosed(error))
 
 
-def close_children(line: Line, call: Call) -> None:
-    """A call that has its result leaves nothing open beneath it, even after a timeout."""
+def close_children(line: Line, call_id: str) -> None:
+    """A call that has ended leaves nothing open beneath it, even after a timeout."""
     frame, why = line.frame, "the call that started it has ended"
-    for child in [child for child in frame.children.values() if child.call_id == call.id]:
-        _close(line, child, why)
-    if len(frame.calls) > len(frame.batch or (call,)):
-        for nested in [
-            c for c in frame.calls.values() if c.result is None and c.id.startswith(f"{call.id}_")
-        ]:
+    if frame.delegates:
+        _close(line, frame.delegates.get(call_id, ()), why)
+    if len(frame.calls) > len(frame.batch or ()):
+        stem = f"{call_id}_"
+        for nested in [c for c in frame.calls.values() if c.result is None and c.id.startswith(stem)]:
+            _close(line, (frame.delegates or {}).get(nested.id, ()), why)
             line.record(_interrupted(frame, nested, why))
 
 
@@ -50,15 +51,21 @@ def drop_debts(line: Line) -> None:
 
 def merge_writes(line: Line, *, strict: bool = True) -> None:
     """Take up a step's writes. A clash stops the run; the next message keeps the first writer's value."""
-    changes, refused = merge(line.frame.scope, line.frame.writes, line.state_type)
+    changes, refused = merge(line.frame.scope, line.frame.writes, (line.state_type, *line.roster.state_types))
     if refused and strict:
         raise StateError(refused[0])
     line.record(ev.StateChanged(tuple(changes), " ".join(refused)))
 
 
-def _close(line: Line, child: Frame, why: str) -> None:
-    if not child.closed:
-        close_frame(line.child(child), why)
+def _close(line: Line, children: Iterable[Frame], why: str) -> None:
+    """Close the innermost first, without recursion, so that any depth can be wound up."""
+    stack, outermost_first = list(children), []
+    while stack:
+        if not (frame := stack.pop()).closed:
+            outermost_first.append(frame)
+            stack += frame.children.values()
+    for frame in reversed(outermost_first):
+        close_frame(line.child(frame), why)
 
 
 def _interrupted(frame: Frame, call: Call, why: str) -> ev.ToolFinished:
@@ -67,6 +74,10 @@ def _interrupted(frame: Frame, call: Call, why: str) -> ev.ToolFinished:
         return ev.ToolFinished(
             call.id, call.name, f"Its question was not answered, because {why}.", "not_run"
         )
+    if call.attempts and not (
+        call.in_batch or call.in_flight or (call.asked and call.asked.kind == "unknown")
+    ):
+        return ev.ToolFinished(call.id, call.name, f"It stopped, and did not go on because {why}.", "error")
     if delegate.started_tools if delegate else call.attempts:
         return ev.ToolFinished(call.id, call.name, "This call was interrupted, and may have run.", "unknown")
     return ev.ToolFinished(call.id, call.name, f"Not run, because {why}.", "not_run")

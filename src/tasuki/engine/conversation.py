@@ -22,7 +22,11 @@ class Sight(NamedTuple):
 class Conversation:
     """An append-only transcript, in which every message keeps its author."""
 
-    __slots__ = ("_held", "_opening", "_sights", "_views", "fresh", "greeted", "id", "request", "transcript")
+    # Made on first use and then extended, so that a filter or a trim pays only for what is new.
+    _places: dict[Message, int] | None = None
+    _placed = 0
+    _spoken: list[Message] | None = None
+    _spoken_upto = 0
 
     def __init__(self, frame: int, inherited: list[Message]) -> None:
         self.id, self.transcript = frame, inherited.copy()
@@ -91,15 +95,17 @@ class Conversation:
 
     def select(self, agent: str, messages: Sequence[Message]) -> Selection:
         """Write `messages` as ranges of what is on record, so that no filter stores a copy each time."""
-        source = self._sights.get(agent, self._opening).shown + self.transcript
-        places = dict(zip(reversed(source), range(len(source) - 1, -1, -1), strict=True))
+        if not messages:
+            return ()
+        shown, places = self._sights.get(agent, self._opening).shown, self._indexed()
+        earlier = {message: place for place, message in enumerate(shown)}
         selection: list[tuple[int, int] | Message] = []
         for message in messages:
             last = selection[-1] if selection else None
-            if isinstance(last, tuple) and last[1] < len(source) and source[last[1]] == message:
+            if isinstance(last, tuple) and self._at(shown, last[1]) == message:
                 selection[-1] = (last[0], last[1] + 1)
             else:
-                place = places.get(message)
+                place = len(shown) + places[message] if message in places else earlier.get(message)
                 selection.append(message if place is None else (place, place + 1))
         return tuple(selection)
 
@@ -114,6 +120,40 @@ class Conversation:
                 messages += shown[start:stop]
                 messages += self.transcript[max(start - len(shown), 0) : max(stop - len(shown), 0)]
         return messages
+
+    def spoken(self) -> list[Message]:
+        """The transcript `without_plumbing`. The list is shared, so it must not be changed."""
+        self._spoken = self._spoken or []
+        self._spoken += without_plumbing(self.transcript[self._spoken_upto :])
+        self._spoken_upto = len(self.transcript)
+        return self._spoken
+
+    def _indexed(self) -> dict[Message, int]:
+        """Where each message first stands in the transcript."""
+        places = self._places = self._places or {}
+        for place, message in enumerate(self.transcript[self._placed :], self._placed):
+            places.setdefault(message, place)
+        self._placed = len(self.transcript)
+        return places
+
+    def _at(self, shown: list[Message], place: int) -> Message | None:
+        if place < len(shown):
+            return shown[place]
+        return self.transcript[place - len(shown)] if place - len(shown) < len(self.transcript) else None
+
+
+def without_plumbing(said: list[Message]) -> list[Message]:
+    """Leave out transfers and notes, so that "the last five messages" means what a user would think."""
+    kept = []
+    for message in said:
+        if message.control or (message.role == "system" and message.agent is not None):
+            continue
+        if any(call.control for call in message.tool_calls):
+            calls = tuple(call for call in message.tool_calls if not call.control)
+            message = message.replace(tool_calls=calls, native=None)
+        if message.content or message.tool_calls or message.attachments or message.role == "tool":
+            kept.append(message)
+    return kept
 
 
 def _last_from_user(messages: Sequence[Message]) -> Message | None:

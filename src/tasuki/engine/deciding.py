@@ -6,14 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasuki import events as ev
+from tasuki.commands import Command
 from tasuki.decisions import Answer, Approve, Decision, Reject
 from tasuki.delegation import AgentTool
 from tasuki.engine.arguments import arguments_of, missing_tool
 from tasuki.engine.frame import Call, Frame
 from tasuki.engine.line import Line
+from tasuki.engine.live_context import LiveContext
 from tasuki.engine.offers import all_offers
+from tasuki.engine.results import move_of
 from tasuki.engine.roster import TeamNode
-from tasuki.errors import ResumeError, UsageError, nearest
+from tasuki.errors import OutputError, ResumeError, StateError, TeamError, UsageError, nearest
 from tasuki.handoff import Handoff
 from tasuki.shapes import Mismatch, Shape, to_json, well_formed
 from tasuki.tools import Tool
@@ -21,6 +24,8 @@ from tasuki.tools import Tool
 
 async def checked_decisions(root: Line, decisions: Mapping[str, Decision]) -> list[tuple[Line, ev.Decided]]:
     """The events for those that are new. One that was already made is passed over."""
+    if not isinstance(decisions, Mapping):
+        raise UsageError("decisions maps ids to decisions, as in {result.pending[0].id: Approve()}.")
     thread = root.thread
     pending = {asked.id: asked for asked in thread.pending()}
     checked = []
@@ -36,11 +41,15 @@ async def checked_decisions(root: Line, decisions: Mapping[str, Decision]) -> li
 
 
 def _line_of(root: Line, frame: Frame) -> Line:
-    if frame.parent is None:
-        return root
-    parent = _line_of(root, frame.parent)
-    node = parent.roster.nodes.get(frame.parent.agent)
-    return parent.child(frame, node.roster if frame.kind == "team" and isinstance(node, TeamNode) else None)
+    inner_first = []
+    while frame.parent:
+        inner_first.append(frame)
+        frame = frame.parent
+    line = root
+    for child in reversed(inner_first):
+        node = line.roster.nodes.get(line.frame.agent)
+        line = line.child(child, node.roster if child.kind == "team" and isinstance(node, TeamNode) else None)
+    return line
 
 
 async def _decided(line: Line, asked: ev.Asked, decision: Decision) -> ev.Decided:
@@ -54,22 +63,35 @@ async def _decided(line: Line, asked: ev.Asked, decision: Decision) -> ev.Decide
     try:
         match decision:
             case Reject(reason, by):
-                return ev.Decided(*ids, "reject", well_formed(str(reason or "")), by)
+                return ev.Decided(*ids, "reject", well_formed(str(reason or "")), _name(by))
             case Answer(value, by):
-                answer = to_json(value)
-                return ev.Decided(
-                    *ids, "answer", Shape(asked.schema).load(answer) if asked.schema else answer, by
-                )
+                return _answered(line, call, asked, value, _name(by))
             case Approve(arguments, by) if asked.kind != "question":
                 edit = None if arguments is None else to_json(arguments)
                 await _check_call(line, call, edit)
-                return ev.Decided(*ids, "approve", edit, by)
-    except ValueError as error:
-        raise UsageError(f"The decision on {asked.tool!r} ({asked.id}) does not fit: {error}.") from None
+                return ev.Decided(*ids, "approve", edit, _name(by))
+    except (ValueError, StateError, TeamError, OutputError) as error:
+        raise UsageError(
+            f"The decision on {asked.tool!r} ({asked.id}) does not fit: {str(error).rstrip('.')}."
+        ) from None
     choices = (
         "Answer(value) or Reject()" if asked.kind == "question" else "Approve(), Reject() or Answer(value)"
     )
     raise UsageError(f"The {asked.kind} on {asked.tool!r} takes {choices}, not {decision!r}.")
+
+
+def _answered(line: Line, call: Call, asked: ev.Asked, value: Any, by: str | None) -> ev.Decided:
+    """An answer may be a `Command`, to write and to steer as the call itself would have."""
+    command = value if isinstance(value, Command) else Command(result=value)
+    answer = to_json(command.result)
+    answer = Shape(asked.schema).load(answer) if asked.schema else answer
+    changes = LiveContext(line, call.id).end(command.update)
+    move = None if command.goto is None else move_of(line, call, command)
+    return ev.Decided(asked.id, call.id, "answer", answer, by, changes, move)
+
+
+def _name(by: object) -> str | None:
+    return None if by is None else well_formed(str(by))
 
 
 async def _check_call(line: Line, call: Call, edit: Any) -> None:
@@ -94,5 +116,6 @@ async def _check_call(line: Line, call: Call, edit: Any) -> None:
 
 def _is_outside_team(frame: Frame) -> bool:
     """An agent that code passed to `ctx.run` is known only once that code runs again."""
-    from_code = frame.kind == "delegate" and frame.key != frame.call_id
-    return from_code or (frame.parent is not None and _is_outside_team(frame.parent))
+    while frame.parent and not (frame.kind == "delegate" and frame.key != frame.call_id):
+        frame = frame.parent
+    return frame.parent is not None

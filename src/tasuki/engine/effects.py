@@ -13,12 +13,12 @@ from typing import Any
 
 from tasuki import events as ev
 from tasuki.callbacks import off_loop, with_context
-from tasuki.commands import as_command
+from tasuki.commands import Command, as_command
 from tasuki.engine.frame import Call
 from tasuki.engine.guards import tool_objection
-from tasuki.engine.line import Line, Paused
+from tasuki.engine.line import Halt, Line, Paused
 from tasuki.engine.live_context import LiveContext, ask
-from tasuki.engine.results import finish, finish_with_value
+from tasuki.engine.results import Moved, finish, finish_with_value
 from tasuki.errors import CallbackError, OutcomeUnknown, TasukiError, ToolError
 from tasuki.guardrails import ToolUse
 from tasuki.tools import Approval
@@ -60,15 +60,16 @@ async def perform(line: Line, call: Call, effect: Effect) -> Any:
     line.record(ev.ToolStarted(call.id, call.name, effect.arguments))
     journal.must_sync |= is_risky
     await journal.save()
-    ctx = LiveContext(line, call.id)
-    value = None
+    ctx = LiveContext(line, call.id, call.found if call.attempts > 1 else None)
+    value, mark = None, journal.mark_task()
     try:
         value = as_command(await _attempt(line, call, effect, ctx))
     except _Failed as failed:
         finish_with_value(line, call, ctx, failed.message, outcome=failed.outcome)
     else:
-        finish_with_value(line, call, ctx, effect.result or value, review=not effect.is_step)
+        finish_with_value(line, call, ctx, _to_record(effect, value), review=not effect.is_step)
     finally:
+        journal.unmark_task(mark)
         if not call.in_flight:
             journal.must_sync |= is_risky
             await journal.save()
@@ -81,12 +82,12 @@ async def is_admitted(line: Line, call: Call, effect: Effect) -> bool:
     """Whether it may run now. If not, it has been given its result, or `Paused` is raised."""
     if call.in_flight and not (effect.idempotent or effect.resumable):
         raise _ask_person(line, call, "unknown", f"{call.id}.{call.attempts}", effect)
-    if call.attempts:
+    if call.attempts and not (call.edit and call.edit is call.decision):
         return True
     if (
         line.guardrails
         and not effect.is_step
-        and (reason := await tool_objection(line, call.name, effect.arguments))
+        and (reason := await tool_objection(line, call, effect.arguments))
     ):
         finish(line, call, f"Not run: a guardrail blocked this call: {reason}", "blocked")
         return False
@@ -111,7 +112,7 @@ def is_decided(line: Line, call: Call) -> bool:
         remark = (
             f"This is an answer from {person}." if asked.kind == "question" else f"Result given by {person}."
         )
-        finish_with_value(line, call, None, decision.value, remark=remark, review=True)
+        finish_with_value(line, call, None, Moved(decision.value, decision.move), remark=remark, review=True)
     elif decision.decision == "reject":
         reason = f" Their reason: {decision.value}" if decision.value else ""
         if asked.kind == "unknown":
@@ -136,8 +137,8 @@ async def _needs_approval(line: Line, call: Call, effect: Effect) -> bool:
     if not effect.idempotent and thread.fingerprint(call.name, effect.arguments) in thread.doubtful:
         return True
     if callable(effect.approval):
-        role = f"The approval predicate of {call.name!r}"
-        return bool(await ask(line, role, with_context(effect.approval), effect.arguments))
+        role = f"The approval predicate of {call.name!r}, which is given a dict of the arguments,"
+        return bool(await ask(line, role, with_context(effect.approval), effect.arguments, about=call.id))
     return effect.approval
 
 
@@ -152,19 +153,50 @@ class _Failed(Exception):
         self.message, self.outcome = message, outcome
 
 
+def _to_record(effect: Effect, value: Any) -> Any:
+    """Of what a hook returns, only its writes count."""
+    if effect.result is None:
+        return value
+    return Command(update=value.update, result=effect.result) if isinstance(value, Command) else effect.result
+
+
 async def _attempt(line: Line, call: Call, effect: Effect, ctx: LiveContext) -> Any:
+    value = error = None
     try:
-        value = await _run_in_time(effect, ctx)
-    except BaseException as error:
-        task = asyncio.current_task()
-        if isinstance(error, KeyboardInterrupt | GeneratorExit) or (task and task.cancelling()):
-            raise  # the run itself is being stopped, and this call stays in flight
-        if isinstance(error, _Failed):
-            raise
-        await _leave(line, call, ctx, error, effect.is_step)
-        raise _failure(call, error) from None
-    await _leave(line, call, ctx, None, effect.is_step)
-    return value
+        try:
+            value = await _run_in_time(effect, ctx)
+        except BaseException as raised:
+            if _stops_the_run(raised):
+                raise  # and this call stays in flight
+            error = raised
+        if not isinstance(error, _Failed):
+            await _leave(line, call, ctx, error, effect.is_step)
+    except BaseException:
+        await ctx.abandon()
+        raise
+    if error is None:
+        return value
+    await ctx.stop_children()
+    raise _failure(call, error)
+
+
+def _stops_the_run(error: BaseException) -> bool:
+    if not isinstance(error, Exception | Halt | SystemExit | asyncio.CancelledError | BaseExceptionGroup):
+        return True
+    task = asyncio.current_task()
+    if task is None or not task.cancelling():
+        return False
+    if _came_from(error, asyncio.CancelledError):
+        return True
+    if _came_from(error, BaseExceptionGroup):
+        task.uncancel()  # before Python 3.13, a TaskGroup that fails leaves its task marked as cancelled
+    return False
+
+
+def _came_from(error: BaseException | None, kind: type[BaseException]) -> bool:
+    while error is not None and not isinstance(error, kind):
+        error = error.__context__
+    return error is not None
 
 
 async def _run_in_time(effect: Effect, ctx: LiveContext) -> Any:
@@ -194,6 +226,8 @@ async def _leave(
 
 
 def _failure(call: Call, error: BaseException) -> _Failed:
+    if isinstance(error, _Failed):
+        return error
     if isinstance(error, OutcomeUnknown):
         return _Failed(f"The call may have run: {error}", "unknown")
     if isinstance(error, ToolError):

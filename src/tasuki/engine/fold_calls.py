@@ -71,6 +71,7 @@ def tool_started(thread: Thread, frame: Frame, event: ev.ToolStarted) -> None:
     call = frame.call(event.call_id, event.tool)
     call.in_flight, call.started_with = True, event.arguments
     call.attempts += 1
+    call.found = call.found or (event.seq, frame.scope.state)
     frame.home.started_tools = True
     thread.steps += call.attempts == 1 and not call.in_batch
     if thread.doubtful and call.approved:
@@ -90,6 +91,7 @@ def asked(thread: Thread, frame: Frame, event: ev.Asked) -> None:
 def decided(thread: Thread, frame: Frame, event: ev.Decided) -> None:
     call = frame.calls[event.call_id]
     call.decision = event
+    call.changes += event.changes
     if event.decision == "approve":
         call.approved = True
         call.edit = call.edit if event.value is None else event
@@ -104,6 +106,8 @@ def tool_finished(thread: Thread, frame: Frame, event: ev.ToolFinished) -> None:
     elif event.outcome == "refused":
         thread.hops += 1
         frame.must_answer = True
+    if not call.in_batch:
+        call.left = (event.seq, frame.scope.state)
     if not event.review:
         _settled(frame, call)
 
@@ -121,7 +125,7 @@ def _settled(frame: Frame, call: Call) -> None:
         if not frame.unsettled:
             _close_batch(frame)
     elif call.changes:
-        frame.writes.append(Write(call.name, call.changes))
+        frame.writes.append(Write(call.name, call.changes, call_id=call.id))
 
 
 def _close_batch(frame: Frame) -> None:

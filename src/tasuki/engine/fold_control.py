@@ -69,7 +69,10 @@ def frame_opened(thread: Thread, parent: Frame, event: ev.FrameOpened) -> None:
     frame = _OPENERS[event.kind](thread, parent, event)
     frame.kind, frame.parent, frame.depth = event.kind, parent, parent.depth + 1
     frame.key, frame.call_id, frame.memory = event.key, event.call_id, event.memory
-    frame.step = (thread.run, event.seq)
+    frame.step, frame.above = (thread.run, event.seq), event.path
+    if event.call_id:
+        parent.delegates = parent.delegates or {}
+        parent.delegates.setdefault(event.call_id, []).append(frame)
     thread.frames[frame.id] = parent.children[event.key] = frame
 
 
@@ -107,7 +110,7 @@ _OPENERS = {"delegate": _open_delegate, "branch": _open_branch, "team": _open_te
 def frame_closed(thread: Thread, frame: Frame, event: ev.FrameClosed) -> None:
     parent = frame.parent
     assert parent is not None
-    frame.closed, frame.ending = True, event
+    frame.closed, frame.ending, frame.left = True, event, (event.seq, frame.scope.state)
     del thread.frames[frame.id]
     if frame.memory:
         thread.memories.setdefault(frame.memory, []).extend(frame.talk.transcript[frame.base :])

@@ -28,6 +28,8 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
         thread.metadata = thread.metadata | event.metadata
     if event.request_id is not None:
         thread.requests[event.request_id] = event.seq
+    if event.state_type:
+        thread.state_type = event.state_type
     if event.changes:
         root.scope.state = patched(root.scope.state, event.changes)
 
@@ -48,7 +50,8 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
 
 def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
     if thread.status == "running":  # it crashed, some time after its last event
-        thread.worked += thread.events[-2].time - thread.since
+        last = next(e for e in reversed(thread.events) if e is not event and type(e) is not ev.Posted)
+        thread.worked += last.time - thread.since
     elif thread.status == "failed":  # someone chose to try again, so the model gets its chances again
         for frame in thread.frames.values():
             frame.slips = 0
@@ -86,6 +89,8 @@ def state_changed(thread: Thread, frame: Frame, event: ev.StateChanged) -> None:
     scope.state = patched(scope.state, event.changes)
     for write in frame.writes:
         scope.writers.update((change.path[0], write.writer) for change in write.changes)
+        if call := frame.calls.get(write.call_id):
+            call.left = (event.seq, scope.state)
     if scope.log is not None:
         scope.log += frame.writes
     frame.writes = []

@@ -24,6 +24,9 @@ from tasuki.events import (
 from tasuki.handoff import Handoff
 from tasuki.messages import Message
 
+Snapshot = tuple[int, dict[str, Any]]
+"""An event's seq, and the state as it was then."""
+
 
 class Call:
     """One effect: a model's call, a handoff's hook or a graph node."""
@@ -41,6 +44,8 @@ class Call:
     replacement: str | None = None
     changes: tuple[Change, ...] = ()
     move: Move | None = None
+    found: Snapshot | None = None  # at its first start
+    left: Snapshot | None = None  # once its writes were merged, if code made the call
 
     def __init__(self, call_id: str, name: str, arguments: str = "{}", control: bool = False) -> None:
         self.id, self.name, self.arguments, self.control = call_id, name, arguments, control
@@ -77,6 +82,7 @@ class Write(NamedTuple):
     writer: str
     changes: tuple[Change, ...]
     branch: int = 0
+    call_id: str = ""
 
 
 class Scope:
@@ -95,6 +101,7 @@ class Frame:
     kind = "root"
     parent: Frame | None = None
     depth = 0
+    above: tuple[str, ...] = ()  # the agents of the frames that it lies in
     key = ""
     call_id = ""
     memory = ""
@@ -116,6 +123,7 @@ class Frame:
     output_by: Makers = ""
     verdict: Checked | None = None
     ending: FrameClosed | None = None
+    left: Snapshot | None = None  # when it closed
     reply: Message | None = None
 
     step = ("", 0)  # the run and the event that began the current step; calls derive their ids from it
@@ -129,6 +137,7 @@ class Frame:
     started_tools = False
     not_taken: tuple[str, ...] = ()
     strays: Mapping[str, Handoff] = MappingProxyType({})  # edges that Commands brought; not in the journal
+    delegates: dict[str, list[Frame]] | None = None  # `children`, by the call that opened them
 
     def __init__(self, frame_id: int, agent: str, talk: Conversation, scope: Scope) -> None:
         self.id, self.agent, self.talk, self.scope = frame_id, agent, talk, scope
@@ -154,7 +163,10 @@ class Frame:
     @property
     def home(self) -> Frame:
         """The delegation, or the root, that this frame is a part of."""
-        return self.parent.home if self.parent and self.kind != "delegate" else self
+        frame = self
+        while frame.parent and frame.kind != "delegate":
+            frame = frame.parent
+        return frame
 
     def call(self, call_id: str, name: str) -> Call:
         return self.calls.get(call_id) or self.calls.setdefault(call_id, Call(call_id, name))
@@ -163,7 +175,7 @@ class Frame:
         self.step = (run, seq)
         self.move = self.next = self.answer = self.verdict = None
         if self.calls or self.children:
-            self.calls, self.children = {}, {}
+            self.calls, self.children, self.delegates = {}, {}, None
 
     def arrive(self, agent: str) -> None:
         self.agent = agent
@@ -175,4 +187,5 @@ class Frame:
         self.used.clear()
 
     def settle_debts(self, reached: str) -> None:
-        self.debts = [debt for debt in self.debts if reached not in debt.targets]
+        owed = (Debt(debtor, tuple(t for t in targets if t != reached)) for debtor, targets in self.debts)
+        self.debts = [debt for debt in owed if debt.targets]

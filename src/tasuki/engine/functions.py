@@ -29,20 +29,24 @@ async def run_function(line: Line, node: FunctionNode) -> None:
                 line,
                 call,
                 Effect(
-                    arguments, lambda ctx: _invoke(node, ctx), node.approval, node.idempotent, is_step=True
+                    arguments,
+                    lambda ctx: _invoke(line, node, ctx),
+                    node.approval,
+                    node.idempotent,
+                    is_step=True,
                 ),
             )
         return None
-    if (
-        call.result.outcome != "ok"
-    ):  # a person rejected it, or a second try, so what would follow from it must not run
+    if call.result.outcome != "ok":  # a person refused it, so what would follow from it must not run
         return line.record(ev.Answered(silent=True, end=True))
     output, move = recorded_value(call.result), call.move
     ends = move is not None and move.to == ev.END
     return line.record(ev.Answered(output, silent=output is None, end=ends, then=None if ends else move))
 
 
-async def _invoke(node: FunctionNode, ctx: LiveContext) -> Any:
+async def _invoke(line: Line, node: FunctionNode, ctx: LiveContext) -> Any:
     assert node.function is not None
     value = await off_loop(node.function, ctx)
+    if type(value) is line.state_type.kind:
+        ctx.state = value
     return Command(update=value) if node.writes_dicts and isinstance(value, dict) else value

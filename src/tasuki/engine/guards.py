@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from tasuki import events as ev
+from tasuki.engine.frame import Call
 from tasuki.engine.line import Line, together
 from tasuki.engine.live_context import ask
 from tasuki.errors import GuardrailTripped
@@ -22,27 +23,30 @@ async def check_output(line: Line, output: Any) -> None:
     await _check(line, "output", output)
 
 
-async def tool_objection(line: Line, tool: str, arguments: dict[str, Any]) -> str | None:
+async def tool_objection(line: Line, call: Call, arguments: dict[str, Any]) -> str | None:
     guardrails = [guardrail for guardrail in line.guardrails if guardrail.on == "tool"]
-    return (await _first_objection(line, guardrails, ToolUse(tool, arguments)))[1] or None
+    return (await _first_objection(line, guardrails, ToolUse(call.name, arguments), call.id))[1] or None
 
 
 async def _check(line: Line, stage: Literal["input", "output"], value: Any) -> None:
     verdict = line.frame.verdict
     if verdict is None or verdict.stage != stage:
         guardrails = [guardrail for guardrail in line.roster.settings.guardrails if guardrail.on == stage]
-        verdict = ev.Checked(stage, *await _first_objection(line, guardrails, value))
+        verdict = ev.Checked(stage, *await _first_objection(line, guardrails, value, stage))
         line.record(verdict)
     if verdict.guardrail:
         raise GuardrailTripped(verdict.guardrail, stage, verdict.reason)
 
 
-async def _first_objection(line: Line, guardrails: list[Guardrail], value: Any) -> tuple[str, str]:
+async def _first_objection(
+    line: Line, guardrails: list[Guardrail], value: Any, about: str
+) -> tuple[str, str]:
     """The name and the reason of the first that objects, in declared order. They run at once."""
     reasons: dict[int, str] = {}
 
     async def run(index: int, guardrail: Guardrail) -> None:
-        if reason := await ask(line, f"The guardrail {guardrail.name!r}", guardrail.objection, value):
+        role = f"The guardrail {guardrail.name!r}"
+        if reason := await ask(line, role, guardrail.objection, value, about=f"{about}.{index}"):
             reasons[index] = reason
 
     await together([run(index, guardrail) for index, guardrail in enumerate(guardrails)])

@@ -5,13 +5,20 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar, Token
+from typing import Any
 
+from tasuki.blocking import is_blocking
 from tasuki.engine.thread import Thread
 from tasuki.errors import StoreError, ThreadBusy, UsageError
 from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 
 MOST_CACHED_THREADS = 256
 LONGEST_THREAD_ID = 512
+
+_Work = tuple["Journal", asyncio.Task[Any] | None]
+_work: ContextVar[_Work | None] = ContextVar("tasuki_work", default=None)
 
 
 class Journal:
@@ -48,6 +55,16 @@ class Journal:
                 except StoreError as error:
                     self._failure = error
                     raise
+
+    def mark_task(self) -> Token[_Work | None] | None:
+        """Note that this task runs an effect that the thread waits for, so that it never waits in turn."""
+        return _work.set((self, asyncio.current_task())) if self.claim else None
+
+    @staticmethod
+    def unmark_task(mark: Token[_Work | None] | None) -> None:
+        if mark:
+            with suppress(ValueError):  # an abandoned run is collected in some other context
+                _work.reset(mark)
 
     async def delete(self) -> None:
         if self.claim:
@@ -86,7 +103,7 @@ class Journals:
         self.store = store
         self._cache: dict[str, Thread] = {}
         self._cache_lock = threading.Lock()
-        self._holders: dict[str, asyncio.Task[object] | None] = {}
+        self._holders: dict[str, _Work] = {}
 
     async def open(self, thread_id: str | None, on_busy: OnBusy = "queue", *, load: bool = True) -> Journal:
         """Claim a thread. With no id, the journal is never stored; without `load`, it starts empty."""
@@ -106,12 +123,14 @@ class Journals:
 
     async def claim(self, journal: Journal, thread_id: str, on_busy: OnBusy) -> Claim:
         if not isinstance(thread_id, str) or not 0 < len(thread_id) <= LONGEST_THREAD_ID:
-            raise UsageError(f"A thread's id must be text of 1 to {LONGEST_THREAD_ID} characters.")
+            raise UsageError(
+                f"A thread's id must be text of 1 to {LONGEST_THREAD_ID} characters, such as result.thread."
+            )
         task = asyncio.current_task()
-        if self._holders.get(thread_id) is task:
+        if (holder := self._holders.get(thread_id)) and _is_waited_for(task, holder):
             raise ThreadBusy(f"A run cannot wait for its own thread {thread_id!r}. In a tool, use ctx.run.")
         journal.id, journal.claim = thread_id, await self.store.claim(thread_id, on_busy, journal.interrupt)
-        self._holders[thread_id] = task
+        self._holders[thread_id] = journal, task
         return journal.claim
 
     async def close(self, journal: Journal) -> None:
@@ -137,3 +156,11 @@ class Journals:
             if cached.events[-1].time == info.updated:
                 return cached
         return Thread(await self.store.read(thread_id))
+
+
+def _is_waited_for(task: asyncio.Task[Any] | None, holder: _Work) -> bool:
+    """Whether a thread's holder waits for `task`. One that a tool merely started may queue like any other."""
+    journal, tool = _work.get() or (None, None)
+    if journal is not holder[0] or task is None or tool is None:
+        return task is holder[1]
+    return task is tool or task.get_loop() is not tool.get_loop() or is_blocking(task)

@@ -25,6 +25,7 @@ from tasuki.shapes import Json, to_json
 from tasuki.wiring import Exits
 
 Sink = Callable[[Any], None]
+Originals = dict[int, tuple[Json, Any]]  # by the id of a value's JSON: that JSON, and the value
 
 
 class Halt(BaseException):
@@ -50,13 +51,14 @@ class Run:
     forced_model: ModelChoice | None = None
     stand_in: Callable[[ToolUse], Any] | None = None  # gives the result of each effect, which does not run
     cost: float = 0.0  # kept only under a cost limit
-    originals: dict[int, tuple[Json, Any]] = field(default_factory=dict)
+    originals: Originals = field(default_factory=dict)
     callbacks: asyncio.Future[None] | None = None  # the last async `on_event` call
 
     def plain(self, value: Any) -> Json:
         """A value as JSON. Within this run, the JSON leads back to the value even with no declared type."""
         plain = to_json(value)
-        if type(plain) is not type(value) or isinstance(plain, list):
+        is_own_object = isinstance(plain, dict | list | str)  # a small number's id is every such number's
+        if is_own_object and (type(plain) is not type(value) or isinstance(plain, list)):
             self.originals[id(plain)] = plain, value
         return plain
 
@@ -157,5 +159,10 @@ async def together(jobs: Sequence[Awaitable[None]]) -> None:
         return await jobs[0]
     raised = [outcome for outcome in await asyncio.gather(*jobs, return_exceptions=True) if outcome]
     if raised:
-        raise min(raised, key=lambda error: isinstance(error, Halt) + isinstance(error, Paused))
+        raise min(raised, key=precedence)
     return None
+
+
+def precedence(error: BaseException) -> int:
+    """A failure comes first. A person takes over last, since approvals settle before control moves."""
+    return isinstance(error, Halt) + isinstance(error, Held)

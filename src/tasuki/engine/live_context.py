@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
 from tasuki.callbacks import consult
 from tasuki.context import Context
-from tasuki.engine.line import Halt, Line
+from tasuki.engine.closing import close_children
+from tasuki.engine.frame import Snapshot
+from tasuki.engine.line import Halt, Line, precedence
 from tasuki.engine.values import typed_input
 from tasuki.errors import StateError, ToolError, UsageError
 from tasuki.events import Change
@@ -32,17 +35,28 @@ class _Copy(NamedTuple):
     stored: dict[str, Any]
 
 
+class _Child(NamedTuple):
+    """A `ctx.run` or `ctx.call`, and the task that awaits it."""
+
+    done: asyncio.Future[None]
+    task: asyncio.Task[Any] | None
+
+
 class LiveContext(Context):
-    """Each step works on a private copy of the state, whose changes are recorded with its result."""
+    """Each step works on a private copy of the state, whose changes are recorded with its result.
+
+    A function that starts again must ask for the same children as before, or they would run twice. So it
+    is given `replayed`, the state that it first found, and then the state that each child left.
+    """
 
     halt: BaseException | None = None  # what stopped a child, even if user code then swallowed it
     _copy: _Copy | None = None
     _old_copies: tuple[_Copy, ...] = ()
-    _children: dict[str, asyncio.Future[None]] | None = None
+    _children: dict[str, _Child] | None = None
     _ended = False
 
-    def __init__(self, line: Line, call_id: str) -> None:
-        self._line, self.call_id = line, call_id
+    def __init__(self, line: Line, call_id: str, replayed: Snapshot | None = None) -> None:
+        self._line, self.call_id, self._replayed = line, call_id, replayed
         self.deps, self.agent, self.thread = line.run.deps, line.frame.agent, line.run.journal.id
 
     @property
@@ -53,7 +67,7 @@ class LiveContext(Context):
     def state(self, value: Any) -> None:
         self._copy = self._open_copy()._replace(value=value)
 
-    @property
+    @cached_property
     def input(self) -> Any:
         return typed_input(self._line)
 
@@ -87,6 +101,8 @@ class LiveContext(Context):
         if self._copy is None and not self._old_copies and not update:
             self._ended = True
             return ()
+        if not isinstance(update, Mapping | None):
+            raise StateError(f"Command(update=...) takes a dict of fields, not a {type(update).__name__}.")
         current, state_type = self._open_copy(), self._line.state_type
         self._ended = True
         changes: list[Change] = []
@@ -102,19 +118,52 @@ class LiveContext(Context):
         except (ToolError, asyncio.CancelledError):
             raise
         except BaseException as error:
-            if self.halt is None or isinstance(self.halt, Halt):
-                self.halt = error
+            self.halt = min(self.halt or error, error, key=precedence)
             raise
 
     async def wait_for_children(self) -> None:
         """`gather` gives up on the rest when one child raises, but their steps must still be recorded."""
-        if running := [done for done in (self._children or {}).values() if not done.done()]:
-            await asyncio.wait(running)
+        while self._children and (running := self._running()):
+            await asyncio.wait([child.done for child in running])
+
+    async def abandon(self) -> None:
+        """End the step with no result."""
+        self._ended = True
+        await self.stop_children()
+
+    async def stop_children(self) -> None:
+        """Those in tasks of their own must not outlive the step."""
+        for child in self._running():
+            if child.task and not child.task.cancelling():
+                child.task.cancel()
+        await self.wait_for_children()
+
+    async def consult(self, role: str, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a function of this context whose start is not recorded, and leave no child of it open."""
+        try:
+            value = await consult(role, function, self, *args)
+            await self.wait_for_children()
+        except BaseException as error:
+            await self.abandon()
+            if self.halt is None or isinstance(error, asyncio.CancelledError):
+                raise
+        if self.halt:
+            raise self.halt
+        if self._children:
+            close_children(self._line, self.call_id)
+        return value
+
+    @property
+    def _stored(self) -> dict[str, Any]:
+        return self._replayed[1] if self._replayed else self._line.frame.scope.state
+
+    def _running(self) -> list[_Child]:
+        return [child for child in (self._children or {}).values() if not child.done.done()]
 
     def _open_copy(self) -> _Copy:
         self._check_open()
         if self._copy is None:
-            stored, state_type = self._line.frame.scope.state, self._line.state_type
+            stored, state_type = self._stored, self._line.state_type
             value = state_type.load(stored)
             self._copy = _Copy(value, state_type.dump(value), stored)
         return self._copy
@@ -139,31 +188,35 @@ class LiveContext(Context):
         stem = f"{self.call_id}_{zlib.crc32(msgspec.json.encode((name, given), order='sorted')):08x}"
         children = self._children = self._children or {}
         key = next(k for n in range(len(children) + 1) if (k := f"{stem}_{n}") not in children)
-        done = children[key] = asyncio.get_running_loop().create_future()
+        children[key] = child = _Child(asyncio.get_running_loop().create_future(), asyncio.current_task())
         try:
-            return await self.watch(start(key))
-        finally:
-            done.set_result(None)
-            self._refresh_state()
+            try:
+                return await self.watch(start(key))
+            finally:
+                child.done.set_result(None)
+                self._refresh_state(key)
+        except BaseException as error:
+            if error is self.halt or isinstance(error, Halt):
+                await self.wait_for_children()  # or a TaskGroup would cut them short, at unknown points
+            raise
 
-    def _refresh_state(self) -> None:
+    def _refresh_state(self, key: str) -> None:
         """Let the caller read what a child wrote. It may still hold the old copy, so that is kept too."""
-        copy = self._copy
-        if (
-            copy
-            and copy.stored is not self._line.frame.scope.state
-            and self._line.state_type.dump(copy.value) == copy.before
-        ):
+        frame, copy = self._line.frame, self._copy
+        child = frame.children.get(key) or frame.calls.get(key)
+        if self._replayed and child and child.left and child.left[0] > self._replayed[0]:
+            self._replayed = child.left
+        if copy and copy.stored is not self._stored and self._line.state_type.dump(copy.value) == copy.before:
             self._old_copies, self._copy = (*self._old_copies, copy), None
 
 
-async def ask(line: Line, role: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Call a function of `Context` that decides something. It is no step, so it may not write the state."""
-    ctx = LiveContext(line, f"{line.frame.step_id}_{zlib.crc32(role.encode()):08x}")
-    value = await consult(role, function, ctx, *args)
-    await ctx.wait_for_children()
-    if ctx.halt:
-        raise ctx.halt
+async def ask(line: Line, role: str, function: Callable[..., Any], *args: Any, about: str = "") -> Any:
+    """Call a function of `Context` that decides something. It is no step, so it may not write the state.
+
+    `about` tells apart those of one step that share a role, so that each has children of its own.
+    """
+    ctx = LiveContext(line, f"{line.frame.step_id}.{zlib.crc32((role + about).encode()):08x}")
+    value = await ctx.consult(role, function, *args)
     if changes := ctx.end():
         raise StateError(
             f"{role} changed the state's field {changes[0].path[0]!r}, but it may only read. "

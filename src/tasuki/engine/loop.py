@@ -7,6 +7,7 @@ events, which change the frame. So a journal that stops anywhere goes on from ex
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable
 
 from tasuki import events as ev
 from tasuki.agent import Agent
@@ -26,6 +27,7 @@ from tasuki.engine.tool_nodes import move_after_tools
 from tasuki.nodes import FunctionNode
 
 _STEPS_BETWEEN_YIELDS = 64
+_FRAMES_TO_A_STACK = 16
 
 
 async def drive(line: Line) -> None:
@@ -51,6 +53,11 @@ async def drive(line: Line) -> None:
         steps += 1
         if not steps % _STEPS_BETWEEN_YIELDS:
             await asyncio.sleep(0)  # steps that never wait must not starve other runs, or a cancel
+
+
+def drive_child(line: Line) -> Awaitable[None]:
+    """A task starts a new stack, so only `Limits` bound how deep frames go."""
+    return drive(line) if line.frame.depth % _FRAMES_TO_A_STACK else asyncio.create_task(drive(line))
 
 
 async def _act(line: Line) -> None:

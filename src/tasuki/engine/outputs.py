@@ -7,12 +7,12 @@ from typing import Any
 from tasuki import events as ev
 from tasuki.engine.frame import Frame
 from tasuki.engine.guards import check_output
-from tasuki.engine.line import Line
+from tasuki.engine.line import Line, Originals
 from tasuki.engine.replies import parse_output
 from tasuki.engine.roster import Roster
 from tasuki.engine.values import typed_output
 from tasuki.errors import OutputError
-from tasuki.shapes import Json, Mismatch, to_text
+from tasuki.shapes import Json, Mismatch, Shape, to_text
 
 
 async def checked_output(line: Line) -> Json:
@@ -20,22 +20,34 @@ async def checked_output(line: Line) -> Json:
     output = frame.output
     if shape := roster.settings.output:
         try:
-            output = parse_output(shape, output) if isinstance(output, str) else output
-            shape.load(output)
+            output = _fitted(shape, output)
         except Mismatch as error:
             raise OutputError(
                 f"The team's output must be {shape}, but what {frame.agent!r} gave does not fit: {error}. "
                 f"Declare output={shape} on it, or have it return one."
             ) from None
     if line.withholding:
-        await check_output(line, final_output(roster, output, frame.output_by))
+        await check_output(line, final_output(roster, line.run.originals, output, frame.output_by))
         _release_text(line, frame, output)
     return output
 
 
-def final_output(roster: Roster, output: Json, by: ev.Makers) -> Any:
-    shape = roster.settings.output
-    return shape.load(output) if shape else typed_output(roster, output, by)
+def final_output(roster: Roster, originals: Originals, output: Json, by: ev.Makers) -> Any:
+    if shape := roster.settings.output:
+        return shape.load(output)
+    original = originals.get(id(output))
+    return original[1] if original else typed_output(roster, output, by)
+
+
+def _fitted(shape: Shape, output: Json) -> Json:
+    """An agent with no output type of its own may still have answered in the team's, as text."""
+    try:
+        shape.load(output)
+    except Mismatch:
+        if not isinstance(output, str):
+            raise
+        return parse_output(shape, output)
+    return output
 
 
 def _release_text(line: Line, frame: Frame, output: Json) -> None:

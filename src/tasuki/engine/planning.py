@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tasuki import events as ev
@@ -49,7 +50,9 @@ def plan_command(line: Line, command: Command, trigger: ev.Trigger, call_id: str
     goto, agent, has_result = command.goto, line.frame.agent, command.result is not None
     assert goto is not None
     if goto == ev.END:
-        return ev.Move(ev.END, trigger, input=_plain(command.result, agent), has_input=has_result)
+        return ev.Move(
+            ev.END, trigger, input=_plain(command.result, agent, line.run.plain), has_input=has_result
+        )
     edge, stray = line.roster.chosen_edge(agent, goto), ""
     if isinstance(goto, Handoff):
         stray, line.frame.strays = call_id, {**line.frame.strays, call_id: edge}
@@ -64,8 +67,8 @@ def edge_of(line: Line, move: ev.Move) -> Handoff | None:
     return line.frame.strays.get(move.stray) or line.roster.edge_named(move.source, move.edge)
 
 
-def _plain(result: Any, agent: str) -> Json:
+def _plain(result: Any, agent: str, convert: Callable[[Any], Json] = to_json) -> Json:
     try:
-        return to_json(result)
+        return convert(result)
     except ValueError as error:
         raise OutputError(f"A Command from {agent!r} has a result that does not fit JSON: {error}") from None

@@ -21,7 +21,7 @@ from tasuki.handoff import Handoff
 from tasuki.messages import Message, ToolCall
 from tasuki.models import Model
 from tasuki.names import TRANSFER_PREFIX
-from tasuki.shapes import Json, Mismatch, Shape, to_json, well_formed
+from tasuki.shapes import Json, Mismatch, Shape, well_formed
 
 _FENCED = re.compile(r"\s*```\w*\s*(.*?)\s*```\s*", re.DOTALL)
 _TEXTS_FOR_ROUTER = 4
@@ -99,7 +99,7 @@ def parse_output(shape: Shape, text: str) -> Json:
         data = msgspec.json.decode(fenced[1] if fenced else text)
     except (msgspec.DecodeError, RecursionError):
         data = text.strip()  # a bare word can be a valid choice of an enum
-    return to_json(shape.load(shape.unwrap(data)))
+    return shape.checked(shape.unwrap(data))
 
 
 def _must_route(line: Line, brief: Brief, offers: dict[str, Offer]) -> bool:

@@ -44,7 +44,10 @@ def finish_with_value(
     if isinstance(value, Question) and ctx:
         return _ask(line, call, ctx, value)
     command = value if isinstance(value, Command) else None
-    result = value.result if isinstance(value, Command | Moved) else value
+    value = command.result if command else value
+    result = value.result if isinstance(value, Moved) else value
+    if result is None and call.in_batch and command and command.goto is not None:
+        result = "Done."
     event = _finished(line, call, result, outcome, remark)
     event.review = review and call.in_batch and not call.control and line.kit.after_tool is not None
     event.move = value.move if isinstance(value, Moved) else None
@@ -52,9 +55,9 @@ def finish_with_value(
         if ctx:
             event.changes = ctx.end(command.update if command else None)
         if command and command.goto is not None:
-            _steer(line, call, command, event)
+            event.move = move_of(line, call, command)
     finally:
-        close_children(line, call)
+        close_children(line, call.id)
         line.record(event)
     return None
 
@@ -69,7 +72,7 @@ def as_content(result: Any) -> tuple[str, bool, tuple[Attachment, ...]]:
         return "\n".join(texts) or "The result is attached.", False, attachments
     try:
         plain = to_json(result)
-    except ValueError:  # the effect has happened, so this must not look like a failure
+    except Exception:  # the effect has happened, so this must not look like a failure
         return well_formed(str(result)), False, ()
     return to_text(plain), not isinstance(plain, str), ()
 
@@ -86,12 +89,12 @@ def _finished(line: Line, call: Call, result: Any, outcome: ev.Outcome, remark: 
     return event
 
 
-def _steer(line: Line, call: Call, command: Command, event: ev.ToolFinished) -> None:
-    if not call.in_batch and call.id != line.frame.step_id:
-        raise TeamError(f"{call.name!r} returned Command(goto=...) to ctx.call, which cannot move control.")
-    if call.in_batch and command.result is None:
-        event.content, event.is_json = "Done.", False
-    event.move = plan_command(line, command, "code" if call.in_batch else "graph", call.id)
+def move_of(line: Line, call: Call, command: Command) -> ev.Move:
+    if call.control or not (call.in_batch or call.id == line.frame.step_id):
+        raise TeamError(
+            f"{call.name!r} gave Command(goto=...), but only a model's tool or a graph node moves control."
+        )
+    return plan_command(line, command, "code" if call.in_batch else "graph", call.id)
 
 
 def _ask(line: Line, call: Call, ctx: LiveContext, question: Question) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tasuki.agent import Agent, ModelChoice, ToolNode
@@ -20,6 +21,8 @@ from tasuki.nodes import Node
 from tasuki.shapes import Shape
 from tasuki.tools import Tool, Toolset
 from tasuki.wiring import Exits, Wiring
+
+_EdgeIndex = tuple[dict[str, Handoff], dict[str, Handoff]]
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,20 @@ class Roster:
         self.exits: dict[str, Exits] = {}  # those, and the graph's edges
         self._gather(declared)
         self.entry = declared[0].name
-        self._rivals = Counter(tool_name(name) for name in self.nodes)
+        self._rivals = {
+            prefix: Counter(tool_name(name, prefix) for name in self.nodes)
+            for prefix in ("", TRANSFER_PREFIX)
+        }
         self._plain_edges: dict[str, Handoff] = {}
+        self._edge_indexes: dict[str, _EdgeIndex] = {}
         for node in self.nodes.values():
             self._prepare(node)
 
     def name_of(self, target: Node | Handoff | str) -> str:
         if isinstance(target, Handoff):
             target = target.to
+        if not isinstance(target, Node | str):
+            raise TeamError(f"A target must be a member of the team, its name or a Handoff, not {target!r}.")
         return target if isinstance(target, str) else self.wiring.aliases.get(target, target.name)
 
     def member(self, target: Node | Handoff | str, user: str) -> Node:
@@ -93,16 +102,15 @@ class Roster:
         return declared or self.edge(goto, user)
 
     def declared_edge(self, source: str, target: str) -> Handoff | None:
-        fixed = self.exits[source].edges if source in self.exits else ()
-        kit = self.kits.get(source)
-        return next((e for e in fixed if e.target == target), None) or (kit.edge_to(target) if kit else None)
+        return self._edges_from(source)[0].get(target)
 
     def edge_named(self, source: str, name: str) -> Handoff | None:
-        declared = [
-            *self.exits.get(source, Exits()).edges,
-            *(self.kits[source].edges if source in self.kits else ()),
-        ]
-        return next((e for e in declared if e.name == name), None)
+        return self._edges_from(source)[1].get(name)
+
+    @cached_property
+    def state_types(self) -> list[StateType]:
+        """Those that this team and the teams within it declare."""
+        return [team.settings.state for team in self.nested() if team.settings.state.kind]
 
     def nested(self) -> Iterator[Roster]:
         """This roster and those of the teams within it."""
@@ -116,6 +124,16 @@ class Roster:
             return False
         inner = (node.roster for node in self.nodes.values() if isinstance(node, TeamNode))
         return any(not kit.agent.model for kit in self.kits.values()) or any(r.lacks_model() for r in inner)
+
+    def _edges_from(self, source: str) -> _EdgeIndex:
+        """A node's declared edges, by target and by name. Of two alike, the first stands."""
+        if source not in self._edge_indexes:
+            edges = [
+                edge for owner in (self.exits, self.kits) if source in owner for edge in owner[source].edges
+            ]
+            edges.reverse()
+            self._edge_indexes[source] = {e.target: e for e in edges}, {e.name: e for e in edges}
+        return self._edge_indexes[source]
 
     def _gather(self, declared: Sequence[Node]) -> None:
         for node in declared:
@@ -200,4 +218,4 @@ class Roster:
         return self.edge(item, user)
 
     def _tool_name(self, member: str, prefix: str = "") -> str:
-        return tool_name(member, prefix, distinct=self._rivals[tool_name(member)] > 1)
+        return tool_name(member, prefix, distinct=self._rivals[prefix][tool_name(member, prefix)] > 1)

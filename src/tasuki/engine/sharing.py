@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from tasuki import events as ev
 from tasuki.callbacks import consult
-from tasuki.engine.conversation import Conversation
+from tasuki.engine.conversation import Conversation, without_plumbing
 from tasuki.engine.view import quote
 from tasuki.errors import CallbackError, UsageError
 from tasuki.handoff import ContextRule
@@ -24,22 +26,26 @@ async def shown_after(talk: Conversation, move: ev.Move, rule: ContextRule) -> e
         task = [Message("user", to_text(move.input), author, name=move.to)]
     else:
         task = [talk.request] if talk.request else []
-    owner = f"the handoff to {move.to!r}"
-    return talk.select(move.to, await share(rule, talk.transcript, task, talk.request, owner))
+    if rule != "none":
+        task = await _narrowed(rule, talk.spoken(), task, talk.request, f"the handoff to {move.to!r}")
+    return talk.select(move.to, task)
 
 
-async def share(
+async def shown_to_delegate(talk: Conversation, caller: str, rule: ContextRule, owner: str) -> list[Message]:
+    """A delegate is shown nothing that its caller may not see."""
+    if rule == "none":
+        return []
+    said = talk.visible(caller)
+    return said if rule == "full" else await _narrowed(rule, without_plumbing(said), [], talk.request, owner)
+
+
+async def _narrowed(
     rule: ContextRule, said: list[Message], task: list[Message], request: Message | None, owner: str
 ) -> list[Message]:
-    """What `rule` lets through of all that was `said`. `task` is what the reader cannot work without."""
-    if rule == "none":
-        return task
-    if rule == "full":
-        return said
-    conversation = _without_plumbing(said)
-    if rule == "summary":
-        return _digest(conversation, task, request)
-    returned = await consult(f"The context filter of {owner}", rule, conversation)
+    """A digest of what was `said`, or what a filter keeps. `task` is what the reader cannot work without."""
+    if not callable(rule):
+        return _digest(said, task, request)
+    returned = await consult(f"The context filter of {owner}", rule, said.copy())
     try:
         kept = as_messages(list(returned))
     except (TypeError, UsageError) as error:
@@ -49,10 +55,8 @@ async def share(
 
 def _digest(conversation: list[Message], task: list[Message], request: Message | None) -> list[Message]:
     """The last few texts as one quotation. The user's current message stays a message of its own."""
-    spoken = [
-        m for m in conversation if m.role in ("user", "assistant") and (m.content.strip() or m.attachments)
-    ]
-    recent = spoken[-SUMMARY_LENGTH:]
+    texts = (m for m in reversed(conversation) if m.role in ("user", "assistant"))
+    recent = [*islice((m for m in texts if m.content.strip() or m.attachments), SUMMARY_LENGTH)][::-1]
     whole = [request] if request and (request in recent or request in task) else []
     quoted = [m for m in recent if m not in whole]
     lines = [quote(m.content, m.agent or m.role, "earlier message") for m in quoted]
@@ -62,17 +66,3 @@ def _digest(conversation: list[Message], task: list[Message], request: Message |
     ]
     unseen = [m for m in task if m not in whole and all(m.content != other.content for other in quoted)]
     return (digest if quoted else []) + whole + unseen
-
-
-def _without_plumbing(said: list[Message]) -> list[Message]:
-    """Leave out transfers and notes, so that "the last five messages" means what a user would think."""
-    kept = []
-    for message in said:
-        if message.control or (message.role == "system" and message.agent is not None):
-            continue
-        if any(call.control for call in message.tool_calls):
-            calls = tuple(call for call in message.tool_calls if not call.control)
-            message = message.replace(tool_calls=calls, native=None)
-        if message.content or message.tool_calls or message.attachments or message.role == "tool":
-            kept.append(message)
-    return kept

@@ -47,6 +47,10 @@ class StateType:
         """The fields declared like `Annotated[list[str], operator.add]`."""
         return {name: reducer for name, hint in self._hints.items() if (reducer := _reducer(hint))}
 
+    def has_fields(self, value: Any) -> bool:
+        """Whether `value` is a dict of nothing but this type's fields."""
+        return isinstance(value, dict) and bool(value) and value.keys() <= self._hints.keys()
+
     def load(self, plain: Plain) -> Any:
         """A private, typed copy."""
         encoded = msgspec.json.encode(plain)
@@ -128,14 +132,20 @@ class StateType:
             raise StateError(f"{self.kind.__name__} has no field {name!r}. {nearest(name, self._hints)}")
 
 
-def merge(scope: Scope, writes: Sequence[Write], state_type: StateType) -> tuple[list[Change], list[str]]:
-    """Apply writes in order. Returns the changes that hold, and a sentence on each that was refused."""
+def merge(
+    scope: Scope, writes: Sequence[Write], types: Sequence[StateType]
+) -> tuple[list[Change], list[str]]:
+    """Apply writes in order. Returns the changes that hold, and a sentence on each that was refused.
+
+    A field's reducer comes from the first of `types` that has one, since a nested team may have written it.
+    """
     state, merged, refused = scope.state, [], []
     last_writes = {name: Write(writer, ()) for name, writer in scope.writers.items()}
     for write in writes:
         for change in write.changes:
             name = change.path[0]
             rival = last_writes.get(name, Write("another step", ()))
+            state_type = next((kind for kind in types if name in kind.reducers), types[0])
             parallel = rival.branch not in (0, write.branch) and name not in state_type.reducers
             if change.op != "reduce" and (parallel or is_stale(state, change)):
                 refused.append(

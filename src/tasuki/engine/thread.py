@@ -27,6 +27,7 @@ class Thread:
 
     status: ev.Status = "done"
     title = ""
+    state_type = ""  # the name of the state's class, if only a run's `state=` gave it
     holder = ""  # the person who has the thread
     assigned = ""  # the agent to whom a person gave it
 

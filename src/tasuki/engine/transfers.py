@@ -17,7 +17,7 @@ from tasuki.engine.offers import output_shape
 from tasuki.engine.planning import NO_INPUT, plan
 from tasuki.engine.results import Moved, finish
 from tasuki.handoff import Handoff
-from tasuki.shapes import Mismatch, to_json
+from tasuki.shapes import Mismatch
 
 _NO_PROGRESS = (
     "Not transferred: you already made this transfer, and the conversation came back with nothing done. "
@@ -63,7 +63,7 @@ def _give_answer(line: Line, call: Call) -> None:
         return finish(line, call, missing_tool(line, call), "invalid")
     if unused := [name for name in line.kit.agent.must_call if name not in _used(line)]:
         return finish(line, call, f"Not accepted: call {', '.join(unused)} before you answer.", "invalid")
-    output = to_json(shape.load(shape.unwrap(arguments_of(call))))
+    output = shape.checked(shape.unwrap(arguments_of(call)))
     return finish(line, call, "Accepted.", move=ev.Move(input=output, has_input=True))
 
 
@@ -76,14 +76,14 @@ async def _transfer(line: Line, call: Call, batch: list[Call], edge: Handoff) ->
     frame, shape = line.frame, edge.input_shape
     if (frame.agent, edge.name) in frame.taken and not _did_work(batch):
         return finish(line, call, _NO_PROGRESS, "refused")
-    payload = shape.load(shape.unwrap(arguments_of(call))) if shape else None
-    plain = to_json(payload) if shape else NO_INPUT
+    plain = shape.checked(shape.unwrap(arguments_of(call))) if shape else NO_INPUT
     move = plan(frame.agent, edge, "router" if frame.routed else "model", plain)
     done = f"Transferred to {edge.target}."
     if move.needs_approval or move.needs_hook or line.guardrails:
         check_arrival(line, edge.target, is_hop=True)  # before anyone approves, or a hook runs, in vain
         move = replace(move, needs_approval=False, needs_hook=False)
         arguments = {} if shape is None else {"value": plain} if shape.wrapped else plain
+        payload = shape.load(plain) if shape else None
         effect = Effect(arguments, hook_of(edge, payload), edge.approval, result=Moved(done, move))
         if effect.run and not call.is_vouched_for:
             await perform(line, call, effect)

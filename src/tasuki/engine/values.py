@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -50,4 +51,4 @@ def typed_output(roster: Roster, value: Json, by: Makers) -> Any:
                 return node.output_shape.load(value)
         if node:
             break
-    return value
+    return copy.deepcopy(value)  # the journal holds the original

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from tasuki.messages import NOTE_TAG, Message
@@ -55,6 +56,8 @@ def as_seen_by(message: Message, agent: str) -> Message | None:
     if role == "tool":
         kind = f"{'error from' if message.error else 'result of'} {message.name or 'a tool'}"
         return None if message.control else _as_context(quote(message.content, author, kind), message)
+    if not message.tool_calls and message.content.strip():
+        return _as_context(quote(message.content, author, "reply"), message)
     parts = [quote(message.content, author, "reply")] if message.content.strip() else []
     parts += [quote(c.arguments, author, f"call to {c.name}") for c in message.tool_calls if not c.control]
     return _as_context("\n".join(parts), message) if parts else None
@@ -64,7 +67,12 @@ def quote(text: str, author: str, kind: str) -> str:
     """Attribute `text`, which can then neither close its quotation nor open a note."""
     if "<" in text:
         text = _OUR_TAGS.sub("&lt;", text)
-    return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">\n{text}\n</quoted>'
+    return f"{_opening_tag(author, kind)}\n{text}\n</quoted>"
+
+
+@lru_cache(maxsize=4096)
+def _opening_tag(author: str, kind: str) -> str:
+    return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">'
 
 
 def _as_context(text: str, original: Message) -> Message:
