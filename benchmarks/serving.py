@@ -20,6 +20,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from tasuki import Agent, Team
 from tasuki.completion import Listener, Reply, Request
 
 AT_ONCE = 20
+DELTAS_A_SECOND = (30, 100)  # at the first rate each has a write of its own
 
 
 class Writer:
@@ -112,12 +114,15 @@ async def compare_cpu(client: Client, team: Team) -> None:
         run: Callable[[str], Awaitable[None]], clock: Callable[[], Awaitable[float]]
     ) -> list[float]:
         short = await cpu_per_run(lambda: run(orders(1)), clock, 600)
-        # The pause lets each delta go out by itself, as a real model's do.
-        long = await cpu_per_run(lambda: run(orders(301, pause=0.005)), clock, 40)
-        return [short * 1e6, (long - short) / 300 * 1e6]
+        per_delta = [
+            (await cpu_per_run(partial(run, orders(101, pause=1 / rate)), clock, 40) - short) / 100
+            for rate in DELTAS_A_SECOND
+        ]
+        return [seconds * 1e6 for seconds in (short, *per_delta)]
 
     library, server = await costs(bare, own_clock), await costs(client.stream, lambda: client.spent("cpu"))
-    for name, alone, served in zip(("run", "delta"), library, server, strict=True):
+    names = ["run", *(f"delta at {rate} a second" for rate in DELTAS_A_SECOND)]
+    for name, alone, served in zip(names, library, server, strict=True):
         print(f"CPU per {name}: library {alone:.0f} µs, server {served:.0f} µs ({served / alone:.1f}x)")
 
 

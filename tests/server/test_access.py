@@ -71,6 +71,7 @@ async def test_a_large_body_is_refused_with_or_without_its_length():
     whole = await send(client, "x" * 2000)
     assert (chunked.status_code, whole.status_code) == (413, 413)
     assert "1,000 bytes" in whole.text
+    assert chunked.text == whole.text
 
 
 async def test_runs_in_flight_are_limited_in_all_and_for_each_owner():

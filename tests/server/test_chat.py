@@ -145,6 +145,14 @@ async def test_a_named_thread_hears_each_message_once():
     assert [m.content for m in await support.team.threads.messages("t")] == ["a", "One.", "b", "c", "Three."]
 
 
+async def test_the_thread_that_a_response_names_can_be_sent_back():
+    team = alone("One.", "Two.")
+    client = client_of(team)
+    named = (await client.post("/threads/José 1/messages", json={"input": "Hi"})).headers["x-tasuki-thread"]
+    await client.post("/v1/chat/completions", json={"messages": HI}, headers={"X-Tasuki-Thread": named})
+    assert [info.id for info in await team.threads.list()] == ["José 1"]
+
+
 async def test_a_pause_names_a_thread_that_only_its_owner_can_reach():
     support = Support([call("refund", order="7"), "Refunded."])
     async with serving(support.team, auth=auth) as client, openai_for(client, "carol") as ai:

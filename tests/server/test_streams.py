@@ -172,6 +172,18 @@ async def test_a_run_whose_server_died_is_reported_and_resumes():
     await sending
 
 
+async def test_a_reader_whose_id_is_past_the_journal_still_gets_the_run():
+    client = client_of(Support([hold := Hold()]).team)
+    sending = asyncio.create_task(send(client))
+    await hold.reached.wait()
+    asyncio.get_running_loop().call_later(0.2, hold.go.set)
+    assert screen(await all_events(await client.get("/threads/t/events?after=99")))[-2:] == [
+        "Done.",
+        "<result>",
+    ]
+    await sending
+
+
 async def test_a_reader_can_wait_for_an_operators_decision():
     client = client_of(Support([call("refund", order="7"), "Refunded."]).team)
     paused = (await send(client)).json()

@@ -11,6 +11,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 from starlette.middleware.cors import CORSMiddleware
 
 from tasuki.errors import TasukiError, UsageError
@@ -19,7 +20,7 @@ from tasuki.server.answers import CHAT_HOLD
 from tasuki.server.guard import MAX_BODY, Auth, Guard
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns
 from tasuki.server.quota import Quota
-from tasuki.server.refusals import ErrorBody, Refusal, refusal_for, stopping
+from tasuki.server.refusals import ErrorBody, Refusal, refusal_for, stopping, too_large
 from tasuki.server.service import Service, service_of
 from tasuki.server.turns import DepsFactory, Turns
 from tasuki.server.watching import THREAD_HEADER
@@ -126,7 +127,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _invalid(request, error).response()
     if isinstance(error, HTTPException):
-        code = {404: "not_found", 413: "too_large"}.get(error.status_code, "bad_request")
+        if error.status_code == 413:  # a body that gave no length
+            return too_large(request.scope[MAX_BODY_SIZE_SCOPE_KEY]).response()
+        code = "not_found" if error.status_code == 404 else "bad_request"
         message = f"{error.detail}. {_ROUTES}" if error.status_code in (404, 405) else error.detail
         response = Refusal(error.status_code, code, message).response()
         response.headers.update(error.headers or {})

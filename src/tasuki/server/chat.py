@@ -3,22 +3,24 @@
 from collections.abc import AsyncGenerator
 from time import time
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from tasuki.server.answers import Answer
 from tasuki.server.refusals import Problem
 from tasuki.server.schemas import THREAD_ID, Name, Outcome
 from tasuki.server.service import new_id, parties
-from tasuki.server.streaming import EVENT_STREAM, RunStream, sse
+from tasuki.server.streaming import EVENT_STREAM, RunStream
 from tasuki.server.transcripts import spoken, unheard
-from tasuki.server.watching import Watch
+from tasuki.server.watching import Watch, sse
 from tasuki.shapes import to_text, well_formed
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
+_QuotedThread = Annotated[str, Field(pattern=THREAD_ID), BeforeValidator(unquote)]
 _NO_RETRY = {"x-should-retry": "false"}
 _SPOILT = "The model's reply broke off, and its retry began differently, so the text before is void."
 
@@ -56,7 +58,7 @@ async def show_model(model: str) -> dict[str, Any]:
 async def complete(
     request: Request,
     body: Chat,
-    x_tasuki_thread: Annotated[str | None, Header(pattern=THREAD_ID)] = None,
+    x_tasuki_thread: Annotated[_QuotedThread | None, Header()] = None,
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> Response:
     """The team's answer. Nothing is kept unless `X-Tasuki-Thread` names a thread, or the run pauses."""

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tasuki.callbacks import off_loop
 from tasuki.errors import CallbackError, UsageError
 from tasuki.server.callers import Caller
-from tasuki.server.refusals import Refusal, refusal_for
+from tasuki.server.refusals import Refusal, refusal_for, too_large
 
 Auth = Callable[[HTTPConnection], Caller | str | Awaitable[Caller | str | None] | None]
 """Says who made a request: a `Caller`, an ordinary caller's id, or `None` to refuse it. It may be async."""
@@ -74,13 +74,17 @@ class Guard:
             raise Refusal(403, "not_local", "With no token or auth function, only this machine may call.")
         # A hostile page can point its own name at this address, and then only Host gives it away.
         if self._hosts and host not in self._hosts and host.rpartition(":")[0] not in self._hosts:
-            raise Refusal(403, "bad_host", "This server does not answer to that Host. Add it to hosts.")
+            raise Refusal(
+                403, "bad_host", "This server does not answer to that Host. Use localhost, or hosts=."
+            )
         if origin is not None and origin not in self._origins and origin.partition("://")[2] != host:
-            raise Refusal(403, "bad_origin", "Pages of that Origin may not call. Add it to origins.")
+            raise Refusal(
+                403, "bad_origin", "Pages of that Origin may not call. List it: --origin, or origins=."
+            )
         caller = await self._identify(request)
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > self._max_body:
-            raise Refusal(413, "too_large", f"A request's body may have at most {self._max_body:,} bytes.")
+            raise too_large(self._max_body)
         return caller
 
     async def _identify(self, request: HTTPConnection) -> Caller:

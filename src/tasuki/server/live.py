@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from time import monotonic
 from typing import Any
 
 from tasuki import events as ev
@@ -17,6 +18,8 @@ from tasuki.server.refusals import Refusal
 from tasuki.server.turns import Feed, Turn
 from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 from tasuki.threads import Threads
+
+_GATHER_SECONDS = 0.025
 
 current_turn: ContextVar[Live | None] = ContextVar("current_turn", default=None)
 
@@ -34,6 +37,8 @@ class Live:
         self._refusal: Refusal | None = None
         self._is_over = False
         self._changed = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._next_write = 0.0
 
     @property
     def has_saved_ending(self) -> bool:
@@ -86,7 +91,21 @@ class Live:
             self._unsaved.append(event)
         else:
             self.events.append(event)
+            self._wake_readers(at_once=event.seq > 0)
+
+    def _wake_readers(self, *, at_once: bool) -> None:
+        """A write costs more than all else that is done with a delta, so those of a fast model share one."""
+        if at_once:
             self._changed.set()
+        elif self._timer is None:
+            if (early := self._next_write - monotonic()) > 0:
+                self._timer = asyncio.get_running_loop().call_later(early, self._write_text)
+            else:
+                self._write_text()
+
+    def _write_text(self) -> None:
+        self._timer, self._next_write = None, monotonic() + _GATHER_SECONDS
+        self._changed.set()
 
     def _must_wait(self, event: ev.LiveEvent) -> bool:
         if event.seq:

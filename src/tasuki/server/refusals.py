@@ -62,6 +62,10 @@ def forbidden(what: str) -> Refusal:
     return Refusal(403, "forbidden", f"Only an operator may {what}.")
 
 
+def too_large(most: int) -> Refusal:
+    return Refusal(413, "too_large", f"A request's body may have at most {most:,} bytes.")
+
+
 def stopping() -> Refusal:
     return Refusal(503, "stopping", "The server is stopping. Send the request again.")
 

@@ -15,9 +15,9 @@ from tasuki.server.callers import OWNER, Caller
 from tasuki.server.narration import Narrator, Told
 from tasuki.server.refusals import forbidden, not_found
 from tasuki.server.service import parties
-from tasuki.server.streaming import EVENT_STREAM, RunStream, sse
+from tasuki.server.streaming import EVENT_STREAM, RunStream
 from tasuki.server.views import history, public_view, waiting
-from tasuki.server.watching import Watch
+from tasuki.server.watching import Watch, sse
 from tasuki.stores import ThreadInfo
 
 router = APIRouter(prefix="/threads", tags=["threads"])

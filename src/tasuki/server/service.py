@@ -95,9 +95,11 @@ class Service:
         stored_id = caller.stored_id(thread)
         events = await self.team.threads.store.read(stored_id)
         narrator = Narrator(self.team, place or str(len(events) - len(last_stretch(events))))
-        if narrator.seq >= len(events) and not await self.turns.is_busy(stored_id):
-            narrator.seq = len(events)  # a power cut can undo events that were saved and told
-            if not wait and events and type(events[-1]) in (ev.RunEnded, ev.Posted):
+        narrator.seq = min(narrator.seq, len(events))  # a power cut can undo events that were saved and told
+        if narrator.seq == len(events) and not await self.turns.is_busy(stored_id):
+            if not events:
+                raise not_found()
+            if not wait and type(events[-1]) in (ev.RunEnded, ev.Posted):
                 return None
         feed = self.turns.follow(stored_id, narrator.seq, wait)
         return Watch(self.team.threads, stored_id, caller, feed, narrator).recall(events[: narrator.seq])

@@ -1,4 +1,4 @@
-"""Server-sent events."""
+"""The response that streams a run to the client who started it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 
-import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -18,10 +17,9 @@ _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 class RunStream(Response):
-    """The stream of a run that this request started.
+    """It ends when the run does, so it need not watch for a lost client or a shutdown.
 
-    It ends when the run does, so it need not watch for a lost client or a shutdown. `EventSourceResponse`
-    does, with tasks and cancel scopes that cost more than a short run itself.
+    `EventSourceResponse` does, with tasks and cancel scopes that cost as much as a short run itself.
     """
 
     media_type = "text/event-stream"
@@ -42,12 +40,6 @@ class RunStream(Response):
                 await send({"type": "http.response.body"})
         finally:
             pinging.cancel()
-
-
-def sse(data: Any, event_id: str = "") -> bytes:
-    """JSON has no line breaks, so it is always one `data` line."""
-    head = b"id: %b\n" % event_id.encode() if event_id else b""
-    return b"%bdata: %b\n\n" % (head, msgspec.json.encode(data))
 
 
 async def _ping(send: Send) -> None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
+
+import msgspec
 
 from tasuki import events as ev
 from tasuki.server.callers import Caller
 from tasuki.server.narration import Narrator, Told
 from tasuki.server.refusals import Refusal, failure_of, refusal_for
 from tasuki.server.schemas import Outcome
-from tasuki.server.streaming import sse as sse
 from tasuki.server.turns import Feed
 from tasuki.server.views import waiting
 from tasuki.threads import Threads
@@ -116,3 +117,9 @@ class Watch:
                 self.started_tools = True
             case ev.RunEnded():
                 self.ending, self.is_mid_run = event, False
+
+
+def sse(data: Any, event_id: str = "") -> bytes:
+    """JSON has no line breaks, so it is always one `data` line."""
+    head = b"id: %b\n" % event_id.encode() if event_id else b""
+    return b"%bdata: %b\n\n" % (head, msgspec.json.encode(data))
