@@ -68,6 +68,8 @@ class Clerk(ScriptedModel):
             await gate(name)
         rest = name + "語\0" * 5000 * (verb == "ramble")
         listener.text(rest)
+        if verb == "ramble":
+            await gate(name)
         return Reply(f"Done {rest}")
 
 

@@ -76,9 +76,14 @@ async def test_text_streams_to_every_server_before_the_reply_ends(cluster, team,
     await other.drain(0)
 
 
-async def test_text_too_long_for_one_note_arrives_whole(client, worker):
-    lines = (await send(client, "ramble a", stream=True)).text
-    assert lines.count("語\\u0000") == 2 * 5000  # once as text, and once in the result
+async def test_text_too_long_for_one_note_streams_whole(cluster, worker, fleet):
+    text, whole = "", "Done a" + "語\0" * 5000
+    async with asyncio.timeout(30):
+        async for batch in await cluster.submit(turn("ramble a")):
+            text += "".join(event.text for event in batch if event.type == "text_delta")
+            if text == whole:
+                fleet.open_gate("a")
+    assert batch[-1].output == whole
 
 
 async def test_no_note_is_needed(client, worker, monkeypatch):
