@@ -72,3 +72,7 @@ def test_a_terminal_gets_a_progress_bar(tasuki):
         terminal.expect_exact("4/4")
         terminal.expect(pexpect.EOF)
     assert "Confusion matrix" in terminal.before
+
+
+def test_swapped_arguments_are_blamed_on_the_team(tasuki):
+    assert "or a .yaml team file" in tasuki("eval", "cases.csv", "team.py", code=2).stderr

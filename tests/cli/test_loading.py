@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from tasuki.cli.loading import import_team, with_model
+from tasuki import Agent, Team
+from tasuki.cli.loading import import_team, load_deps, with_model
 
 
 def test_help_loads_nothing_slow():
@@ -28,6 +29,8 @@ def test_a_file_named_like_a_loaded_module_does_not_replace_it(tasuki):
     ("spec", "source", "cause"),
     [
         ("gone.py", "", "There is no file gone.py"),
+        ("crew", "", "Did you mean crew.yaml?"),
+        ("crew.py", "", "Did you mean crew.yaml?"),
         ("gone.deep:team", "", "There is no module 'gone.deep'"),
         ("team.py:gaurded", "", "Did you mean 'guarded'?"),
         ("team.py:triage", "", "of type Agent, not a Team"),
@@ -39,6 +42,7 @@ def test_a_file_named_like_a_loaded_module_does_not_replace_it(tasuki):
 )
 def test_a_team_that_cannot_load(tasuki, spec, source, cause):
     (tasuki.folder / "bad.py").write_text(source.replace("*", "Agent, Team"))
+    (tasuki.folder / "crew.yaml").touch()
     [line] = tasuki("draw", spec, code=2).stderr.splitlines()
     assert cause in line
 
@@ -71,3 +75,53 @@ def test_a_team_with_no_model_is_given_one(tasuki, monkeypatch, capsys, key, sai
     assert not with_model(import_team(str(tasuki.folder / "no-model.py")), None).needs_model
     [line] = capsys.readouterr().err.splitlines()
     assert said in line
+
+
+def test_loading_a_script_does_not_run_its_team(tasuki):
+    script, run = tasuki.folder / "script.py", "print(team.run_sync('invoice').output)"
+    script.write_text(f"from team import team\n{run}")
+    assert "script.py, line 2: This would run the team" in tasuki("draw", "script.py", code=2).stderr
+    script.write_text(f"from team import team\nask = lambda: {run}\nif __name__ == '__main__':\n    {run}")
+    tasuki("draw", "script.py")
+    assert tasuki.ledger == []
+
+
+def test_a_team_file_and_its_deps_share_a_module(tasuki):
+    (tasuki.folder / "app").mkdir()
+    (tasuki.folder / "app" / "shop.py").write_text(
+        "from tasuki.testing import ScriptedModel\n"
+        "class Shop: ...\n"
+        "def model(ctx): return ScriptedModel([str(isinstance(ctx.deps, Shop))])"
+    )
+    (tasuki.folder / "app" / "t.yaml").write_text(
+        "version: 1\nagents: {a: {model: {function: 'shop:model'}}}"
+    )
+    assert tasuki("run", "app/t.yaml", "hi", "-q", "--deps", "app/shop.py:Shop").stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "made"),
+    [
+        ("deps = 'object'", "object"),
+        ("def deps(): return 'plain'", "plain"),
+        ("async def deps(): return 'awaited'", "awaited"),
+        ("def deps(path='a', mode='b'): return path + mode", "ab"),
+        ("def deps(owner=None, metadata=None): return owner", "ann"),
+        ("async def deps(user, data): return user + data['tier']", "anngold"),
+    ],
+)
+def test_each_form_of_deps(tmp_path, monkeypatch, source, made):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (file := tmp_path / "some-deps.py").write_text(source)
+    assert load_deps(Team(Agent("a")), str(file), {"owner": "ann", "tier": "gold"}) == made
+
+
+def test_deps_are_made_for_the_owner_of_a_stored_thread(tasuki):
+    (tasuki.folder / "d.py").write_text(
+        "from team import Shop\ndef deps(owner, metadata): return Shop(f'shop of {owner}')\ndef odd(x): ..."
+    )
+    run = ("run", "team.py:with_deps", "hi", "-t", "t", "--deps")
+    assert "shop of ann" in tasuki(*run, "d.py", "--metadata", "owner=ann").stdout
+    assert "shop of ann" in tasuki(*run, "d.py").stdout
+    assert "must take no arguments, or" in tasuki(*run, "d.py:odd", code=2).stderr
+    assert "must take no arguments, or" in tasuki("serve", "team.py", "--deps", "d.py:odd", code=2).stderr

@@ -71,3 +71,13 @@ def test_approving_all_does_not_repeat_a_call_that_may_have_run(tasuki):
         terminal.expect_exact("billing: Result:")
         terminal.expect(pexpect.EOF)
     assert (terminal.exitstatus, tasuki.ledger) == (0, ["wait"])
+
+
+def test_a_call_that_was_cut_short_comes_with_each_way_on(tasuki):
+    process = tasuki.start("run", "team.py", "wait", "-t", "t")
+    tasuki.until_tool_waits()
+    process.kill()
+    process.communicate()
+    advice = tasuki("resume", "team.py", "t", code=3).stderr
+    assert "give its result as TEXT" in advice
+    assert "--approve ID runs it again" in advice

@@ -141,3 +141,18 @@ def test_a_provider_named_in_dotenv_gets_the_message_and_its_attachment(tasuki):
 )
 def test_bad_arguments_name_their_cause(tasuki, arguments, cause):
     assert cause in tasuki("run", "team.py", *arguments, code=2).stderr
+
+
+def test_branches_are_told_apart_by_what_each_was_sent(tasuki):
+    (tasuki.folder / "fan.py").write_text(
+        "from tasuki import START, Agent, Graph, Send\n"
+        "from tasuki.testing import ScriptedModel\n"
+        "graph = Graph()\n"
+        "graph.add_node(Agent('lead'))\n"
+        "graph.add_node(Agent('hand'))\n"
+        "graph.add_edge(START, 'lead')\n"
+        "graph.add_conditional_edges('lead', lambda ctx: [Send('hand', 'moon'), Send('hand', 'sun')])\n"
+        "team = graph.compile(model=ScriptedModel(['Done.'], repeat=True))"
+    )
+    lines = {line.strip() for line in tasuki("run", "fan.py", "Go").stdout.splitlines()}
+    assert {"lead → hand moon", "lead → hand sun"} <= lines

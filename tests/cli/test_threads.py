@@ -54,3 +54,16 @@ def test_cancel_stops_a_run_in_another_process(tasuki):
     tasuki("threads", "cancel", "t")
     assert "was cancelled" in process.communicate()[1]
     assert process.returncode == 130
+
+
+def test_looking_in_the_wrong_store_says_how_to_find_the_right_one(tasuki):
+    tasuki("run", "team.py:stored", "say hi", "-t", "t")
+    assert "add --team TEAM" in tasuki("threads").stderr
+    assert "add --team TEAM" in tasuki("trace", "t", code=2).stderr
+    assert "There is no file onw.db" in tasuki("threads", "--store", "onw.db").stderr
+    assert "tasuki trace t --team team.py" in tasuki("trace", "team.py", "t", code=2).stderr
+
+
+def test_show_says_what_a_paused_thread_waits_for(tasuki):
+    tasuki("run", "team.py", "refund", "-t", "t", code=3)
+    assert 'needs approval for refund(order="A1", cents=450)' in tasuki("threads", "show", "t").stderr

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -28,17 +27,15 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 
-_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (run, chat, resume),
-    "Inspect": (trace,),
-    "Build": (new, check, draw, studio),
-    "Deploy": (serve, worker),
-}
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+for _command in (run, chat, resume):
+    app.command(rich_help_panel="Run")(_command)
+app.command(rich_help_panel="Inspect", context_settings={"allow_extra_args": True})(trace)
 app.command("eval", rich_help_panel="Inspect")(evaluate)
 app.add_typer(threads, name="threads", rich_help_panel="Inspect")
+for _builder in (new, check, draw, studio):
+    app.command(rich_help_panel="Build")(_builder)
+app.command(rich_help_panel="Deploy")(serve)
+app.command(rich_help_panel="Deploy")(worker)
 
 
 def _show_version(asked: bool) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from tasuki import TeamError, UsageError
 from tasuki.cli.exits import ExitCode
-from tasuki.cli.loading import JsonOption, TeamArgument, import_team
+from tasuki.cli.loading import JsonOption, TeamArgument, import_team, is_team_file
 from tasuki.cli.terminal import RED, YELLOW, has_colour, one_line, print_json, styled
 from tasuki.errors import nearest
 
@@ -49,7 +48,7 @@ def check(team: TeamArgument, json: JsonOption = False, ignore: IgnoreOption = N
 def _findings(team: str) -> list[Finding]:
     from tasuki import checks
 
-    if Path(team).suffix.lower() in (".yaml", ".yml"):
+    if is_team_file(team):
         return checks.check(team)
     try:
         return checks.check(import_team(team))

@@ -16,7 +16,8 @@ from tasuki import Decision, Event, LimitExceeded, Limits, Result, TasukiError, 
 from tasuki.blocking import block_on
 from tasuki.cli.asking import Person, describe
 from tasuki.cli.exits import ExitCode, exit_code, report
-from tasuki.cli.loading import load_deps, open_team
+from tasuki.cli.importing import import_first
+from tasuki.cli.loading import deps_factory, load_deps, open_team
 from tasuki.cli.terminal import YELLOW, note, print_json, printable
 from tasuki.cli.transcript import Transcript
 from tasuki.figures import spending
@@ -46,15 +47,24 @@ class Conversation:
     def __post_init__(self) -> None:
         if self.as_json and self.quiet:
             raise UsageError("Choose --json or --quiet, not both.")
+        import_first(self.deps_spec)
         self.team = open_team(self.spec, model=self.model, store=self.store)
-        self._deps = load_deps(self.team, self.deps_spec)
+        self._deps: dict[str, Any] = {}  # by thread
+        # Deps that are missing or misnamed are refused now, before anyone types.
+        if self.deps_spec is None:
+            load_deps(self.team, None)
+        else:
+            deps_factory(self.team, self.deps_spec)
 
     def send(self, message: Any, **options: Any) -> AnyResult:
-        events = self.team.stream(message, thread=self.thread, deps=self._deps, limits=self.limits, **options)
+        deps = self._thread_deps(options.get("metadata") or {})
+        events = self.team.stream(message, thread=self.thread, deps=deps, limits=self.limits, **options)
         return block_on(self._show(events))
 
     def resume(self, decisions: Mapping[str, Decision] | None = None) -> AnyResult:
-        events = self.team.resume_stream(self.thread, decisions, deps=self._deps, limits=self.limits)
+        events = self.team.resume_stream(
+            self.thread, decisions, deps=self._thread_deps({}), limits=self.limits
+        )
         return block_on(self._show(events))
 
     def latest(self) -> AnyResult:
@@ -98,6 +108,10 @@ class Conversation:
             # Running a call again that may have taken effect is nothing to suggest.
             is_approval = pending.kind == "approval"
             flags += ["--approve", pending.id] if is_approval else ["--answer", f"{pending.id}=TEXT"]
+        if any(pending.kind == "unknown" for pending in result.pending):
+            note(
+                "Find out whether it did. If so, give its result as TEXT. If not, --approve ID runs it again."
+            )
         note(f"To go on (--reject ID refuses a call):\n  {self._command('resume', flags=flags)}")
 
     def explain_stop(self, error: TasukiError | KeyboardInterrupt) -> None:
@@ -128,6 +142,14 @@ class Conversation:
             except (TasukiError, KeyboardInterrupt) as error:
                 self.explain_stop(error)
                 raise typer.Exit(exit_code(error)) from None
+
+    def _thread_deps(self, new_metadata: dict[str, Any]) -> Any:
+        """Made from the thread's metadata, so that a served thread goes on as its owner's."""
+        if self.deps_spec is not None and self.thread not in self._deps:
+            known = block_on(self.team.threads.store.info(self.thread))
+            metadata = (known.metadata if known else {}) | new_metadata
+            self._deps[self.thread] = load_deps(self.team, self.deps_spec, metadata)
+        return self._deps.get(self.thread)
 
     async def _show(self, events: AsyncGenerator[Event, None]) -> AnyResult:
         transcript = Transcript(sys.stdout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,23 +13,21 @@ import typer
 
 from tasuki import UsageError
 from tasuki.cli.exits import ExitCode
+from tasuki.cli.importing import import_first, import_object
 from tasuki.cli.loading import (
     DepsOption,
     JsonOption,
     ModelOption,
     TeamArgument,
-    import_object,
     import_team,
     load_deps,
     with_model,
 )
 from tasuki.cli.options import LimitOption, limits_of
-from tasuki.cli.terminal import BOLD, RED, has_colour, note, one_line, print_columns, print_json, styled
+from tasuki.cli.terminal import RED, note, one_line, print_json
 
 if TYPE_CHECKING:
     from tasuki.evals import Comparison, Outcome, Report
-
-_MOST_ROWS = 10
 
 
 def evaluate(
@@ -67,6 +65,7 @@ def evaluate(
 
     No tool is run unless you ask.
     """
+    from tasuki.cli.scores import print_report
     from tasuki.evals import Report, evaluate_sync, read_cases
 
     # Whatever can be refused is refused now, before model calls are paid for.
@@ -74,8 +73,10 @@ def evaluate(
     if most_drop is not None and baseline is None:
         raise UsageError("--max-drop needs a run to compare against: --baseline FILE, which --save wrote.")
     _check_outputs(cases, save, html)
+    import_first(deps, stand_in)
+    declared = import_team(team)
     earlier, listed = Report.load(baseline) if baseline else None, read_cases(cases)
-    with with_model(import_team(team), model) as opened, _progress(len(listed)) as advance:
+    with with_model(declared, model) as opened, _progress(len(listed)) as advance:
         report = evaluate_sync(
             opened,
             listed,
@@ -97,7 +98,7 @@ def evaluate(
         if as_json:
             print_json(report.to_json() | ({"comparison": comparison} if comparison else {}))
         else:
-            _print_report(report, comparison)
+            print_report(report, comparison)
     _gate(report, least, comparison, most_drop)
 
 
@@ -160,52 +161,3 @@ def _progress(total: int) -> Iterator[Callable[[Outcome], None] | None]:
             bar.update(task, advance=1, description=f"{failed} failed")
 
         yield advance
-
-
-def _print_report(report: Report, comparison: Comparison | None) -> None:
-    print(report)
-    if comparison:
-        print(f"{'Baseline':<12} {comparison}")
-    if report.confusion:
-        _print_confusion(report.confusion)
-    if mistakes := report.mistakes[:_MOST_ROWS]:
-        _heading("Commonest mistakes")
-        rows = [(f"{m.count:,}", *_cells(m.check, m.expected, m.got, m.example)) for m in mistakes]
-        print_columns(("TIMES", "CHECK", "EXPECTED", "GOT", "EXAMPLE"), rows, right={0})
-    if comparison and (broken := comparison.broken[:_MOST_ROWS]):
-        _heading(f"Broken since the baseline ({len(broken)} of {len(comparison.broken):,})")
-        rows = [_cells(*outcome.differences()[0], outcome.case.text) for outcome in broken]
-        print_columns(("CHECK", "EXPECTED", "GOT", "MESSAGE"), rows)
-
-
-def _cells(check: str, expected: str, got: str, message: str) -> tuple[str, ...]:
-    if check == "error":  # the last column has the most room
-        got, _, message = got.partition(": ")
-    return check, one_line(expected, 28), one_line(got, 28), one_line(message, 160)
-
-
-def _print_confusion(confusion: Mapping[str, Mapping[str, int]]) -> None:
-    from tasuki.evals.plots import axes_of
-
-    names = axes_of(confusion)
-    slips = [(-n, want, got) for want, row in confusion.items() for got, n in row.items() if got != want]
-    worst_first = dict.fromkeys([*(name for _, *pair in sorted(slips) for name in pair), *names])
-    kept = list(worst_first)[:_MOST_ROWS]
-    shown = [name for name in names if name in kept]
-    is_part, is_wide = len(shown) < len(names), sum(map(len, shown)) > 50
-    part = f", the {len(shown)} most confused of {len(names)} (--html has all)" if is_part else ""
-    _heading(f"Confusion matrix{part}")
-    titles = [str(number) if is_wide else name for number, name in enumerate(shown, 1)]
-    rows = []
-    for title, expected in zip(titles, shown, strict=True):
-        row = confusion.get(expected, {})
-        counts = [row.get(got, 0) for got in shown]
-        counts += [sum(row.values()) - sum(counts)] if is_part else []
-        label = f"{title:>2} {one_line(expected, 28)}" if is_wide else expected
-        rows += [(label, *(str(count or "·") for count in counts))] if row or is_wide else []
-    header = ("EXPECTED ↓  GOT →", *titles, *(["other"] if is_part else []))
-    print_columns(header, rows, right=range(1, len(header)))
-
-
-def _heading(text: str) -> None:
-    print(f"\n{styled(text, BOLD, has_colour(sys.stdout))}")

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
+import inspect
 import os
-import sys
-import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 
 import tasuki
-from tasuki import TasukiError, Team, TeamError, UsageError
+from tasuki import Team, ThreadNotFound, Threads, UsageError
+from tasuki.blocking import block_on
+from tasuki.cli.importing import FORMS, TEAM_FILE_SUFFIXES, import_object
 from tasuki.cli.terminal import note
-from tasuki.errors import nearest
 from tasuki.models import default_model
 from tasuki.stores import MemoryStore
 
 AnyTeam = Team[Any, Any, Any]
 
 DEFAULT_STORE = Path(".tasuki", "threads.db")
-_FORMS = "file.py, file.py:name, module:name or a .yaml team file"
 
-TeamArgument = Annotated[str, typer.Argument(metavar="TEAM", help=f"The team: {_FORMS}.", show_default=False)]
+TeamArgument = Annotated[str, typer.Argument(metavar="TEAM", help=f"The team: {FORMS}.", show_default=False)]
 ModelOption = Annotated[
     str | None,
     typer.Option("--model", "-m", metavar="PROVIDER:NAME", help="Use this model for every agent."),
@@ -44,15 +42,22 @@ DepsOption = Annotated[
     typer.Option(
         "--deps",
         metavar="MODULE:NAME",
-        help="The team's deps, or a function of no arguments that makes them.",
+        help="The team's deps, or a function that makes them, of no arguments or of (owner, metadata).",
     ),
+]
+TeamOption = Annotated[
+    str | None, typer.Option("--team", metavar="TEAM", help="Use this team's store, if it names one.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
+def is_team_file(spec: str) -> bool:
+    return spec.lower().endswith(TEAM_FILE_SUFFIXES)
+
+
 def import_team(spec: str) -> AnyTeam:
     """The team as it is declared, for commands that do not run it."""
-    if spec.lower().endswith((".yaml", ".yml")):
+    if is_team_file(spec):
         return tasuki.load_team(spec)
     team = import_object(spec, default_name="team")
     if not isinstance(team, Team):
@@ -102,72 +107,63 @@ def store_location(store: str | None, *, create: bool = True) -> str:
     return str(DEFAULT_STORE)
 
 
-def load_deps(team: AnyTeam, spec: str | None) -> Any:
-    """What `--deps` names. A function or a class is called, unless it is itself of the team's deps type."""
-    wanted = team.deps_type
+@contextmanager
+def open_threads(store: str | None, team: AnyTeam | str | None, *, create: bool = False) -> Iterator[Threads]:
+    """The threads that `--store` and `--team` name."""
+    team = import_team(team) if isinstance(team, str) else team
+    is_own = store is None and team is not None and has_store(team)
+    opened = team.threads if team and is_own else Threads(store_location(store, create=create))
+    try:
+        yield opened
+    except ThreadNotFound as error:
+        raise UsageError(f"{error} {where_looked(store, is_team_named=team is not None)}".strip()) from error
+    finally:
+        block_on(opened.aclose())
+
+
+def where_looked(store: str | None, *, is_team_named: bool) -> str:
+    """Why a store may be the wrong one."""
+    if store is not None:
+        return "" if "://" in store or Path(store).expanduser().exists() else f"There is no file {store}."
+    if is_team_named:
+        return ""
+    place = "the store that TASUKI_STORE names" if os.environ.get("TASUKI_STORE") else DEFAULT_STORE
+    return f"This looked in {place}. If your team names a store of its own, add --team TEAM."
+
+
+def load_deps(team: AnyTeam, spec: str | None, metadata: Mapping[str, Any] | None = None) -> Any:
+    """The deps that `--deps` names, for a thread with that metadata."""
     if spec is None:
-        if wanted is None:
+        if (wanted := team.deps_type) is None:
             return None
         raise UsageError(
             f"This team needs deps of type {getattr(wanted, '__name__', wanted)}. "
             "Name them, or a function that makes them: --deps file.py:name"
         )
-    deps = import_object(spec, default_name="deps")
-    return deps() if callable(deps) and type(deps) is not wanted else deps
+    owner = metadata.get("owner") if metadata else None
+    made = deps_factory(team, spec)(owner if isinstance(owner, str) else None, dict(metadata or {}))
+    return block_on(made) if inspect.iscoroutine(made) else made
 
 
-def import_object(spec: str, *, default_name: str) -> Any:
-    """The variable that `file.py:name` or `module:name` names. Without a name, it is `default_name`."""
-    source, _, name = spec.rpartition(":")
-    if not (source and name.isidentifier()):  # no colon, or only a drive's
-        source, name = spec, default_name
-    module = _import(source)
-    if not hasattr(module, name):
-        kind = Team if default_name == "team" else object
-        names = [key for key, value in vars(module).items() if isinstance(value, kind) and key[0] != "_"]
-        advice = f"{nearest(name, names)} Name it as {source}:NAME." if names else f"Define {name} in it."
-        raise UsageError(f"{source} has no variable {name!r}. {advice}")
-    return getattr(module, name)
+def deps_factory(team: AnyTeam, spec: str) -> Callable[[str | None, dict[str, Any]], Any]:
+    """Any form of `--deps`, as the function of (owner, metadata) that a server takes."""
+    named = import_object(spec, default_name="deps")
+    if not callable(named) or type(named) is team.deps_type:
+        return lambda owner, metadata: named
+    if _accepts(named, owner=None, metadata={}):
+        return lambda owner, metadata: named(owner=owner, metadata=metadata)
+    if _accepts(named):
+        return lambda owner, metadata: named()
+    if _accepts(named, None, {}) and not isinstance(named, type):  # a class's two fields are other things
+        return lambda owner, metadata: named(owner, metadata)
+    raise UsageError(f"--deps {spec} must take no arguments, or (owner, metadata).")
 
 
-def _import(source: str) -> ModuleType:
-    is_file = source.lower().endswith(".py")
-    if not (Path(source).is_file() if is_file else all(part.isidentifier() for part in source.split("."))):
-        problem = f"There is no file {source}." if is_file else f"Cannot load {source!r}."
-        raise UsageError(f"{problem} Give {_FORMS}.")
-    _search_first(Path.cwd())
+def _accepts(function: Callable[..., Any], *values: Any, **named: Any) -> bool:
     try:
-        return _import_file(Path(source).resolve()) if is_file else importlib.import_module(source)
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
-            raise UsageError(f"There is no module {source!r}. Give {_FORMS}.") from error
-        kind = "" if isinstance(error, TasukiError) else f"{type(error).__name__}: "
-        raise TeamError(f"{_place_of(error) or source}: {kind}{error}") from error
-
-
-def _import_file(file: Path) -> ModuleType:
-    """Import it once, under its own name if that is free, so that its neighbours can import it too."""
-    _search_first(file.parent)
-    found = importlib.util.find_spec(file.stem) if file.stem.isidentifier() and file.stem[0] != "_" else None
-    if found and found.origin == str(file):
-        return importlib.import_module(file.stem)
-    name = f"tasuki_team_{file.stem.replace('.', '_')}"
-    if getattr(sys.modules.get(name), "__file__", None) != str(file):
-        spec = importlib.util.spec_from_file_location(name, file)
-        if spec is None or spec.loader is None:
-            raise UsageError("Python cannot import this file. End its name with .py, in lower case.")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
-
-
-def _search_first(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-
-
-def _place_of(error: Exception) -> str | None:
-    """The last line of the user's own code that led to `error`."""
-    libraries = (sys.prefix, sys.base_prefix, str(Path(tasuki.__file__).parent), "<")
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
-    return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else None
+        bound = inspect.signature(function).bind(*values, **named)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in with no signature, such as dict
+        return not (values or named)
+    return named.keys() <= bound.arguments.keys()  # and not swallowed by **options

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tasuki import UsageError
+from tasuki.cli.importing import TEAM_FILE_SUFFIXES
 from tasuki.cli.terminal import printable
 from tasuki.errors import nearest
 
@@ -26,7 +27,7 @@ def new(file: FileArgument = Path("team.yaml"), template: TemplateOption = "clas
     if template not in starters:
         raise UsageError(f"There is no template {template!r}. {nearest(template, starters)}")
     starter, file = starters[template], file if file.suffix else file / "team.yaml"
-    if file.suffix not in (".yaml", ".yml", ".py"):
+    if file.suffix not in (*TEAM_FILE_SUFFIXES, ".py"):
         raise UsageError(f"End the file's name with .yaml or .py, not {file.suffix}.")
     file.parent.mkdir(parents=True, exist_ok=True)
     try:

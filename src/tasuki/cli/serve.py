@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tasuki.cli.importing import import_object
+from tasuki.cli.importing import import_first, import_object
 from tasuki.cli.loading import DepsOption, ModelOption, StoreOption, TeamArgument, deps_factory, open_team
 from tasuki.cli.terminal import note
 from tasuki.errors import UsageError
@@ -56,6 +56,7 @@ def serve(
         )
     if workers and deps:
         raise UsageError("With --workers, the workers make the deps. Give --deps to `tasuki worker`.")
+    import_first(deps, auth)
     served = open_team(team, model=model, store=store)
     app = server.create_app(
         served,

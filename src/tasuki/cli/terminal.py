@@ -15,6 +15,7 @@ import msgspec
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _NARROWEST_COLUMN = 12
+_PIPED_WIDTH = 200
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 
@@ -34,6 +35,10 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def has_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def width_of(stream: TextIO) -> int:
+    return shutil.get_terminal_size().columns if stream.isatty() else _PIPED_WIDTH
 
 
 def styled(text: str, style: str, colour: bool) -> str:

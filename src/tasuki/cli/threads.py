@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from time import time
 from typing import Annotated, Literal
 
 import typer
 
-from tasuki import Human, Threads, UsageError
+from tasuki import Human, UsageError
 from tasuki.blocking import block_on
+from tasuki.cli.asking import describe
 from tasuki.cli.loading import (
-    AnyTeam,
     JsonOption,
     StoreOption,
     TeamArgument,
-    has_store,
+    TeamOption,
     import_team,
-    store_location,
+    open_threads,
+    where_looked,
     with_store,
 )
 from tasuki.cli.options import MetadataOption, ThreadArgument, age_of, metadata_of, read_text
 from tasuki.cli.terminal import (
+    YELLOW,
     json_escaped,
     note,
     one_line,
@@ -38,29 +38,18 @@ from tasuki.figures import counted, duration
 
 threads = typer.Typer(help="List stored threads, and look after them.")
 
-TeamOption = Annotated[
-    str | None, typer.Option("--team", metavar="TEAM", help="Use this team's store, if it names one.")
-]
+_LISTED = 50
+
+StatusOption = Annotated[Status | None, typer.Option(help="Only these. Paused and held ones need a person.")]
+CountOption = Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many; 0 for all.")]
 IntoOption = Annotated[str | None, typer.Option(metavar="ID", help="The new thread's id.")]
 
 
-@contextmanager
-def open_threads(store: str | None, team: AnyTeam | str | None, *, create: bool = False) -> Iterator[Threads]:
-    team = import_team(team) if isinstance(team, str) else team
-    is_own = store is None and team is not None and has_store(team)
-    opened = team.threads if team and is_own else Threads(store_location(store, create=create))
-    try:
-        yield opened
-    finally:
-        block_on(opened.aclose())
-
-
+@threads.command("list")
 def list_threads(
-    status: Annotated[
-        Status | None, typer.Option(help="Only these. Paused and held ones need a person.")
-    ] = None,
+    status: StatusOption = None,
     metadata: MetadataOption = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many; 0 for all.")] = 50,
+    limit: CountOption = _LISTED,
     store: StoreOption = None,
     team: TeamOption = None,
     as_json: JsonOption = False,
@@ -79,29 +68,26 @@ def list_threads(
         ]
         print_columns(("THREAD", "STATUS", "AGENT", "UPDATED", "FIRST MESSAGE"), rows, right={3})
     else:
-        note(f"No {'such ' if status or metadata else ''}threads. --store or --team chooses another store.")
+        why = where_looked(store, is_team_named=team is not None)
+        note(f"No {'such ' if status or metadata else ''}threads. {why}".strip())
     if len(found) > len(shown):
         note("There are more. --limit 0 lists them all.")
-
-
-threads.command("list")(list_threads)
 
 
 @threads.callback(invoke_without_command=True)
 def _list_by_default(
     context: typer.Context,
-    status: Annotated[Status | None, typer.Option(help="List only these.")] = None,
+    status: StatusOption = None,
     metadata: MetadataOption = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many; 0 for all.")] = 50,
+    limit: CountOption = _LISTED,
     store: StoreOption = None,
     team: TeamOption = None,
     as_json: JsonOption = False,
 ) -> None:
     if context.invoked_subcommand is None:
         list_threads(status, metadata, limit, store, team, as_json)
-    elif (
-        status or metadata or limit != 50 or store or team or as_json
-    ):  # ignored, they could delete the wrong thread
+    elif status or metadata or limit != _LISTED or store or team or as_json:
+        # Were they ignored, the wrong thread could be deleted.
         raise UsageError(f"Put options after the command: tasuki threads {context.invoked_subcommand} ...")
 
 
@@ -109,15 +95,19 @@ def _list_by_default(
 def show(
     thread: ThreadArgument, store: StoreOption = None, team: TeamOption = None, as_json: JsonOption = False
 ) -> None:
-    """Print a thread's conversation."""
+    """Print a thread's conversation, and what it waits for."""
     with open_threads(store, team) as opened:
         messages = block_on(opened.messages(thread))
+        is_paused = block_on(opened.info(thread)).status == "paused"
+        waiting = block_on(opened.result(thread)).pending if is_paused else []
     if as_json:
         return print_json([message.replace(native=None) for message in messages])
     for message in messages:
         if message.role != "tool" and (message.content or message.attachments):
             text = " ".join([*(f"[{a.name or a.media_type}]" for a in message.attachments), message.content])
-            print(printable(f"{message.agent or message.role}: {text}").replace("\n", "\n  "))
+            print(printable(f"{message.agent or message.role}: {text}").replace("\n", "\n  "), flush=True)
+    for pending in waiting:
+        note(f"Paused ({pending.id}): {describe(pending)}", YELLOW)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
+import shlex
 import sys
 from collections.abc import Iterator
 from typing import Annotated
@@ -11,7 +11,7 @@ import typer
 
 from tasuki import Model, Threads, UsageError
 from tasuki.blocking import block_on
-from tasuki.cli.loading import AnyTeam, JsonOption, StoreOption, import_team
+from tasuki.cli.loading import AnyTeam, JsonOption, StoreOption, TeamOption, import_team, open_threads
 from tasuki.cli.options import ThreadArgument
 from tasuki.cli.terminal import (
     BOLD,
@@ -24,8 +24,8 @@ from tasuki.cli.terminal import (
     print_json,
     printable,
     styled,
+    width_of,
 )
-from tasuki.cli.threads import TeamOption, open_threads
 from tasuki.cli.transcript import call_text
 from tasuki.completion import Request
 from tasuki.figures import dollars, duration, spending
@@ -34,12 +34,12 @@ from tasuki.spans import Span, spans_of
 from tasuki.usage import Usage
 
 _ROW = "{:>6} {:>9} {:>7} {:>9}  "
-_PIPED_WIDTH = 200
 _STYLES = {"run": BOLD, "agent": CYAN, "wait": YELLOW}
 _FAILURES = ("error", "failed", "invalid", "blocked", "unknown")
 
 
 def trace(
+    context: typer.Context,
     thread: ThreadArgument,
     request: Annotated[
         int | None,
@@ -54,6 +54,9 @@ def trace(
     as_json: JsonOption = False,
 ) -> None:
     """Show a thread as a tree of agents and calls, with times, tokens and cost."""
+    if context.args:  # TEAM THREAD, as `resume` takes them
+        mended = shlex.join([context.args[0], "--team", thread])
+        raise UsageError(f"Name the team with an option: tasuki trace {mended}")
     if wire and request is None:
         raise UsageError("--wire needs the model call to show: --request EVENT.")
     owner = import_team(team) if team else None
@@ -71,7 +74,7 @@ def trace(
 
 def _print_tree(spans: list[Span]) -> None:
     colour = has_colour(sys.stdout)
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
+    width = width_of(sys.stdout)
     print(styled(_ROW.format("EVENT", "TIME", "TOKENS", "COST").rstrip(), BOLD, colour))
     for top in spans:
         for branches, span in _rows(top, "", ""):

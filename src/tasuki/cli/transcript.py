@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Mapping
 from typing import Any, TextIO
 
 import msgspec
 
 from tasuki import events as ev
-from tasuki.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, has_colour, one_line, printable, styled
+from tasuki.cli.terminal import (
+    BOLD,
+    CYAN,
+    DIM,
+    RED,
+    YELLOW,
+    has_colour,
+    one_line,
+    printable,
+    styled,
+    width_of,
+)
 from tasuki.result import Event, RunResult
 from tasuki.shapes import to_text
 
 _INDENT = "    "
-_PIPED_WIDTH = 200
 _TRIGGERS = {"code": "by code", "forced": "forced", "person": "by a person"}
 
 
@@ -31,7 +40,7 @@ class Transcript:
 
     def __init__(self, out: TextIO) -> None:
         self._out, self._colour = out, has_colour(out)
-        self._width = shutil.get_terminal_size().columns if out.isatty() else _PIPED_WIDTH
+        self._width = width_of(out)
         self._indents: dict[int, str] = {}  # by frame
         self._confidence: dict[int, float] = {}  # by frame: the router's, until its handoff
         self._speaker: int | None = None  # the frame whose text is on the open line
@@ -128,4 +137,6 @@ class Transcript:
         if (confidence := self._confidence.pop(event.frame, None)) is not None and event.trigger == "router":
             return f" (router, {confidence:.0%} sure)"
         manner = f" ({_TRIGGERS[event.trigger]})" if event.trigger in _TRIGGERS else ""
-        return f"{manner} {to_text(event.input)}" if event.has_input and event.trigger == "model" else manner
+        is_sent = event.trigger == "graph" and event.context == "none"  # its input tells it from its siblings
+        is_news = event.has_input and (event.trigger == "model" or is_sent)
+        return f"{manner} {to_text(event.input)}" if is_news else manner
