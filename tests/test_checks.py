@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tasuki import (
@@ -126,7 +128,7 @@ def test_instructions_that_name_a_missing_tool(instructions, tool):
 
 
 def test_a_server_may_have_any_tool_and_is_not_started():
-    assert found(Team(Agent("a", "Call read_file.", tools=[MCPServer("no-such-program")]))) == []
+    assert found(Team(Agent("a", "Call read_file.", tools=[MCPServer(sys.executable, ["gone.py"])]))) == []
 
 
 HIDDEN = Handoff("vendor", context="none")
@@ -192,3 +194,13 @@ agents:
     )
     [error] = check_text(text + "    then: e")
     assert (error.code, error.agent, error.line) == ("invalid", "d", 13)
+
+
+def test_a_server_whose_program_is_missing():
+    assert found(Team(Agent("a", tools=[MCPServer("no-such-program")]))) == [("missing-program", "a")]
+    for server in (
+        MCPServer(sys.executable),
+        MCPServer("own", env={"PATH": "bin"}),
+        MCPServer("https://x.test"),
+    ):
+        assert found(Team(Agent("a", tools=[server]))) == []

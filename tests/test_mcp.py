@@ -244,3 +244,25 @@ async def test_a_server_in_a_team_file(tmp_path, monkeypatch):
         monkeypatch.setenv("SET_LATER", "abc")
         assert "SAMPLE_TOKEN=abc" in (await team.run("Go")).output
     assert [tool.name for tool in model.shown("a").brief.tools] == ["variables"]
+
+
+def test_a_whole_command_line_is_refused_and_not_repeated():
+    with pytest.raises(TeamError, match="List the rest in args") as caught:
+        MCPServer(f"{sys.executable} server.py --key hunter2")
+    assert "hunter2" not in str(caught.value)
+
+
+async def test_a_program_may_have_a_space_in_its_path(tmp_path):
+    (program := tmp_path / "sh x" / "serve").parent.mkdir()
+    program.write_text(f"#!/bin/sh\nexec '{sys.executable}' '{SCRIPT}'")
+    program.chmod(0o755)
+    async with MCPServer("sh x/serve", cwd=tmp_path) as server:
+        assert await server.tools()
+
+
+async def test_agents_that_wait_for_one_server_warn_once(caplog):
+    server = MCPServer("server.py")
+    await asyncio.gather(server.tools(), server.tools(), server.tools())
+    await server.aclose()
+    [warning] = [record.getMessage() for record in caplog.records if record.name == "tasuki"]
+    assert "any script in args" in warning

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow, undone_contexts, unreachable
+from tasuki.checks.servers import missing_programs
 from tasuki.checks.wording import ambiguous_handoffs, missing_tools
 from tasuki.team import Team, TeamOptions
 
@@ -53,6 +54,7 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
         *unreachable(flow),
         *ambiguous_handoffs(flow),
         *missing_tools(flow, offered),
+        *missing_programs(flow),
         *undone_contexts(flow),
     ]
 

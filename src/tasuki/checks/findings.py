@@ -7,7 +7,9 @@ from typing import Literal
 
 from tasuki.outline import Edge
 
-Code = Literal["invalid", "unreachable", "ambiguous-handoffs", "missing-tool", "context-undone"]
+Code = Literal[
+    "invalid", "unreachable", "ambiguous-handoffs", "missing-tool", "missing-program", "context-undone"
+]
 
 
 @dataclass(frozen=True, slots=True)

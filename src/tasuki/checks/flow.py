@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import Any
 
 from tasuki.agent import Agent
@@ -35,7 +34,8 @@ class Flow:
 
 
 def _closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> set[str]:
-    found, frontier = set(starts), list(starts)
+    found = set(starts)
+    frontier = list(found)
     while frontier:
         fresh = set(following(frontier.pop())) - found
         found |= fresh
@@ -44,8 +44,7 @@ def _closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -
 
 
 def unreachable(flow: Flow) -> Iterator[Finding]:
-    read = cache(lambda key: targets_of(functions[key]))  # many agents share one tool
-    functions: dict[int, Any] = {}
+    read: dict[int, Any] = {}  # many agents share one tool, whose targets need be reached only once
 
     def following(name: str) -> Iterator[str]:
         member, edges = flow.members.get(name), flow.leaving[name]
@@ -55,8 +54,9 @@ def unreachable(flow: Flow) -> Iterator[Finding]:
         hooks = [getattr(member, role, None) for role in ("function", "after_tool")]
         hooks += [edge.declared.on_handoff for edge in edges if isinstance(edge.declared, Handoff)]
         for function in filter(None, (*flow.team.tools_of(name), *hooks)):
-            functions[id(function)] = function
-            yield from read(id(function))
+            if id(function) not in read:
+                read[id(function)] = function
+                yield from targets_of(function)
 
     reached = _closure([flow.team.entry], following)
     for name, member in flow.members.items():

@@ -11,7 +11,7 @@ from functools import cache
 from tasuki.agent import Agent
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow
-from tasuki.engine.kit import FINAL_ANSWER
+from tasuki.completion import FINAL_ANSWER
 from tasuki.errors import nearest
 from tasuki.handoff import Handoff
 from tasuki.names import TRANSFER_PREFIX, tool_name
@@ -88,18 +88,16 @@ def missing_tools(flow: Flow, offered: Collection[str]) -> Iterator[Finding]:
         for tool in dict.fromkeys(named):
             is_there = tool in allowed or tool in flow.members
             if not is_there and (tool.startswith(TRANSFER_PREFIX) or not has_server):
-                elsewhere = tool in owners and not tool.startswith(TRANSFER_PREFIX)
-                hint = (
-                    f"{owners[tool]!r} has it."
-                    if elsewhere
-                    else nearest(tool, own[name])
-                    if own[name]
-                    else ""
-                )
-                message = (
-                    f"The instructions of {name!r} name the tool {tool!r}, which it does not have. {hint}"
-                )
-                yield Finding("warning", "missing-tool", f"{message.strip()} Add it, or reword them.", name)
+                yield Finding("warning", "missing-tool", _lack(name, tool, own[name], owners), name)
+
+
+def _lack(agent: str, tool: str, own: list[str], owners: dict[str, str]) -> str:
+    message = f"The instructions of {agent!r} name the tool {tool!r}, which it does not have."
+    if tool in owners and not tool.startswith(TRANSFER_PREFIX):
+        message += f" {owners[tool]!r} has it."
+    elif own:
+        message += f" {nearest(tool, own)}"
+    return f"{message} Add it, or reword them."
 
 
 def _offers(flow: Flow, agent: str) -> list[str]:

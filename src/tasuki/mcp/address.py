@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,19 @@ class Address:
             raise TeamError("An MCP server's args, env and headers must be text. Is a variable unset?")
         if isinstance(self.url, str):
             _checked_url(self.url)
+        program, _, rest = (self.command or "").strip().partition(" ")
+        if rest and self.lacks_program and shutil.which(program):
+            raise TeamError(
+                f"An MCP server's command is its program alone, {program!r}. List the rest in args."
+            )
+
+    @property
+    def lacks_program(self) -> bool:
+        """Whether the command is known to name nothing that this machine can start."""
+        if self.command is None or "PATH" in self.env:
+            return False
+        is_path = bool(os.path.dirname(self.command))
+        return not shutil.which(Path(self.cwd or "", self.command).absolute() if is_path else self.command)
 
     @property
     def default_name(self) -> str:

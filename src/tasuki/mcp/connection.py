@@ -187,7 +187,8 @@ class Connection:
         if isinstance(error, TimeoutError):
             return f"it did not answer in {self._timeout:g} seconds"
         if isinstance(error, OSError) and self._address.command:
-            return f"its command cannot start ({error.strerror}); check command, args and cwd"
+            mend = self._address.lacks_program and "it must be an installed program, with any script in args"
+            return f"its command cannot start ({error.strerror}); {mend or 'check command, args and cwd'}"
         if isinstance(error, ConnectionClosedError):
             cause = f" ({type(error.__cause__).__name__})" if error.__cause__ else ""
             return "its process ended" if self._address.command else f"the connection failed{cause}"

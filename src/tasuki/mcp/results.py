@@ -32,9 +32,8 @@ def result_value(result: types.CallToolResult, redacted: Callable[[str], str]) -
 
 def _with_data(texts: list[str], data: Any) -> list[Any]:
     """Structured content, after whatever text does more than repeat it."""
-    inner = (
-        data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
-    )  # as servers wrap it
+    is_wrapped = isinstance(data, dict) and data.keys() == {"result"}  # as servers send a plain value
+    inner = data["result"] if is_wrapped else data
     said = [_decoded(text) for text in texts]
     if inner in (texts, said):
         return [inner]

@@ -70,7 +70,9 @@ class MCPServer(Toolset):
         program = command and os.fspath(command)
         if program and not url and program.startswith(("http://", "https://")):
             program, url = None, program
-        address = Address(program or None, args, dict(env or {}), cwd, url, dict(headers or {}))
+        address = self.address = Address(
+            program or None, args, dict(env or {}), cwd, url, dict(headers or {})
+        )
         self.name = name or prefix or address.default_name
         self.prefix = f"{checked_name(prefix).rstrip('_')}_" if prefix else ""
         self._allow, self._approval, self._idempotent = map(_as_names, (allow, approval, idempotent))
@@ -78,6 +80,7 @@ class MCPServer(Toolset):
         self._link = Link(self.name, address, connect_timeout)
         self._listed: list[types.Tool] | None = None
         self._tools: Sequence[Tool] = ()
+        self._trouble = ""
         weakref.finalize(self, self._link.abandon).atexit = False
 
     def __repr__(self) -> str:
@@ -89,13 +92,16 @@ class MCPServer(Toolset):
             try:
                 await self.connect()
             except MCPUnavailable as error:
-                log.warning("%s", error)
+                if str(error) != self._trouble:  # every agent that was waiting for it hears the same
+                    log.warning("%s", error)
+                self._trouble = str(error)
                 self._tools = self._tools or (self._stand_in(),)
         return self._tools
 
     async def connect(self) -> Sequence[Tool]:
         """Connect now and list its tools, or raise `MCPUnavailable`. Use it to fail at start-up."""
         listed = await self._link.list_tools()
+        self._trouble = ""
         if listed != self._listed:
             if self._listed is None:
                 self._check_names([tool.name for tool in listed])
@@ -132,9 +138,8 @@ class MCPServer(Toolset):
         rivals = Counter(tool_name(name, self.prefix) for name in allowed)
         tools = []
         for name, remote in allowed.items():
-            tool = self._tool(
-                remote, tool_name(name, self.prefix, distinct=rivals[tool_name(name, self.prefix)] > 1)
-            )
+            has_rival = rivals[tool_name(name, self.prefix)] > 1
+            tool = self._tool(remote, tool_name(name, self.prefix, distinct=has_rival))
             try:
                 _ = tool.spec
             except TeamError as error:
