@@ -168,3 +168,11 @@ async def test_what_cannot_work_is_refused_before_any_run(cases, options, cause)
     with pytest.raises(UsageError, match=cause):
         await evaluate(support([]), cases, on_outcome=finished.append, **options)
     assert finished == []
+
+
+async def test_what_is_no_team_or_no_list_is_refused():
+    case = Case("Hi", agent="a")
+    with pytest.raises(UsageError, match="takes a Team"):
+        await evaluate(Agent("a"), [case])
+    with pytest.raises(UsageError, match="a list of one or more"):
+        await evaluate(Team(Agent("a")), case)

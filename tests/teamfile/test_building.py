@@ -28,7 +28,7 @@ async def test_a_starter_runs_the_same_from_yaml_and_python(name):
     namespace = {"__name__": "starter"}
     exec(templates()[name].python, namespace)
     shown = []
-    for team in (load_team(EXAMPLES / f"{name}.yaml"), namespace["team"]):
+    for team in (build(parse(templates()[name].yaml)), namespace["team"]):
         with ScriptedModel(STARTER_SCRIPTS[name]) as model:
             assert (await team.override(model=model).run("Hi")).output == "Done."
         assert check(team) == []
@@ -224,6 +224,9 @@ TWO = "entry: a\nagents:\n  a:\n    {}\n  b:\n    {}"
             "Did you mean 'refund'?",
         ),
         ("modules:\n  - tools\n  - broken", 3, "ZeroDivisionError at broken.py:2"),
+        (TWO.format("", "output: Report"), 6, "write 'module:Report'"),
+        (TWO.format("", "output: list[str]"), 6, "as [string]"),
+        (TWO.format("", "tools: broken.search\nmcp: {broken: {command: x}}"), 6, "List the server"),
         ("agents: {a: , b: }", 1, "entry: a"),
         ("description: x\nagents:", 2, "no agents yet"),
         ("agents: {a: }\nschemas:\n  A: {a: A}", 3, "holds itself"),

@@ -52,7 +52,8 @@ class EvalOptions(TypedDict, total=False):
 async def evaluate(team: Team[Any, Any, Any], cases: Cases, **options: Unpack[EvalOptions]) -> Report:
     """Run each case, or each one in a file, as a new conversation. The team's store is not touched."""
     _check(team, options)
-    given = read_cases(cases) if isinstance(cases, str | os.PathLike) else list(cases)
+    cases = read_cases(cases) if isinstance(cases, str | os.PathLike) else cases
+    given = list(cases) if isinstance(cases, Iterable) else []
     if not given or not all(isinstance(case, Case) for case in given):
         raise UsageError("Give the path of a cases file, or a list of one or more Case objects.")
     waiting, outcomes = enumerate(in_team_terms(given, team)), dict[int, Outcome]()
@@ -82,6 +83,10 @@ def evaluate_sync(team: Team[Any, Any, Any], cases: Cases, **options: Unpack[Eva
 
 
 def _check(team: Team[Any, Any, Any], options: EvalOptions) -> None:
+    if not isinstance(team, Team):
+        raise UsageError(
+            f"evaluate takes a Team, not {team!r}. Make one with Team(agent) or load_team(file)."
+        )
     for name in options.keys() - EvalOptions.__optional_keys__:
         raise UsageError(f"evaluate has no option {name!r}. {nearest(name, EvalOptions.__optional_keys__)}")
     if options.get("concurrency", 1) < 1:

@@ -208,6 +208,14 @@ class _Builder:
         name, servers = part.use, self._resources.servers
         if name in self._document.members and name not in servers and name not in self._resources.offers:
             raise TeamError(f"{name!r} is a member of the team. List it under 'delegates' or 'handoffs'.")
+        # As an import path, this could start the server's own script inside this process.
+        if (
+            "." in name
+            and ":" not in name
+            and name not in servers
+            and (server := name.partition(".")[0]) in servers
+        ):
+            raise TeamError(f"List the server, {server!r}. To offer only some of its tools, give it 'allow'.")
         if name not in self._tools:
             tool = _as_tool(servers.get(name) or self._resources.code(name, *servers))
             self._tools[name] = (

@@ -179,7 +179,9 @@ def _wrong_names(document: Document) -> Iterator[Fault]:
         if isinstance(name, MemberName) and name not in members:
             end = [] if place[0] != "edges" else ["START" if place[2] == "from" else "END"]
             if name not in end:
-                yield Fault(f"{name!r} is not in the team. {nearest(name, [*members, *end])}", *place)
+                hint = nearest(name, [*members, *end])
+                person = " Declare a person under 'people'." if name.lower() in ("human", "person") else ""
+                yield Fault(f"{name!r} is not in the team. {hint}{person}", *place)
         elif isinstance(name, ModelName) and not re.search(r":|\$\{", name) and name not in spec.models:
             hint = nearest(name, spec.models) if spec.models else "For example, 'openai:gpt-5.5'."
             yield Fault(f"The model {name!r} is neither 'provider:name' nor under 'models'. {hint}", *place)

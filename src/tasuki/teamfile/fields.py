@@ -43,6 +43,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     short: ClassVar[str | None] = None  # the key that a lone value stands for
+    habits: ClassVar[dict[str, str]] = {}  # keys that people bring from elsewhere, and the mend for each
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +57,9 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in value:
             if key not in known and not key.startswith("x-"):
-                raise Fault(f"There is no key {key!r} here. {nearest(key, known)}", key)
+                raise Fault(
+                    f"There is no key {key!r} here. {cls.habits.get(key) or nearest(key, known)}", key
+                )
         return {key: item for key, item in value.items() if key in known and not cls._is_absent(item)}
 
     @staticmethod
@@ -112,6 +115,12 @@ def _text_or_function(value: Any) -> Any:
     raise Fault("This must be text, or {function: NAME}. Put text that holds ': ' in quotes, or under '|'.")
 
 
+def _no_settings(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() != {"function"}:
+        raise Fault("Declare a model with settings under 'models', and give only its name here.")
+    return value
+
+
 def _model(value: Any) -> Any:
     return ModelName(value) if isinstance(value, str) else value
 
@@ -145,4 +154,4 @@ class Computed(Section):
 
 
 Instructions = Annotated[str | Computed, BeforeValidator(_text_or_function)]
-ModelChoice = Annotated[Instructions, AfterValidator(_model)]
+ModelChoice = Annotated[Instructions, BeforeValidator(_no_settings), AfterValidator(_model)]

@@ -148,11 +148,19 @@ class Expansion:
         choices = [choice.strip() for choice in name.split("|")]
         if len(choices) == 1 or not all(choices):
             hint = nearest(name, [*_JSON_TYPES, "any", *self._named])
-            optional = " Mark an optional field on its name, as in 'note?: string'." if "?" in name else ""
-            raise Fault(f"There is no type or schema named {name!r}. {hint}{optional}", *place)
+            raise Fault(f"There is no type or schema named {name!r}. {hint}{_other_way(name)}", *place)
         if all(choice in _TYPES or choice in self._named for choice in choices):
             return {"anyOf": [self.of(choice, place, depth + 1) for choice in choices]}
         return {"type": "string", "enum": choices}
+
+
+def _other_way(name: str) -> str:
+    """How to write what an unknown type's name seems to mean."""
+    if "?" in name or name.startswith("Optional["):
+        return " Mark an optional field on its name, as in 'note?: string'."
+    if "[" in name or name.lower() == "list":
+        return " Write a list as [string]."
+    return f" For a Python class, write 'module:{name}'." if name[:1].isupper() else ""
 
 
 def state_type(schema: Schema, reducers: Mapping[str, Callable[[Any, Any], Any]]) -> type:

@@ -53,6 +53,12 @@ def _flag_or_names(value: Any) -> Any:
     return names
 
 
+def _one_program(value: Any) -> Any:
+    if isinstance(value, list):
+        raise Fault("Give the program alone here, and list the rest under 'args'.")
+    return value
+
+
 def _router(value: Any) -> Any:
     return {} if value is True else None if value is False else value
 
@@ -114,7 +120,9 @@ class ModelSpec(Section):
 class ServerSpec(Section):
     """An MCP server: a `command` to start, or a `url`. Agents list its name among their tools."""
 
-    command: Name | None = None
+    habits = dict.fromkeys(("type", "transport"), "Leave it out: 'command' or 'url' decides.")
+
+    command: Annotated[Name | None, BeforeValidator(_one_program)] = None
     args: Annotated[Many[Setting], AfterValidator(secrets.without_secret_flags)] = []
     env: Settings = {}
     cwd: str | None = None
@@ -190,6 +198,8 @@ class DelegateSpec(_EdgeOptions):
 class EdgeSpec(_TransferOptions):
     """An edge of a graph. With a `router`, `to` lists or maps where it may lead."""
 
+    habits = {"source": "Write 'from'.", "target": "Write 'to'."}
+
     source: Many[Member] = Field(alias="from")
     to: Annotated[Any, AfterValidator(_routes), WithJsonSchema(_NAMES)] = None
     router: Code | None = None
@@ -258,6 +268,12 @@ class PersonSpec(Section):
 class AgentSpec(Section):
     """An agent."""
 
+    habits = {
+        **dict.fromkeys(("prompt", "system", "system_prompt", "role"), "Write 'instructions'."),
+        **dict.fromkeys(("temperature", "max_tokens"), "Set it on a model under 'models', and name that."),
+        "approval": "Put it on a tool, as in {use: refund, approval: true}.",
+    }
+
     description: str | None = None
     """What it is for, as other agents are told."""
     instructions: Instructions = ""
@@ -303,6 +319,11 @@ class NodeSpec(Section):
 
 class TeamSpec(Section):
     """A Tasuki team."""
+
+    habits = {
+        **dict.fromkeys(("mcpServers", "mcp_servers"), "Write 'mcp'."),
+        "tools": "List modules under 'modules', and their functions under an agent's 'tools'.",
+    }
 
     version: Annotated[int, WithJsonSchema({"const": VERSION})]
     description: str | None = None
