@@ -1,1 +1,0 @@
-../src/tasuki/teamfile/starters/research.yaml
