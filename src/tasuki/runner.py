@@ -63,7 +63,7 @@ class Runner:
         run = Run(journal, setup.limits, deps, drive_child, setup.forced_model, setup.stand_in)
         self.line = Line(run, setup.roster, self.thread.root, [], streaming=False)
         self.line.model = self.line.model or setup.default_model
-        self._stopped = self._cancelled = False
+        self._cancelled = False
 
     def listen(self, sink: Sink | None, on_event: Callable[[Any], Any] | None) -> None:
         line = self.line
@@ -98,7 +98,7 @@ class Runner:
         thread = self.thread
         self._choose_state_type()
         decided = await checked_decisions(self.line, decisions)
-        if thread.root.closed or thread.holder:
+        if thread.root.closed or thread.status == "held":
             return self._deliver(self.result())
         self._observe(thread.events[thread.started.seq - 1 :] if thread.started else ())
         self.line.record(ev.RunResumed(_new_id(), _named(limits)))
@@ -193,15 +193,12 @@ class Runner:
                 raise
         finally:
             self.journal.when_interrupted(None)
-        if self._stopped:
-            raise RunCancelled(
-                f"The run on thread {self.journal.id!r} was cancelled, or interrupted by a message."
-            )
+        self.journal.check_interrupt()
         raise exceeded(self.line, "seconds")
 
-    def _interrupt(self, deadline: asyncio.Timeout) -> None:
+    @staticmethod
+    def _interrupt(deadline: asyncio.Timeout) -> None:
         if not deadline.expired():
-            self._stopped = True
             deadline.reschedule(0)
 
     def _apply_limits(self) -> Limits:

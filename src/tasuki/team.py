@@ -24,6 +24,7 @@ from tasuki.engine.validation import validate
 from tasuki.errors import TeamError, ThreadNotFound, UsageError, nearest
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
+from tasuki.inputs import read_input
 from tasuki.limits import Limits, checked_limits
 from tasuki.nodes import Node
 from tasuki.outline import Edge, edges_of
@@ -300,6 +301,8 @@ class Team(Generic[Deps, State, Output]):
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
         if request_id is not None and on_busy != "queue" and await self._is_resent(thread, request_id):
             on_busy = "queue"  # a message must not reject or interrupt itself
+        if on_busy == "interrupt":
+            read_input(given, 0)  # before a run is stopped in vain
         runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), options.get("deps"))
         try:
             runner.listen(sink, options.get("on_event"))

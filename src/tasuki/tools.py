@@ -61,6 +61,8 @@ class Tool(Generic[P, R]):
         source = innermost(function)
         if not callable(source) or inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
             raise TeamError(f"A tool must be a function that returns its result, which {function!r} is not.")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise TeamError(f"A tool's timeout must be a number of seconds above 0, not {timeout!r}.")
         update_wrapper(self, source, updated=())
         self.function: Callable[..., R] = function
         own_name = getattr(source, "__name__", type(source).__name__)

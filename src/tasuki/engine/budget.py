@@ -19,9 +19,11 @@ class OutOfTurns(TasukiError):
 def check_model_call(line: Line, model: ChatModel) -> None:
     limits, frame, thread = line.run.limits, line.frame, line.thread
     if limits.repairs is not None and frame.slips > limits.repairs:
+        *_, before, told = frame.talk.transcript
+        detail = f"{before.content[:300]}. " if before.role == "system" and before.error else ""
         raise ModelBehaviorError(
             f"its model gave {frame.slips} replies in a row that could not be used. The last was told: "
-            f"{frame.talk.transcript[-1].content[:300]} Try clearer instructions or a stronger model.",
+            f"{detail}{told.content[:300]} Try clearer instructions or a stronger model.",
             agent=frame.agent,
         )
     if limits.model_calls is not None and frame.model_calls >= limits.model_calls:

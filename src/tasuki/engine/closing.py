@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tasuki import events as ev
+from tasuki.engine.fold_control import HOPS
 from tasuki.engine.frame import Call, Frame
 from tasuki.engine.line import Line
 from tasuki.engine.state import merge
@@ -20,6 +21,9 @@ def wind_up(line: Line, why: str) -> None:
             line.record(ev.ToolReviewed(call.id, call.name))
         elif call.result is None:
             line.record(_interrupted(frame, call, why))
+    if frame.move and frame.move.trigger in HOPS and frame.move.to not in ("", ev.END):
+        # Its call's result already says that control moved.
+        line.record(ev.Repaired("handoff_rejected", f"The handoff to {frame.move.to} did not happen."))
     if frame.fan:
         line.record(ev.Joined())
     if frame.writes:

@@ -57,6 +57,7 @@ async def perform(line: Line, call: Call, effect: Effect) -> Any:
         effect.run = lambda _: off_loop(stand_in, ToolUse(call.name, effect.arguments))
     assert effect.run is not None
     journal, is_risky = line.run.journal, not (effect.idempotent or effect.resumable)
+    journal.check_interrupt()
     line.record(ev.ToolStarted(call.id, call.name, effect.arguments))
     journal.must_sync |= is_risky
     await journal.save()

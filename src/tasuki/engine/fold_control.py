@@ -27,6 +27,7 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
             frame.taken.add((source, event.edge))
     elif event.trigger == "person":
         thread.holder, thread.assigned = "", event.to
+        frame.input = frame.input if frame.unchecked is None else ""  # it never passed its check
         frame.closed, frame.unchecked, frame.visits = False, None, {}
         talk.greeted.add(event.to)
     else:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tasuki.blocking import is_blocking
 from tasuki.engine.thread import Thread
-from tasuki.errors import StoreError, ThreadBusy, UsageError
+from tasuki.errors import RunCancelled, StoreError, ThreadBusy, UsageError
 from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 
 MOST_CACHED_THREADS = 256
@@ -74,6 +74,11 @@ class Journal:
         self._interrupted = True
         if self._on_interrupt:
             self._on_interrupt()
+
+    def check_interrupt(self) -> None:
+        """An interrupt also cancels the run's task, but a tool may have swallowed that."""
+        if self._interrupted:
+            raise RunCancelled(f"The run on thread {self.id!r} was cancelled, or interrupted by a message.")
 
     def when_interrupted(self, callback: Callable[[], None] | None) -> None:
         """Set who hears of an interrupt, which may have come while the thread was being read."""

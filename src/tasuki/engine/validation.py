@@ -80,7 +80,7 @@ def _check_forced_edge(roster: Roster, source: str, edge: Handoff) -> None:
     if isinstance(giver, Agent) and wanted and not joined and not _fits(giver.output_shape, wanted):
         raise TeamError(
             f"{giver!r} gives {giver.output_shape or 'text'}, but its forced target {edge.target!r} takes "
-            f"{wanted}. Declare output={wanted} on {source!r}, or change the target's input."
+            f"{wanted}. Give {source!r} that as its output, or change the target's input."
         )
 
 
