@@ -60,10 +60,12 @@ def compare(names: list[str], workloads: list[str], passes: int) -> dict[str, An
     for name in names:
         contenders.set_up(name)
     environments = {name: contenders.installed(name) for name in names}
-    samples = driver.measure(list(driver.jobs(names, workloads, passes)), 1, here=False)
+    samples, failed = driver.measure(list(driver.jobs(names, workloads, passes)), 1, here=False)
     for name, variants in samples.items():
-        variants.setdefault("", {})["installed"] = [environments[name].pop("size")]
-    return {"environments": environments, "samples": samples}
+        size = environments[name].pop("size")
+        if name != "floor":
+            variants.setdefault("", {})["installed"] = [size]
+    return {"environments": environments, "samples": samples, "failed": failed}
 
 
 def redraw() -> None:
@@ -72,10 +74,12 @@ def redraw() -> None:
     CHART.write_text(chart.draw(results["samples"]), "utf-8")
 
 
-def report(samples: driver.Samples) -> None:
+def report(results: dict[str, Any]) -> None:
+    samples = results["samples"]
     for part in (page.everyone(samples), page.targets(samples), page.apis(samples)):
         if part.count("\n") > 1:
             print(f"\n{part}")
+    print(f"\n{page.failures(results['failed'])}")
     if missed := figures.misses(samples):
         sys.exit(f"\nMissed: {'; '.join(missed)}")
 
@@ -91,7 +95,7 @@ def main(options: argparse.Namespace) -> None:
         setting |= {"passes": options.passes, "minutes": round((time.monotonic() - started) / 60, 1)}
         RESULTS.write_text(json.dumps({"setting": setting, **results}, indent=1, ensure_ascii=True) + "\n")
         redraw()
-    return report(results["samples"])
+    return report(results)
 
 
 if __name__ == "__main__":

@@ -49,8 +49,11 @@ CONTENDERS = {
         "agent-framework-core==1.26.0 agent-framework-openai agent-framework-orchestrations",
         ON_AIOHTTP,
     ),
-    "vel": Contender("Vel", "vel-ai==0.6.0"),
-    "tenx": Contender("10xGraph", "10xgraph[openai,sqlite_checkpoint]==0.10.3", python="3.12"),
+    # Vel's w5 and 10xGraph's w6 each take over a minute of CPU. Add them here to see them.
+    "vel": Contender("Vel", "vel-ai==0.6.0", {"": "w1 w2 w3 w4 w7"}),
+    "tenx": Contender(
+        "10xGraph", "10xgraph[openai,sqlite_checkpoint]==0.10.3", {"": "w1 w3 w4 w5 w7"}, "3.12"
+    ),
 }
 
 
@@ -81,9 +84,10 @@ def installed(name: str) -> dict[str, object]:
     site = next((HOME / name).glob("lib/*/site-packages"))
     versions = {d.name.lower().replace("_", "-"): d.version for d in distributions(path=[str(site)])}
     named = [package.partition("=")[0].partition("[")[0] for package in CONTENDERS[name].packages.split()]
+    named += ["openai"] if is_peer(name) else []
     return {
         "python": site.parent.name.removeprefix("python"),
-        "versions": {package: versions[package] for package in (*named, "openai") if package in versions},
+        "versions": {package: versions[package] for package in named if package in versions},
         "size": sum(
             file.stat().st_size for file in site.rglob("*") if file.is_file() and file.suffix != ".pyc"
         ),

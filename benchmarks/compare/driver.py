@@ -4,6 +4,7 @@ import contextlib
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -67,20 +68,26 @@ def perform(job: Job, python: str, port: str, scale: float) -> dict[str, float]:
     if job.variant == "aiohttp":
         env["PYTHONPATH"] = str(AIOHTTP)
     command = [python, "-m", "benchmarks.compare.worker", job.name, port, str(scale), *job.workloads]
-    done = subprocess.run(command, env=env, cwd=ROOT, capture_output=True, text=True, timeout=300)
-    if done.returncode:
-        sys.exit(f"{job} failed:\n{done.stderr[-3000:]}")
+    done = subprocess.run(command, env=env, cwd=ROOT, capture_output=True, timeout=600, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def measure(todo: Sequence[Job], scale: float, *, here: bool) -> Samples:
-    """With `here`, the contenders run in this environment rather than in their own."""
+def measure(todo: Sequence[Job], scale: float, *, here: bool) -> tuple[Samples, list[str]]:
+    """The samples, and the jobs that failed. With `here`, the contenders run in this environment."""
     samples: Samples = {}
+    failed = []
     with mock_server() as port:
         for number, job in enumerate(todo, 1):
-            print(f"[{number}/{len(todo)}] {job}", file=sys.stderr, flush=True)
-            figures = perform(job, sys.executable if here else python_of(job.name), port, scale)
-            for figure, value in figures.items():
-                series = samples.setdefault(job.name, {}).setdefault(job.variant, {}).setdefault(figure, [])
-                series.append(float(f"{value:.4g}"))
-    return samples
+            print(f"{time.strftime('%X')} [{number}/{len(todo)}] {job}", file=sys.stderr, flush=True)
+            found = samples.setdefault(job.name, {}).setdefault(job.variant, {})
+            try:
+                figures = perform(job, sys.executable if here else python_of(job.name), port, scale)
+            except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+                print((error.stderr or b"")[-2000:].decode(errors="replace"), file=sys.stderr)
+                if not is_peer(job.name):
+                    raise
+                failed.append(str(job))
+            else:
+                for figure, value in figures.items():
+                    found.setdefault(figure, []).append(float(f"{value:.4g}"))
+    return samples, failed

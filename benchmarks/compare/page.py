@@ -47,6 +47,10 @@ def everyone(samples: Samples) -> str:
     return table(("Figure", *(CONTENDERS[name].label for name in samples)), rows)
 
 
+def failures(jobs: list[str]) -> str:
+    return f"Failed, and so left out: {'; '.join(sorted(set(jobs)))}." if jobs else "Every job finished."
+
+
 def wins(samples: Samples) -> str:
     lines = [
         f"- {s.figure.title}. Tasuki has {s.figure.show(s.ours)}; "
@@ -90,8 +94,8 @@ def versions(results: dict[str, Any]) -> str:
         for name, env in results["environments"].items()
     ]
     setting = (
-        "Measured on {date}: {processor}, {cores} cores, {system}. The run took {minutes:.0f} minutes, with "
-        "{passes} passes, and began at a load average of {load:.1f}."
+        "Measured on {date}: {processor}, {cores} cores, {system}. The run took {minutes:.0f} minutes, and "
+        "began at a load average of {load:.1f}. Passes: {passes}."
     ).format_map(results["setting"])
     return f"{setting}\n\n{table(('Contender', 'Python', 'Packages'), rows)}"
 
@@ -100,6 +104,6 @@ def filled(page: str, results: dict[str, Any]) -> str:
     samples = results["samples"]
     parts = {part.__name__: part(samples) for part in (targets, everyone, wins, apis)}
     parts |= {"growth": growth(results["growth"]), "leaks": leaks(results["leaks"])}
-    parts["versions"] = versions(results)
+    parts |= {"versions": versions(results), "failures": failures(results["failed"])}
     between = re.compile(r"(<!-- (\w+) -->).*?(<!-- end -->)", re.DOTALL)
     return between.sub(lambda found: f"{found[1]}\n\n{parts[found[2]]}\n\n{found[3]}", page)
