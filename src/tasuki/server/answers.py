@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from tasuki import events as ev
-from tasuki.engine.roster import Roster
 from tasuki.server.narration import TextEnded, Told
+from tasuki.team import Team
 
 CHAT_HOLD = 300
 
@@ -17,9 +18,9 @@ class Answer:
     A reply that ends while it is held is dropped, unless it turns out to be the run's answer.
     """
 
-    def __init__(self, roster: Roster, hold: int) -> None:
+    def __init__(self, team: Team[Any, Any, Any], hold: int) -> None:
         self.is_spoilt = False  # the client has text from a failed call, and the retry says otherwise
-        self._roster, self._hold = roster, hold
+        self._roster, self._hold = team.roster, hold
         self._is_new_thread = False
         self._pieces: list[str] = []  # of the latest reply
         self._released = 0  # how many of those are no longer held
