@@ -37,8 +37,9 @@ class _Listener:
 
 async def call_model(line: Line, model: ChatModel, request: Request, *, quiet: bool) -> tuple[Reply, float]:
     """The reply, and the seconds that it took. The text of a `quiet` call is not streamed."""
-    await line.run.journal.save()
-    line.run.journal.check_interrupt()
+    if (journal := line.run.journal).claim:
+        await journal.save()
+        journal.check_interrupt()
     listener = _Listener(line, line.streaming and not quiet and not line.withholding)
     started = time()
     try:

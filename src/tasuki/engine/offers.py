@@ -12,17 +12,17 @@ from tasuki.shapes import Shape
 async def all_offers(line: Line, kit: Kit) -> dict[str, Offer]:
     """Everything that it has, hidden or not."""
     offers = await kit.with_toolsets() if kit.toolsets else kit.offers
-    name, entry = line.frame.agent, line.roster.entry
+    name = line.frame.agent
     # Once a message has come straight to a specialist, it needs a way out. Keeping that offer from then
     # on keeps its prompt cached.
     if (
         not kit.edges
-        and name != entry
-        and line.is_team
         and name in line.frame.talk.greeted
+        and name != line.roster.entry
+        and line.is_team
         and not line.exits(name)
     ):
-        way_back = line.roster.edge(entry, name)
+        way_back = line.roster.edge(line.roster.entry, name)
         return offers if way_back.name in offers else offers | {way_back.name: way_back}
     return offers
 

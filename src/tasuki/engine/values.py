@@ -51,4 +51,4 @@ def typed_output(roster: Roster, value: Json, by: Makers) -> Any:
                 return node.output_shape.load(value)
         if node:
             break
-    return copy.deepcopy(value)  # the journal holds the original
+    return value if type(value) is str else copy.deepcopy(value)  # the journal holds the original
