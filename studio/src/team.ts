@@ -44,7 +44,7 @@ export const act = (action: "undo" | "redo" | "save" | "revert") => change(`team
 
 export const edit = (wanted: Edit) => change("team/edit", () => wanted);
 
-export const remove = (selection: Selection) =>
+export const remove = (selection: Pick<Selection, "id">) =>
   change("team/edit", () => ({ op: "delete", subject: selection.id }));
 
 export const connect = (selection: Selection, target: string, kind: string) =>

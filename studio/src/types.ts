@@ -38,10 +38,11 @@ export type Arrow = {
   fields: Field[];
 };
 
-export type Picture = { boxes: Box[]; arrows: Arrow[]; findings: Finding[] };
-
-export type TeamView = Picture & {
+export type TeamView = {
   name: string;
+  boxes: Box[];
+  arrows: Arrow[];
+  findings: Finding[];
   editable: boolean;
   unsaved: boolean;
   conflict: boolean;
@@ -68,6 +69,7 @@ export type Line = {
   detail: string;
   status: string;
   box: string;
+  failed: boolean;
   arrow: string;
 };
 

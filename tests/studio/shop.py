@@ -61,8 +61,6 @@ def play(request):
     messages = json.loads(request.messages[0].content)["messages"]
     role, last = messages[0]["content"], messages[-1]
     if "You are triage" in role:
-        if last["content"].startswith("Echo "):
-            return last["content"].removeprefix("Echo ")
         return transfer("tech" if "crash" in last["content"] else "billing")
     if "You are billing" in role:
         return f"Done. {last['content']}" if last["role"] == "tool" else call("refund", order="A17")

@@ -1,9 +1,12 @@
 """What the page asks for, over HTTP."""
 
 import json
+import signal
 import socket
+import sys
 
 import httpx
+import pytest
 
 from studio import shop
 from tasuki import Agent, Handoff, Team
@@ -87,10 +90,15 @@ def test_a_team_that_cannot_run_says_why_and_keeps_its_traces(launch):
     assert [row["name"] for row in rows(studio, "t/1") if row["kind"] == "agent"] == ["triage", "tech"]
 
 
-def test_stopping_keeps_unsaved_edits_beside_the_file(launch, folder):
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without warning it.")
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGHUP"])
+def test_stopping_keeps_unsaved_edits_beside_the_file(launch, folder, how):
+    if signal.getsignal(signal.Signals[how]) == signal.SIG_IGN:
+        pytest.skip(f"The studio would inherit that {how} is ignored, as under nohup.")
     studio = launch()
     studio.api.post("team/edit", json={"op": "add"})
-    studio.close()
+    studio.process.send_signal(signal.Signals[how])
+    studio.process.wait(timeout=60)
     assert (folder / "team.yaml").read_text() == shop.TEAM
     assert (folder / "team.yaml.unsaved").read_text() == f"{shop.TEAM}\n  agent_1: {{}}\n"
 

@@ -168,6 +168,7 @@ def test_axe_finds_nothing_on_any_screen(launch, page, audit, folder):
     expect(page.get_by_text("Draw your team")).to_be_visible()
     audit()
     (folder / "team.yaml").write_text(f"{shop.TEAM}  stray: {{}}\n")
+    expect(box(page, "stray")).to_be_visible()
     say(page, "I was charged twice.")
     expect(button(page, "Approve")).to_be_enabled()
     audit()
@@ -189,8 +190,14 @@ def test_text_stays_text(launch, page):
     studio = launch()
     page.goto(studio.link)
     markup = f'<img src="{studio.origin}/a.png"> ![b]({studio.origin}/b.png) <b>bold</b>'
-    say(page, f"Echo {markup}")
-    expect(page.locator(".reply .said")).to_have_text(markup)
+    box(page, "billing").click()
+    field(page, "Description").fill(markup)
+    say(page, "I was charged twice.")
+    expect(box(page, "billing")).to_contain_text(markup)
+    page.get_by_label("Arguments").fill(json.dumps({"order": markup}))  # the tool and its model repeat it
+    button(page, "Approve").click()
+    expect(page.locator(".call pre")).to_contain_text(markup)
+    expect(page.locator(".reply .said")).to_contain_text(markup)
     expect(page.locator("main img, main b")).to_have_count(0)
     button(page, "Open this chat’s trace").click()
     page.get_by_role("option").last.click()
@@ -207,7 +214,8 @@ def test_a_change_outside_reloads_or_else_blocks_the_save(launch, page, folder):
 
     add_agent(page, "sales", "You sell.")
     file.write_text(shop.TEAM)
-    button(page, "Save").click()
+    expect(button(page, "Save")).to_be_disabled()
+    page.keyboard.press("Control+s")
     expect(page.get_by_text("Not saved")).to_be_visible()
     assert file.read_text() == shop.TEAM
     button(page, "Load the file").click()
@@ -242,6 +250,36 @@ def test_a_run_outlives_an_edit_can_be_stopped_and_can_ask(launch, page, folder)
     page.get_by_label("Your answer").fill("12")
     button(page, "Answer").click()
     expect(page.locator(".reply .said")).to_have_text(re.compile(r"Done\..*12", re.DOTALL))
+
+
+def test_a_reloaded_page_follows_a_run_to_its_end(launch, page, folder):
+    (folder / "shop_tools.py").write_text(SLOW_TOOLS)
+    page.goto(launch().link)
+    say(page, "I was charged twice.")
+    expect(page.locator(".call")).to_contain_text("running")
+    page.reload()
+    expect(button(page, "Stop")).to_be_visible()
+    expect(button(page, "Go on from here")).to_have_count(0)
+    (folder / "ready").touch()
+    expect(page.get_by_label("Your answer")).to_be_editable()
+
+
+def test_delete_takes_what_has_the_focus(launch, page):
+    page.goto(launch().link)
+    box(page, "billing").click()
+    box(page, "tech").press("Delete")
+    expect(box(page, "tech")).to_have_count(0)
+    expect(box(page, "billing")).to_be_visible()
+
+
+def test_the_canvas_can_have_the_whole_window(launch, page):
+    page.goto(launch().link)
+    button(page, "Hide the side panes").click()
+    expect(page.locator(".inspector, .chat")).to_have_count(0)
+    box(page, "tech").click()
+    expect(field(page, "Name")).to_have_value("tech")
+    button(page, "Show the side panes").click()
+    expect(page.get_by_label("Message", exact=True)).to_be_visible()
 
 
 def test_the_page_needs_its_link(launch, page):

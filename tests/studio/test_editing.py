@@ -107,7 +107,43 @@ def test_a_rename_reaches_a_graphs_edges(folder):
     assert [arrow.title for arrow in draft.version.picture.arrows] == ["User message → a", "a → End"]
 
 
+def test_a_rename_changes_only_the_name(folder):
+    text = f"{ODD_STYLE}\n".replace("- shop_tools", "- # well-tried\n  shop_tools")
+    text += (
+        "    last:\n        handoffs:\n        - # well-known\n          to: tech\n        - idle  # a-z\n"
+    )
+    draft = opened(folder, text)
+    put(draft, TECH, "name", "support")
+    assert draft.version.text == text.replace("tech", "support")
+
+
+def test_a_change_of_kind_loses_no_option_and_no_comment(draft):
+    put(draft, TO_BILLING, "note", "Be brief.")
+    with pytest.raises(UsageError, match="has no 'note'"):
+        put(draft, TO_BILLING, "kind", "tool")
+    put(draft, TO_BILLING, "kind", "forced")
+    assert "# the usual case" in draft.version.text
+    assert draft.version.document.spec.agents["triage"].then.note == "Be brief."
+
+
+def test_picking_a_tool_keeps_one_that_is_used_twice(folder):
+    twice = "    tools:\n      - {use: look_up, name: one}\n      - {use: look_up, name: two}\n"
+    text = f"{shop.EMPTY}agents:\n  a:\n{twice}"
+    draft = opened(folder, text)
+    put(draft, "member/a", "tools", ["look_up", "refund"])
+    assert draft.version.text == f"{text}      - refund\n"
+
+
+def test_unsaved_edits_do_not_replace_an_earlier_copy(draft):
+    edit(draft, "add")
+    first = draft.rescue()
+    edit(draft, "add")
+    assert "agent_2" in draft.rescue().read_text()
+    assert "agent_2" not in first.read_text()
+
+
 TEXTS = [
+    "pasted\u2028from\x0belsewhere",
     "",
     "yes",
     "null",
@@ -127,7 +163,7 @@ TEXTS = [
 @pytest.mark.parametrize("text", [shop.TEAM, ODD_STYLE], ids=["usual", "odd"])
 def test_random_edits_read_back_and_keep_comments(folder, text, seed):
     draft, chance = opened(folder, text), random.Random(seed)
-    comments = set(re.findall(r"# .*", text)) - {"# folded"}  # it goes if its own line does
+    comments = set(re.findall(r"# .*", text))
     for _ in range(25):
         picture = draft.version.picture
         owner = chance.choice([*picture.boxes.values(), *picture.arrows[1:]])

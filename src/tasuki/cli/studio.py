@@ -44,6 +44,7 @@ def studio(
 ) -> None:
     """Draw a team, talk to it and read its traces, in your browser."""
     import secrets
+    import signal
 
     from tasuki.studio import create_studio
 
@@ -52,6 +53,9 @@ def studio(
 
     import uvicorn
 
+    # Closing the terminal stops it as Ctrl+C does, so that unsaved edits are kept.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with _listen(port) as listener:
         print(f"The studio has {printable(team)} open. Ctrl+C stops it. Keep this link to yourself:")
         print(f"\n  http://{_HOST}:{listener.getsockname()[1]}/#token={token}\n", flush=True)

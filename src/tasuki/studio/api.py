@@ -77,7 +77,7 @@ async def act(workspace: Open, action: Literal["undo", "redo", "save", "revert"]
 
 @router.get("/chat")
 async def conversation(workspace: Open, thread: str) -> Response:
-    return _json(await chat.conversation(workspace.threads(), thread, workspace.picture))
+    return _json(await chat.conversation(workspace, thread))
 
 
 @router.post("/chat/send")

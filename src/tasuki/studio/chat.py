@@ -7,20 +7,25 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tasuki import Pending, Threads
+from tasuki import Pending
 from tasuki import events as ev
 from tasuki.shapes import to_text
 from tasuki.studio.picture import Picture, box_id
+from tasuki.studio.traces import FAILURES
+from tasuki.studio.workspace import Workspace
 
 _HOW = {
     "model": ("handed off to", ("handoff",)),
     "router": ("routed to", ("handoff",)),
-    "forced": ("then", ("forced",)),
-    "graph": ("then", ("edge", "conditional")),
+    "forced": ("was followed by", ("forced",)),
+    "graph": ("was followed by", ("edge", "conditional")),
     "code": ("sent to", ("handoff", "conditional", "edge")),
     "person": ("was relieved by", ()),
 }
-_ENDINGS = {"cancelled": "Stopped.", "held": "A person now holds this conversation."}
+_ENDINGS = {
+    "cancelled": "Stopped.",
+    "held": "A person now holds this chat. Start a new one to reach the agents.",
+}
 
 
 class Line(Struct, frozen=True):
@@ -34,6 +39,7 @@ class Line(Struct, frozen=True):
     text: str = ""
     detail: str = ""
     status: str = ""
+    failed: bool = False
     arrow: str = ""
 
 
@@ -43,10 +49,13 @@ class Conversation(Struct):
     pending: list[Pending]
 
 
-async def conversation(threads: Threads, thread: str, picture: Picture) -> Conversation:
+async def conversation(workspace: Workspace, thread: str) -> Conversation:
+    threads, picture = workspace.threads(), workspace.picture
+    is_busy = await workspace.is_busy(thread)  # first, so that a run that ends meanwhile is read as ended
     events, result = await threads.events(thread), await threads.result(thread)
     lines = {line.key: line for event in events if (line := line_of(event, picture))}
-    return Conversation(result.status, [*lines.values()], result.pending if result.status == "paused" else [])
+    status = "interrupted" if result.status == "running" and not is_busy else result.status
+    return Conversation(status, [*lines.values()], result.pending if status == "paused" else [])
 
 
 def line_of(event: ev.LiveEvent, picture: Picture) -> Line | None:
@@ -86,7 +95,7 @@ def _movement(event: ev.LiveEvent, picture: Picture) -> dict[str, Any]:
     if not arrow and kinds == ("forced",):  # the edge of an agent that has since handed off
         owed = (key for key, link in picture.links.items() if (link.kind, link.target) == ("forced", target))
         arrow = next(owed, "")
-    agent = "Start" if source == ev.START else source
+    agent, how = ("The message", "went to") if source == ev.START else (source, how)
     return {
         "kind": "move",
         "agent": agent,
@@ -106,7 +115,10 @@ def _work(event: ev.LiveEvent) -> dict[str, Any]:
         case ev.ToolFinished(outcome="ok", move=ev.Move(trigger="model" | "router")):
             return {"key": event.call_id}  # a transfer has a line of its own, so its call's is blanked
         case ev.ToolFinished():
-            return _call(event, event.outcome.replace("_", " "), event.content)
+            status, failed = event.outcome.replace("_", " "), event.outcome in FAILURES
+            return _call(event, status, event.content) | {"failed": failed}
+        case ev.Repaired():
+            return {"text": f"That reply could not be used, so {event.agent} is asked again."}
         case ev.RunEnded(status="failed"):
             return {"kind": "error", "text": event.error}
         case ev.RunEnded() if event.status in _ENDINGS:

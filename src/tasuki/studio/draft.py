@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from tasuki.errors import UsageError
 from tasuki.studio.drawing import picture_of_file
-from tasuki.studio.edits import Edit, Editor
+from tasuki.studio.edits import Delete, Edit, Editor
 from tasuki.studio.picture import Picture
 from tasuki.studio.splicing import data_of, rewritten
 from tasuki.teamfile import Document, TeamFileError, parse, read
@@ -81,7 +82,7 @@ class Draft:
         try:
             editor = Editor(data_of(version.text), version.document, version.picture)
             subject = editor.apply(edit)
-            text = rewritten(version.text, editor.data)
+            text = rewritten(version.text, editor.data, keep_comments=not isinstance(edit, Delete))
             if text != version.text:
                 self._adopt(text)
                 self.earlier.append(version.text)
@@ -135,7 +136,9 @@ class Draft:
         """Write any unsaved edits beside the file, and give that copy's path."""
         if not self.unsaved:
             return None
-        copy = self.path.with_name(f"{self.path.name}.unsaved")
+        endings = (f".unsaved{n if n > 1 else ''}" for n in itertools.count(1))  # an earlier copy stays
+        copy = next(path for end in endings if not (path := Path(f"{self.path}{end}")).exists())
+        copy.touch(0o600)  # the file may be private
         copy.write_text(self.version.text, encoding="utf-8")
         return copy
 

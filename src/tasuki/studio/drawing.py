@@ -28,7 +28,8 @@ def picture_of_team(team: Team[Any, Any, Any]) -> Picture:
             picks = replace(forms.TOOLS, value=tools, options=options_of(tools))
             _add_agent(picture, name, member, tools, read_only(_agent_fields(member, forms.MODEL, [picks])))
         elif name != START:
-            picture.add_box("person" if isinstance(member, Human) else "step", name, member.summary)
+            kind = "person" if isinstance(member, Human) else "step"
+            picture.add_box(kind, name, member.summary or f"A {kind}")
     if team.entry != START:
         picture.add_arrow(Link("start", START, team.entry))
     for edge in team.edges:

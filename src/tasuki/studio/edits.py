@@ -140,15 +140,18 @@ class Editor:
         return box_id(new)
 
     def _set_tools(self, agent: dict[str, Any], field: Field, names: list[str]) -> None:
-        tools = {target_of(tool, "use"): tool for tool in listed(agent.get("tools"))}
+        """A file may use one function several times, under other names."""
+        tools, before = listed(agent.get("tools")), listed(field.value)
         if field.key == "tools":
-            tools = {name: tools.get(name, name) for name in names}
+            tools = [tool for tool in tools if target_of(tool, "use") in names]
+            tools += [name for name in dict.fromkeys(names) if name not in before]
         else:
-            for name in set(names).symmetric_difference(field.value):  # type: ignore[arg-type]
-                tool = _long(tools[name], "use")
-                _put(tool, "approval", name in names or None, ToolSpec)
-                tools[name] = _short(tool)
-        _put(agent, "tools", list(tools.values()) or None, AgentSpec)
+            for place, tool in enumerate(tools):
+                if ((name := target_of(tool, "use")) in names) != (name in before):
+                    options = _long(tool, "use")
+                    _put(options, "approval", name in names or None, ToolSpec)
+                    tools[place] = _short(options)
+        _put(agent, "tools", tools or None, AgentSpec)
 
     def _set_on_edge(self, subject: str, key: str, value: Any) -> str:
         link = self._editable(subject)
@@ -168,8 +171,9 @@ class Editor:
     def _change_kind(self, link: Link, kind: EdgeKind) -> str:
         options: dict[str, Any] = {}
         self._change_edge(link, options.update)
-        kept = {key: value for key, value in options.items() if key in _SPECS[kind].model_fields}
-        return self._link(Link(kind, link.source, link.target), kept)
+        if lost := [repr(key) for key in options if key not in _SPECS[kind].model_fields]:
+            raise UsageError(f"That kind of edge has no {' or '.join(lost)}. Clear it on this edge first.")
+        return self._link(Link(kind, link.source, link.target), options)
 
     def _link(self, link: Link, options: dict[str, Any]) -> str:
         agent, key = self._agent(link.source), _KEYS[link.kind]

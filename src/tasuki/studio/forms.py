@@ -96,7 +96,10 @@ EDGE_FIELDS = {
         *(_LABEL, _WHEN, _CONTEXT, _NOTE),
         *(_schema("input", "Payload schema", "What the model must fill in to hand off."), _TELL, _APPROVAL),
     ),
-    "forced": (_LABEL, _CONTEXT, _NOTE, _TELL),
+    "forced": (
+        *(_LABEL, _CONTEXT, _NOTE),
+        *(_schema("input", "Payload schema", "What the answer before it must hold."), _TELL, _APPROVAL),
+    ),
     "tool": (
         *(_LABEL, _WHEN, replace(_CONTEXT, value="none")),
         _toggle("final", "Its answer is final", "It goes to the user word for word."),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import textwrap
 from typing import Any
 
@@ -13,6 +14,7 @@ from tasuki.teamfile.reading import Bare
 
 _WIDTH = 100
 _LONG = 70  # longer text is folded under its key
+_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]")  # but for their escapes
 _TRUTHS = ("yes", "no", "on", "off")  # text to YAML 1.2, but not to a team file
 
 
@@ -45,6 +47,8 @@ def to_yaml(value: Any, *, inline_lists: bool = False) -> str:
 
 
 def _style(text: str, is_typed: bool) -> str | None:
+    if _UNWRITABLE.search(text):
+        return '"'
     if "\n" in text:
         return "|"
     if len(text) > _LONG and text == " ".join(text.split()):

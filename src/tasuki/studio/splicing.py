@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import Any, Self
 
 from ruamel.yaml import YAML, events
@@ -22,6 +23,7 @@ from tasuki.teamfile.reading import as_json, read_tree
 Splice = tuple[int, int, str]
 
 _COMMENT = re.compile(r"[ \t]*#.*")
+_DASH = re.compile(r"^[ \t-]*-(?=\s)", re.MULTILINE)
 
 
 class Renamed(str):
@@ -40,12 +42,15 @@ def data_of(text: str) -> Any:
     return _copied(read_tree(text, "This"))
 
 
-def rewritten(text: str, data: dict[str, Any]) -> str:
-    """`text`, a mapping, changed as little as it takes to hold `data`."""
+def rewritten(text: str, data: dict[str, Any], *, keep_comments: bool) -> str:
+    """`text`, a mapping, changed as little as it takes to hold `data`.
+
+    With `keep_comments`, an entry that goes leaves its comments behind.
+    """
     text = text if text.endswith("\n") else f"{text}\n"
     stream = YAML(typ="safe", pure=True).parse(text)
     root = _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
-    splicer = _Splicer(text)
+    splicer = _Splicer(text, keep_comments)
     splices = splicer.patch(root, data_of(text), data)
     if splices is None:
         splices = [splicer.replace(root.start, root, data)]
@@ -57,9 +62,13 @@ def rewritten(text: str, data: dict[str, Any]) -> str:
     except TeamFileError:
         pass
     raise UsageError(
-        "The studio cannot make this change without changing something else, as happens where a YAML anchor "
-        "shares a value. Make it in the file."
+        "The studio cannot make this change without changing something else, such as a value that a YAML "
+        "anchor shares. Make it in the file."
     )
+
+
+def _word(text: str) -> str:
+    return to_yaml([text]).removeprefix("- ")
 
 
 def _copied(value: Any) -> Any:
@@ -102,8 +111,8 @@ def _node(event: Any, stream: Iterator[Any]) -> _Node:
 class _Splicer:
     """An entry is a key with its value, or a dash with its item. It runs to the end of its last line."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, keep_comments: bool) -> None:
+        self._text, self._keep_comments = text, keep_comments
 
     def patch(self, node: _Node, old: Any, new: Any) -> list[Splice] | None:
         """The splices inside `node` that turn `old` into `new`, or `None` if it must be written anew."""
@@ -113,26 +122,43 @@ class _Splicer:
             return self._patch_mapping(node, old, new)
         if new and isinstance(new, list) and node.is_block(events.SequenceStartEvent):
             return self._patch_sequence(node, old, new)
-        return None
+        return self._patch_inline(node, old, new) if node.children else None
 
     def replace(self, start: int, node: _Node, entry: Any) -> Splice:
         """Write an entry anew. The comment on its first line stays there, and its others move above it."""
-        end = self._end(node)
-        bare = list(self._text[start:end])
-        for scalar in node.scalars():  # a '#' inside one is no comment
-            is_block = scalar.event.style in ("|", ">")
-            first = self._text.index("\n", scalar.start) if is_block else scalar.start
-            for index in range(first, min(scalar.end, end)):
-                bare[index - start] = "\n" if self._text[index] == "\n" else "_"
-        head, _, rest = "".join(bare).partition("\n")
+        head, _, rest = self._masked(start, node).partition("\n")
         inline = bool(node.children) and not node.is_block(events.CollectionStartEvent)
         first_line, *lines = to_yaml(entry, inline_lists=inline).split("\n")
         above = [comment.strip() for comment in _COMMENT.findall(rest)]
-        return (
-            start,
-            end,
-            self._indented([*above, first_line + "".join(_COMMENT.findall(head)), *lines], start),
-        )
+        lines = [*above, first_line + "".join(_COMMENT.findall(head)), *lines]
+        return start, self._end(node), self._indented(lines, start)
+
+    def _masked(self, start: int, node: _Node) -> str:
+        """An entry's text without its scalars, since a '#' inside one is no comment."""
+        end = self._end(node)
+        masked = list(self._text[start:end])
+        for scalar in node.scalars():
+            is_block = scalar.event.style in ("|", ">")
+            first = self._text.index("\n", scalar.start) if is_block else scalar.start
+            for index in range(first, min(scalar.end, end)):
+                masked[index - start] = "\n" if self._text[index] == "\n" else "_"
+        return "".join(masked)
+
+    def _patch_inline(self, node: _Node, old: Any, new: Any) -> list[Splice] | None:
+        """Inside [...] or {...}, one word can take the place of another."""
+        if old == new:
+            return []
+        if isinstance(node.event, events.ScalarEvent):
+            is_word = isinstance(new, str) and re.fullmatch(r"\w[\w .-]{0,60}", new)
+            return [(node.start, node.end, _word(new))] if is_word and node.end > node.start else None
+        if isinstance(old, dict) and isinstance(new, dict):
+            old, new = [*chain(*old.items())], [*chain(*new.items())]
+        elif not (isinstance(old, list) and isinstance(new, list)):
+            return None
+        if not len(node.children) == len(old) == len(new):
+            return None
+        parts = [*map(self._patch_inline, node.children, old, new)]
+        return None if None in parts else [splice for part in parts for splice in part or ()]
 
     def _patch_mapping(self, node: _Node, old: dict[str, Any], new: dict[str, Any]) -> list[Splice] | None:
         written = {
@@ -153,15 +179,18 @@ class _Splicer:
                 if inner is None:
                     splices.append(self.replace(key.start, before, {name: value}))
                 else:
-                    splices += inner + [(key.start, key.end, to_yaml([name])[2:])] * (name != was)
+                    splices += inner + [(key.start, key.end, _word(name))] * (name != was)
             elif name not in old or old[name] != value:  # else it comes from a merge
                 splices.append(self._insert({name: value}, first, before))
         return splices
 
     def _patch_sequence(self, node: _Node, old: list[Any], new: list[Any]) -> list[Splice] | None:
         items = node.children
-        dashes = [self._text.rindex("-", 0, item.start) for item in items]
-        if not all(map(self._starts_line, dashes)):
+        # Only comments stand between an item and the line of its dash.
+        after = [node.start - self._column(node.start), *(item.end for item in items[:-1])]
+        found = [_DASH.search(self._text, at, item.start + 1) for at, item in zip(after, items, strict=True)]
+        dashes = [dash.end() - 1 for dash in found if dash]
+        if len(dashes) < len(items) or not all(map(self._starts_line, dashes)):
             return None
         splices = []
         matcher = SequenceMatcher(None, [*map(repr, old)], [*map(repr, new)], autojunk=False)
@@ -185,6 +214,8 @@ class _Splicer:
         return self._end(after), self._end(after), self._indented(["", *gap, *lines], first)
 
     def _delete(self, start: int, node: _Node) -> Splice:
+        if self._keep_comments and (comments := _COMMENT.findall(self._masked(start, node))):
+            return start, self._end(node), self._indented([comment.strip() for comment in comments], start)
         start, end = start - self._column(start), self._end(node)
         if not start:
             return 0, end + 1, ""

@@ -14,8 +14,8 @@ from tasuki.completion import Request
 from tasuki.evals import Case
 from tasuki.evals.cases import tools_called
 from tasuki.figures import counted, duration, spending
+from tasuki.omissions import left_out
 from tasuki.spans import spans_of
-from tasuki.studio.omissions import left_out
 from tasuki.studio.traces import name_of, step_id
 
 _PARTS = {

@@ -14,11 +14,17 @@ from tasuki.spans import Span, spans_of
 from tasuki.stores import ThreadInfo
 
 MAX_LISTED = 200
+FAILURES = ("error", "failed", "invalid", "blocked", "unknown")
 
 _DETAIL_LENGTH = 120
-_FAILURES = ("error", "failed", "invalid", "blocked", "unknown")
 _STATUSES = {"ok": "", "done": "", "approve": "approved", "reject": "rejected", "answer": "answered"}
-_ARRIVALS = {"model": "by handoff", "router": "by router", "delegate": "as a tool", "code": "sent by code"}
+_ARRIVALS = {
+    "graph": "by the graph",
+    "model": "by handoff",
+    "router": "by router",
+    "delegate": "as a tool",
+    "code": "sent by code",
+}
 
 
 class Row(Struct):
@@ -76,7 +82,7 @@ def _texts(events: Sequence[ev.StoredEvent]) -> Iterator[str]:
 def trace_of(info: ThreadInfo, events: Sequence[ev.StoredEvent]) -> Trace:
     spans = spans_of(events)
     turns = counted(sum(span.kind == "run" for span in spans), "turn")
-    summary = " · ".join([info.id, turns, *spending(sum((span.usage for span in spans), Usage()))])
+    summary = " · ".join([turns, *spending(sum((span.usage for span in spans), Usage())), info.id])
     return Trace(info.title or info.id, summary, [row for top in spans for row in _rows(top, events)])
 
 
@@ -103,10 +109,10 @@ def _rows(top: Span, events: Sequence[ev.StoredEvent]) -> Iterator[Row]:
             depth,
             name_of(span)[:_DETAIL_LENGTH],
             _detail(span, events[span.seq - 1])[:_DETAIL_LENGTH],
-            span.status in _FAILURES,
+            span.status in FAILURES,
             left,
             round(clock.share(span.end) - left, 4),
-            duration(span.seconds),
+            duration(span.seconds) if span.kind != "note" else "",
             f"{usage.total_tokens:,}" if usage.total_tokens else "",
             "?" if usage.cost is None else dollars(usage.cost) if usage.cost else "",
         )
@@ -118,7 +124,9 @@ def _detail(span: Span, event: ev.StoredEvent) -> str:
         return "calls " + ", ".join(call.name for call in event.message.tool_calls)
     if span.kind == "agent":
         return status or _ARRIVALS.get(span.input, span.input)
-    return status or ("" if span.kind == "run" or span.output is None else to_text(span.output))
+    if span.kind == "tool" and span.status == "error":
+        return to_text(span.output)
+    return status or ("" if span.kind == "run" or span.output in (None, "null") else to_text(span.output))
 
 
 class _Clock:

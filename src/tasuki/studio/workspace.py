@@ -106,6 +106,10 @@ class Workspace:
             self._newest()
         return next(reversed(self._builds)).team.threads if self._builds else self._spare_threads()
 
+    async def is_busy(self, thread: str) -> bool:
+        """Whether a run is at work on the thread, here or in another process."""
+        return bool(self._builds) and await next(reversed(self._builds)).is_busy(thread)
+
     async def aclose(self) -> None:
         """Stop every run, which can then be resumed, and keep any edits that are not saved."""
         if isinstance(self._source, Draft) and (copy := self._source.rescue()):

@@ -9,8 +9,8 @@ export type ArrowData = Edge<Data, "arrow">;
 
 export function ArrowEdge({ data }: EdgeProps<ArrowData>) {
   const { arrow, route } = data as Data;
-  const { selected, finding, lit, classes } = useMarks(arrow.id);
-  const head = `url(#head-${selected ? "chosen" : lit ? "visited" : arrow.kind})`;
+  const { ref, selected, finding, lit, classes } = useMarks(arrow.id);
+  const head = `url(#head-${selected ? "chosen" : lit ? "visited" : (finding?.severity ?? arrow.kind)})`;
   return (
     <>
       <BaseEdge
@@ -23,6 +23,7 @@ export function ArrowEdge({ data }: EdgeProps<ArrowData>) {
         <EdgeLabelRenderer>
           <button
             type="button"
+            ref={ref}
             id={arrow.id}
             className={`arrow-label clip nopan ${arrow.kind} ${classes}`}
             style={{ left: route.label.x, top: route.label.y }}

@@ -1,6 +1,6 @@
 import { Handle, type Node, type NodeProps, Position, useConnection } from "@xyflow/react";
 import { Wrench } from "lucide-react";
-import { useChat } from "../chat/state";
+import { isBusy, useChat } from "../chat/state";
 import { select } from "../team";
 import type { Box } from "../types";
 import { severityIcons } from "../ui/Notice";
@@ -10,8 +10,8 @@ import { useMarks } from "./marks";
 export type BoxData = Node<{ box: Box; sideways: boolean }, "box">;
 
 export function BoxNode({ data: { box, sideways }, isConnectable }: NodeProps<BoxData>) {
-  const { selected, finding, lit, classes } = useMarks(box.id);
-  const isWorking = useChat((chat) => chat.running) && lit === "active";
+  const { ref, selected, finding, lit, classes } = useMarks(box.id);
+  const isWorking = useChat(isBusy) && lit === "active";
   const isConnecting = useConnection((connection) => connection.inProgress);
   const Icon = boxIcons[box.kind];
   const Warning = finding && severityIcons[finding.severity];
@@ -19,11 +19,12 @@ export function BoxNode({ data: { box, sideways }, isConnectable }: NodeProps<Bo
     <>
       <button
         type="button"
+        ref={ref}
         id={box.id}
         className={`box ${box.kind} ${classes} ${isWorking ? "working" : ""}`}
         aria-pressed={selected}
         aria-current={lit === "active" ? "step" : undefined}
-        title={finding?.message ?? box.summary}
+        title={[box.name, finding?.message ?? box.summary].join("\n").trim()}
         onClick={() => select(box.id)}
       >
         <span className="row">

@@ -1,7 +1,8 @@
 import { Background, Panel, ReactFlow, useReactFlow } from "@xyflow/react";
-import { FileWarning, Maximize, Minus, Plus } from "lucide-react";
+import { FileWarning, Maximize, Minus, PanelLeftClose, PanelLeftOpen, Plus } from "lucide-react";
 import { useMemo } from "react";
 import { useChat } from "../chat/state";
+import { useView } from "../shell/view";
 import { edit, select, useTeam } from "../team";
 import type { TeamView } from "../types";
 import { IconButton } from "../ui/IconButton";
@@ -39,10 +40,11 @@ function Flow({ team }: { team: TeamView }) {
   const nodes = useMemo(() => nodesOf(team, layout), [team, layout]);
   const edges = useEdges(team, layout);
   const { zoomIn, zoomOut } = useReactFlow();
-  const { fit, reveal } = useCamera(layout);
+  const { fit, reveal, isFar } = useCamera(layout);
+  const roomy = useView((view) => view.roomy);
   return (
     <ReactFlow
-      className={layout.compact ? "compact" : ""}
+      className={layout.compact ? "compact" : isFar ? "far" : ""}
       nodes={nodes}
       edges={edges}
       nodeTypes={nodeTypes}
@@ -60,7 +62,10 @@ function Flow({ team }: { team: TeamView }) {
       panActivationKeyCode={null}
       onConnect={({ source, target }) => edit({ op: "connect", subject: source, target, kind: "handoff" })}
       isValidConnection={({ source, target }) => source !== target}
-      onEdgeClick={(_, edge) => select(edge.id)}
+      onEdgeClick={(_, { id }) => {
+        document.getElementById(id)?.focus(); // as a click on its label would
+        select(id);
+      }}
       onPaneClick={() => select()}
       onFocus={({ target }) => target.matches(":focus-visible") && reveal(target.id)}
     >
@@ -77,9 +82,14 @@ function Flow({ team }: { team: TeamView }) {
         <IconButton icon={Minus} label="Zoom out" onClick={() => zoomOut()} />
         <IconButton icon={Plus} label="Zoom in" onClick={() => zoomIn()} />
         <IconButton icon={Maximize} label="Fit the team in view" onClick={fit} />
+        <IconButton
+          icon={roomy ? PanelLeftOpen : PanelLeftClose}
+          label={`${roomy ? "Show" : "Hide"} the side panes`}
+          onClick={() => useView.setState({ roomy: !roomy })}
+        />
       </Panel>
       <Panel position="bottom-left">
-        <Legend hidden={team.arrows.length - edges.length} />
+        <Legend arrows={team.arrows} shown={edges.length} />
       </Panel>
     </ReactFlow>
   );

@@ -1,4 +1,4 @@
-import type { ArrowKind } from "../types";
+import type { Arrow, ArrowKind } from "../types";
 
 export const arrowKinds = [
   ["handoff", "Model chooses"],
@@ -6,7 +6,7 @@ export const arrowKinds = [
   ["tool", "As a tool"],
 ] as const;
 
-const heads = ["start", "handoff", "forced", "tool", "conditional", "chosen", "visited"];
+const heads = ["start", "handoff", "forced", "tool", "conditional", "chosen", "visited", "warning", "error"];
 
 export function Swatch({ kind }: { kind: ArrowKind }) {
   return (
@@ -16,7 +16,8 @@ export function Swatch({ kind }: { kind: ArrowKind }) {
   );
 }
 
-export function Legend({ hidden }: { hidden: number }) {
+export function Legend({ arrows, shown }: { arrows: Arrow[]; shown: number }) {
+  const hidden = arrows.length - shown;
   return (
     <ul className="legend floating" aria-label="Kinds of edge">
       {arrowKinds.map(([kind, name]) => (
@@ -24,6 +25,11 @@ export function Legend({ hidden }: { hidden: number }) {
           <Swatch kind={kind} /> {name}
         </li>
       ))}
+      {arrows.some(({ kind }) => kind === "conditional") && (
+        <li className="row">
+          <Swatch kind="conditional" /> Conditional
+        </li>
+      )}
       {hidden > 0 && <li>{hidden.toLocaleString()} more show when you choose their agent</li>}
     </ul>
   );

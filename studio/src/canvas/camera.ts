@@ -1,13 +1,14 @@
 // Keeps what matters in view: the whole team when its shape changes, and a box that is chosen or at work.
 import { getViewportForBounds, useReactFlow, useViewportStore } from "@xyflow/react";
 import { useCallback, useEffect } from "react";
-import { useChat } from "../chat/state";
+import { isBusy, useChat } from "../chat/state";
 import { useTeam } from "../team";
 import type { Layout } from "./layout";
 import type { Point } from "./paths";
 
 export const MIN_ZOOM = 0.1;
 const LEGIBLE = 0.4;
+const FAR = 0.66; // below this, a card's small print cannot be read
 const MARGIN = 40;
 
 function boundsOf({ boxes, routes }: Layout) {
@@ -24,6 +25,7 @@ export function useCamera(layout: Layout) {
   const { setViewport, setCenter, getViewport } = useReactFlow();
   const width = useViewportStore((view) => view.width);
   const height = useViewportStore((view) => view.height);
+  const isFar = useViewportStore((view) => view.transform[2] < FAR);
   const bounds = JSON.stringify(boundsOf(layout)); // as text, so that an edit that moves nothing is ignored
 
   const fit = useCallback(() => {
@@ -45,8 +47,8 @@ export function useCamera(layout: Layout) {
   );
 
   const chosen = useTeam((state) => state.selection?.id);
-  const working = useChat((chat) => (chat.running ? chat.active : undefined));
+  const working = useChat((chat) => (isBusy(chat) ? chat.active : undefined));
   useEffect(fit, [fit]);
   useEffect(() => reveal(working ?? chosen), [reveal, working, chosen]);
-  return { fit, reveal };
+  return { fit, reveal, isFar };
 }

@@ -13,9 +13,11 @@ const MOST_ACROSS = 1100; // a picture wider than this runs from left to right i
 const MOST_ROUTED = 120; // past this many arrows, only those that first reach a box are routed
 const FAN = 20; // this many targets of one box share a column
 
-function sizeOf(box: Box, { compact }: Style, isTall: boolean) {
-  if (box.kind === "trigger" || box.kind === "end") return { width: 136, height: compact ? 30 : 36 };
-  return compact ? { width: 150, height: 30 } : { width: 208, height: isTall ? 96 : 74 };
+/** All members are of one size, so that they line up. */
+function memberSize(boxes: Box[], { compact }: Style) {
+  if (!compact) return { width: 208, height: boxes.some((box) => box.model || box.tools.length) ? 98 : 74 };
+  const letters = Math.max(...boxes.map((box) => box.name.length));
+  return { width: Math.min(letters * 7.8 + 48, 280), height: 30 };
 }
 
 /** In a large team, a label that only repeats what the line's style says is left out. */
@@ -43,9 +45,11 @@ function arrange(boxes: Box[], routed: Arrow[], tree: Arrow[], style: Style) {
   const gaps = style.sideways
     ? { nodesep: style.compact ? 4 : 16, edgesep: 4 }
     : { nodesep: 36, edgesep: 14 };
-  graph.setGraph({ rankdir: style.sideways ? "LR" : "TB", ranksep: style.sideways ? 110 : 72, ...gaps });
-  const isTall = boxes.some((box) => box.model || box.tools.length); // all alike, so that rows line up
-  for (const box of boxes) graph.setNode(box.id, sizeOf(box, style, isTall));
+  graph.setGraph({ rankdir: style.sideways ? "LR" : "TB", ranksep: style.sideways ? 88 : 72, ...gaps });
+  const [member, terminal] = [memberSize(boxes, style), { width: 136, height: style.compact ? 30 : 36 }];
+  for (const { id, kind } of boxes) {
+    graph.setNode(id, { ...(kind === "trigger" || kind === "end" ? terminal : member) });
+  }
   // Dagre puts what comes last first.
   for (const arrow of routed.toReversed()) {
     const siblings = tree.filter((other) => other.source === arrow.source);

@@ -7,10 +7,11 @@ import { Placeholder } from "../ui/Placeholder";
 import { Composer } from "./Composer";
 import { Entry } from "./Entry";
 import { Question } from "./Question";
-import { resume, startAfresh, useChat } from "./state";
+import { isBusy, resume, startAfresh, useChat } from "./state";
 
 export function Chat({ team }: { team: TeamView }) {
-  const { thread, lines, writing, pending, status, running, refusal } = useChat();
+  const { thread, lines, writing, pending, status, refusal } = useChat();
+  const running = useChat(isBusy);
   const isUnfinished = !running && !pending.length && !["", "done", "held"].includes(status);
   const isEmpty = !lines.length && !running;
   return (
@@ -29,7 +30,7 @@ export function Chat({ team }: { team: TeamView }) {
         <Placeholder icon={MessagesSquare} title="Talk to your team">
           {team.boxes.length > 1
             ? "It runs as it stands on the canvas, and the path that it takes lights up."
-            : "Add an agent, then try it here."}
+            : `${team.unreadable ? "Mend the file" : "Add an agent"}, then try it here.`}
         </Placeholder>
       ) : (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard

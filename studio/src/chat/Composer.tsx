@@ -1,7 +1,7 @@
 import { ArrowUp, Square } from "lucide-react";
 import type { KeyboardEvent } from "react";
 import { IconButton } from "../ui/IconButton";
-import { send, stop, useChat } from "./state";
+import { isBusy, send, stop, useChat } from "./state";
 
 function onKeyDown(event: KeyboardEvent) {
   if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
@@ -10,7 +10,8 @@ function onKeyDown(event: KeyboardEvent) {
 }
 
 export function Composer({ disabled }: { disabled: boolean }) {
-  const { draft, running } = useChat();
+  const draft = useChat((chat) => chat.draft);
+  const running = useChat(isBusy);
   return (
     <div className="composer">
       <textarea

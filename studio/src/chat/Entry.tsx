@@ -33,7 +33,7 @@ export const Entry = memo(({ line }: { line: Line }) => {
       );
     case "tool":
       return (
-        <details className="call">
+        <details className={line.failed ? "call failed" : "call"}>
           <summary className="row">
             <Wrench /> <code className="clip">{line.text}</code>{" "}
             <span className="muted aside">{line.status}</span>

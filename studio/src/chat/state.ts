@@ -1,7 +1,7 @@
 // The conversation beside the canvas. While a turn runs its lines stream in; then Python's record replaces them.
 import { create } from "zustand";
 import { get, messageOf, post, query, stream } from "../api";
-import { inTurn } from "../team";
+import { inTurn, useTeam } from "../team";
 import type { Conversation, Decision, Line } from "../types";
 
 type State = Conversation & {
@@ -29,13 +29,12 @@ const blank = () => ({
 
 export const useChat = create<State>(() => ({ ...blank(), draft: "" }));
 
+/** `running` is true only while this page holds the run's stream. */
+export const isBusy = ({ running, status }: State) => running || status === "running";
+
 function showing(lines: Line[]) {
-  const turn = lines.slice(
-    Math.max(
-      lines.findLastIndex((line) => line.kind === "user"),
-      0,
-    ),
-  );
+  const asked = lines.findLastIndex((line) => line.kind === "user");
+  const turn = lines.slice(Math.max(asked, 0));
   return {
     lines,
     active: turn.at(-1)?.box ?? "",
@@ -61,13 +60,23 @@ function update(thread: string, change: (state: State) => Partial<State>) {
   useChat.setState((state) => (state.thread === thread ? change(state) : {}));
 }
 
+async function stored(thread: string): Promise<Partial<State>> {
+  const record = await get<Conversation>(query("chat", { thread })).catch(() => null);
+  return record ? { ...record, ...showing(record.lines) } : {};
+}
+
 async function load(thread: string) {
-  const stored = await get<Conversation>(query("chat", { thread })).catch(() => null);
-  update(thread, () => ({
-    ...(stored && { ...stored, ...showing(stored.lines) }),
-    running: false,
-    writing: {},
-  }));
+  const record = await stored(thread);
+  update(thread, () => ({ ...record, running: false, writing: {} }));
+}
+
+/** Follows a run whose stream this page does not hold, as after a reload. */
+export async function catchUp() {
+  const isBehind = ({ status, running }: State) => status === "running" && !running;
+  const before = useChat.getState();
+  if (!isBehind(before)) return;
+  const record = await stored(before.thread);
+  update(before.thread, (state) => (isBehind(state) ? record : {}));
 }
 
 /** False if the turn was refused before it began. */
@@ -85,8 +94,8 @@ async function run(action: string, body: object): Promise<boolean> {
 }
 
 export async function send() {
-  const { draft: text, running, thread } = useChat.getState();
-  if (running || !text.trim()) return;
+  const { draft: text, thread } = useChat.getState();
+  if (isBusy(useChat.getState()) || !text.trim()) return;
   sessionStorage.setItem("thread", thread);
   useChat.setState({ draft: "" });
   if (!(await run("send", { text }))) useChat.setState(({ draft }) => ({ draft: draft || text }));
@@ -109,6 +118,9 @@ export function openThread(thread: string) {
   useChat.setState({ ...blank(), thread });
   return load(thread);
 }
+
+// The reason why the team could not run may be gone once it changes.
+useTeam.subscribe(({ team }, before) => team !== before.team && useChat.setState({ refusal: "" }));
 
 const beforeReload = sessionStorage.getItem("thread");
 if (beforeReload) openThread(beforeReload);

@@ -1,4 +1,4 @@
-import { type ReactNode, useId, useState } from "react";
+import { type ReactNode, useEffect, useId, useState } from "react";
 import { messageOf } from "../api";
 import { refuse, type Selection, setField } from "../team";
 import type { Field } from "../types";
@@ -30,6 +30,15 @@ function FieldRow({ field, selection }: { field: Field; selection: Selection }) 
   const id = useId();
   const [draft, setDraft] = useState<Field["value"]>();
   const [refusal, setRefusal] = useState("");
+
+  // Python holds every other unsaved edit, but not text that is still being typed.
+  const isUnsent = draft !== undefined && draft !== field.value;
+  useEffect(() => {
+    if (!isUnsent) return;
+    const warn = (event: Event) => event.preventDefault();
+    addEventListener("beforeunload", warn);
+    return () => removeEventListener("beforeunload", warn);
+  }, [isUnsent]);
 
   async function commit(value: Field["value"]) {
     setDraft(value);

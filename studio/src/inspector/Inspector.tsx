@@ -39,7 +39,7 @@ function Details({ team, subject, selection }: Props) {
         <h2 className="clip" ref={heading} tabIndex={-1}>
           {isBox ? subject.name : subject.title}
         </h2>
-        {team.editable && (
+        {subject.fields.some((field) => !field.locked) && (
           <IconButton
             icon={Trash2}
             label={`Delete ${isBox ? subject.kind : "edge"}`}
@@ -55,6 +55,7 @@ function Details({ team, subject, selection }: Props) {
               {message}
             </Notice>
           ))}
+        {!subject.fields.length && <p className="muted">This has no settings that the studio can show.</p>}
         <Fields fields={subject.fields} selection={selection}>
           {isBox && <Connections team={team} box={subject} selection={selection} />}
         </Fields>

@@ -41,14 +41,14 @@ export function Overview({ team }: { team: TeamView }) {
   );
 }
 
-function Checks({ team: { findings } }: { team: TeamView }) {
+function Checks({ team: { findings, boxes } }: { team: TeamView }) {
   return (
     <section>
       <h3>Checks{findings.length ? ` · ${findings.length}` : ""}</h3>
       {findings.length ? (
         <ul className="findings">
           {findings.map(({ severity, message, subject }) => (
-            <li key={subject + message}>
+            <li key={subject + message} className={subject === boxes[0]?.id ? "" : "brief"}>
               <button type="button" onClick={() => select(subject)}>
                 <Notice severity={severity}>{message}</Notice>
               </button>

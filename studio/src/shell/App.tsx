@@ -2,6 +2,7 @@ import { ReactFlowProvider } from "@xyflow/react";
 import { useEffect } from "react";
 import { Canvas } from "../canvas/Canvas";
 import { Chat } from "../chat/Chat";
+import { catchUp } from "../chat/state";
 import { Inspector } from "../inspector/Inspector";
 import { refresh, useTeam } from "../team";
 import { Traces } from "../traces/Traces";
@@ -14,12 +15,12 @@ import { useView } from "./view";
 const POLL_MS = 1000; // how soon a change to the file shows
 
 export function App() {
-  const { team, offline } = useTeam();
-  const tab = useView((view) => view.tab);
+  const { team, offline, selection } = useTeam();
+  const { tab, roomy } = useView();
 
   useEffect(() => {
     refresh();
-    const timer = setInterval(() => document.hidden || refresh(), POLL_MS);
+    const timer = setInterval(() => document.hidden || refresh().then(catchUp), POLL_MS);
     addEventListener("keydown", onShortcut);
     return () => {
       clearInterval(timer);
@@ -27,6 +28,7 @@ export function App() {
     };
   }, []);
 
+  const isRoomy = roomy && !!team && team.boxes.length > 1;
   return (
     <>
       <Header team={team} />
@@ -37,9 +39,9 @@ export function App() {
           <div className="panes design">
             <ReactFlowProvider>
               <Canvas team={team} />
-              <Inspector team={team} />
+              {(!isRoomy || selection) && <Inspector team={team} />}
             </ReactFlowProvider>
-            <Chat team={team} />
+            {!isRoomy && <Chat team={team} />}
           </div>
         )}
       </main>

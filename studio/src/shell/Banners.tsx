@@ -16,8 +16,8 @@ export function Banners({ team }: { team: TeamView }) {
       {team.conflict && (
         <div className="banner warning">
           <Notice severity="warning">
-            {team.name} was changed outside the studio, so your edits here cannot be saved over it. After you
-            load it, Undo brings them back.
+            {team.name} was changed outside the studio, so your edits here cannot be saved over it. Load it to
+            go on. Undo can then put your version back in its place.
           </Notice>
           <button type="button" className="button" onClick={() => act("revert")}>
             Load the file

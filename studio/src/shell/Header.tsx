@@ -48,7 +48,12 @@ function Saving({ team }: { team: TeamView }) {
       </span>
       <IconButton icon={Undo2} label="Undo" disabled={!team.can_undo} onClick={() => act("undo")} />
       <IconButton icon={Redo2} label="Redo" disabled={!team.can_redo} onClick={() => act("redo")} />
-      <button type="button" className={`button ${team.unsaved ? "primary" : ""}`} onClick={() => act("save")}>
+      <button
+        type="button"
+        className={`button ${team.unsaved ? "primary" : ""}`}
+        disabled={team.conflict}
+        onClick={() => act("save")}
+      >
         Save
       </button>
     </>

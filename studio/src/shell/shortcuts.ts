@@ -1,6 +1,5 @@
 import { act, inTurn, remove, select, useTeam } from "../team";
-
-const DRAWING_MS = 50;
+import { useView } from "./view";
 
 export function onShortcut(event: KeyboardEvent) {
   const { team, selection } = useTeam.getState();
@@ -11,7 +10,7 @@ export function onShortcut(event: KeyboardEvent) {
   if (key === "escape" && selection && !focused.closest(".chat")) {
     focused.blur(); // a field sends its text when it is left, and a rename then draws its box anew
     select();
-    inTurn(async () => setTimeout(() => document.getElementById(selection.id)?.focus(), DRAWING_MS));
+    inTurn(async () => useView.setState({ toFocus: selection.id }));
   }
   if (!team?.editable) return;
   if (key === "mod+s") {
@@ -22,7 +21,7 @@ export function onShortcut(event: KeyboardEvent) {
   } else if (key === "mod+z" && !isTyping) {
     event.preventDefault();
     act(event.shiftKey ? "redo" : "undo");
-  } else if ((key === "delete" || key === "backspace") && selection && focused.closest(".canvas")) {
-    remove(selection);
+  } else if (key === "delete" || key === "backspace") {
+    if (focused.matches(".box, .arrow-label")) remove({ id: focused.id });
   }
 }

@@ -2,7 +2,7 @@ import { CircleCheck, FlaskConical, GitBranch } from "lucide-react";
 import { type SubmitEvent, useState } from "react";
 import { messageOf, post } from "../api";
 import { openThread, resume } from "../chat/state";
-import { useView } from "../shell/view";
+import { showChat, useView } from "../shell/view";
 import type { Step } from "../types";
 import { Notice } from "../ui/Notice";
 
@@ -21,7 +21,8 @@ export function StepActions({ place, step }: Props) {
   async function fork() {
     const thread = await post<string>("trace/fork", place);
     await openThread(thread);
-    useView.setState({ tab: "Canvas", traced: thread });
+    useView.setState({ traced: thread });
+    showChat();
     resume();
   }
 

@@ -31,7 +31,7 @@ export function ThreadList({ current }: { current: string }) {
         <input
           type="search"
           aria-label="Search threads"
-          placeholder="Search text, agents, tools"
+          placeholder="Search threads"
           onChange={(event) => setTyped(event.target.value)}
         />
       </div>
@@ -48,9 +48,13 @@ export function ThreadList({ current }: { current: string }) {
                   <span className="clip">
                     {status} · {agent}
                   </span>
+                </span>
+                <span className="row muted">
+                  <span className="clip mono" title={id}>
+                    {id}
+                  </span>
                   <time className="aside">{when.format(updated * 1000)}</time>
                 </span>
-                <span className="clip muted mono">{id}</span>
               </button>
             </li>
           ))}

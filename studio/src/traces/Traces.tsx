@@ -3,7 +3,7 @@ import { useState } from "react";
 import useSWR from "swr";
 import { query } from "../api";
 import { openThread } from "../chat/state";
-import { useView } from "../shell/view";
+import { showChat, useView } from "../shell/view";
 import type { Trace } from "../types";
 import { Placeholder, Waiting } from "../ui/Placeholder";
 import { StepDetails } from "./StepDetails";
@@ -34,7 +34,7 @@ function OpenTrace({ thread }: { thread: string }) {
 
   function openInChat() {
     openThread(thread);
-    useView.setState({ tab: "Canvas" });
+    showChat();
   }
 
   if (!trace) {

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from tasuki import Message
 from tasuki import events as ev
 from tasuki.engine.thread import Thread
 from tasuki.engine.view import quote
+from tasuki.messages import Message
 
 
 def left_out(events: Sequence[ev.StoredEvent], seq: int) -> list[Message]:

@@ -1,4 +1,4 @@
-"""Time the studio on a thread of 5,000 events, in headless Chromium: python studio/scripts/measure.py"""
+"""Time the studio on a thread of 5,000 events, in headless Chromium: python benchmarks/studio.py"""
 
 import re
 import shutil
@@ -61,13 +61,18 @@ def measure(link: str) -> tuple[float, float]:
         return opened, metrics["TaskDuration"] * 1000 / FRAMES
 
 
-with tempfile.TemporaryDirectory() as folder:
-    fill(Path(folder, "long.db"))
-    command = [sys.executable, "-m", "tasuki", "studio", "team.yaml", "--store", "long.db", "--port", "0"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as studio:
-        try:
-            link = next(found[0] for line in studio.stdout if (found := re.search(r"http\S+", line)))
-            opened, frame = measure(link)
-        finally:
-            studio.terminate()
-print(f"Opened in {opened:.0f} ms. A frame of scrolling takes {frame:.1f} ms of the page's main thread.")
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fill(Path(folder, "long.db"))
+        command = [sys.executable, "-m", "tasuki", "studio", "team.yaml", "--store", "long.db", "--port", "0"]
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as studio:
+            try:
+                link = next(found[0] for line in studio.stdout if (found := re.search(r"http\S+", line)))
+                opened, frame = measure(link)
+            finally:
+                studio.terminate()
+    print(f"Opened in {opened:.0f} ms. A frame of scrolling takes {frame:.1f} ms of the page's main thread.")
+
+
+if __name__ == "__main__":
+    main()
