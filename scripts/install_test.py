@@ -27,7 +27,7 @@ USE_OF_EXTRA = {
     "mcp": "import tasuki.mcp.link",
     "vertex": "import google.auth.transport.requests",
     "server": "tasuki.create_app(team).openapi()",
-    "studio": "import tasuki.studio.app; assert files('tasuki.studio').joinpath('static/index.html').is_file()",
+    "studio": "import tasuki.studio.app; assert (files('tasuki.studio') / 'static/index.html').is_file()",
     "otel": "team.override(observers=[tasuki.OpenTelemetry()]).run_sync('go')",
     "postgres": "import tasuki.stores.postgres.store",
     "cluster": "import tasuki.cluster.worker",

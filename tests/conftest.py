@@ -1,7 +1,18 @@
 import os
+import signal
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+# A shell's background job ignores SIGINT, and so would the programs to which tests send Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def router_runs():
+    if not find_spec("onnxruntime"):
+        pytest.skip("the router needs onnxruntime, which has no build for this Python")
 
 
 @pytest.fixture(scope="session")

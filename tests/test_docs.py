@@ -24,7 +24,9 @@ def run_page(page, folder, **variables):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_a_pages_examples_run(page, tmp_path):
+def test_a_pages_examples_run(page, tmp_path, request):
+    if page.name == "router.md":
+        request.getfixturevalue("router_runs")
     run_page(page, tmp_path)
 
 

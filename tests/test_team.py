@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import pickle
 import re
 import subprocess
 import sys
@@ -268,3 +269,10 @@ def test_a_team_draws_itself_and_names_stay_text():
     assert "<script>" not in drawing
     graph = Graph().add_node(a.replace(then=None)).set_entry_point("a").add_conditional_edges("a", print)
     assert "any node" in graph.compile()._repr_markdown_()
+
+
+async def test_an_error_can_be_sent_to_another_process():
+    with pytest.raises(tasuki.LimitExceeded) as raised:
+        await Team(Agent("a"), model=ScriptedModel([]), limits=Limits(steps=0)).run("go")
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), str(copy), copy.limit) == (tasuki.LimitExceeded, str(raised.value), "steps")

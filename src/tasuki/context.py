@@ -66,7 +66,8 @@ class Context(ABC, Generic[Deps, State]):
         """Have `agent` answer `input` in a child frame, and return its output.
 
         If the child pauses, your function starts again on resume, and each child that had finished
-        gives its recorded answer. Put any other effect that comes before it in `ctx.call`.
+        gives its recorded answer. Put any other effect that comes before it in `ctx.call`, and anything
+        that varies, such as the time: a child is known again by its input.
 
         Raises:
             ToolError: The child failed.

@@ -15,6 +15,11 @@ class TasukiError(Exception):
     result: Any = None
     """The partial `Result`, if this error stopped a run."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses take other arguments than `args` holds, and a result belongs to its own process.
+        fields = {name: value for name, value in vars(self).items() if name != "result"}
+        return type(self).__new__, (type(self), *self.args), fields
+
 
 class TeamError(TasukiError):
     """An agent, tool, model or team is declared in a way that cannot work."""

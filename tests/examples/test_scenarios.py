@@ -24,6 +24,12 @@ def ledger(monkeypatch, tmp_path):
     return tmp_path / "bank.db"
 
 
+@pytest.fixture(autouse=True)
+def router(request):
+    if "support.py" in request.node.name:
+        request.getfixturevalue("router_runs")
+
+
 async def play(name, script=None, store=":memory:"):
     team, message = load(name)
     with ScriptedModel(script or SCENARIOS[name].script) as model:

@@ -18,7 +18,7 @@ def support(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def team(support):
+def team(support, router_runs):
     return support.team.override(model=f"local:{DEFAULT_MODEL}")
 
 

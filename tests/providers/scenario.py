@@ -156,7 +156,6 @@ class Scenario:
         await team.post(self.seed, "An operator was here.")
 
     async def hand_over(self, team):
-        # Not to the critic: it has no handoff, so it would be offered a way back, which changes its tools.
         names = [name for name in team.members if name in ("front", "back", "aside", "join")]
         await team.transfer(self.seed, self.random.choice(names), note="Take this one.")
 

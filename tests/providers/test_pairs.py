@@ -34,7 +34,10 @@ async def test_a_request_starts_with_the_agents_last_one(seed, first, second, tm
     for request in provider.requests:
         if request.agent != "helper":  # each delegation is a conversation of its own
             model = request.body.get("model") or request.path.partition(":")[0]
-            lines.setdefault((request.agent, request.api, request.host, model), []).append(request.body)
+            # An agent with no handoff gains one, once, when a message first comes straight to it.
+            way_back = "transfer_to_front" in str(request.body.get("tools"))
+            key = (request.agent, request.api, request.host, model, way_back)
+            lines.setdefault(key, []).append(request.body)
     for bodies in lines.values():
         for earlier, later in pairwise(bodies):
             assert_grows(earlier, later)

@@ -7,6 +7,7 @@ from tasuki import Agent, Approve, Guardrail, GuardrailTripped, Handoff, Reject,
 from tasuki.routing import Example, examples_from_threads
 from tasuki.testing import ScriptedModel, call, transfer
 
+pytestmark = pytest.mark.usefixtures("router_runs")
 REFUND = "I'd like a refund for my last payment"
 CRASH = "The app keeps crashing on startup"
 DESKS = ("billing", "tech", "shipping")

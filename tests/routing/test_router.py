@@ -14,6 +14,7 @@ from tasuki.hub import hub_path
 from tasuki.routing import Example, Route, Router, classifier, examples_from_file, fitted
 from tasuki.routing.router import DEFAULT_MODEL
 
+pytestmark = pytest.mark.usefixtures("router_runs")
 REFUND = "I'd like a refund for my last payment"
 EARLIER = ["I have two orders", "Which one do you mean?"]
 

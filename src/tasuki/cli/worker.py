@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from tasuki.cli.loading import ModelOption, StoreOption, TeamArgument, open_team
-from tasuki.cli.serve import DepsFactoryOption, load_function
+from tasuki.cli.importing import import_first
+from tasuki.cli.loading import DepsOption, ModelOption, StoreOption, TeamArgument, deps_factory, open_team
 from tasuki.cli.terminal import note
 
 
 def worker(
     team: TeamArgument,
-    deps: DepsFactoryOption = None,
+    deps: DepsOption = None,
     concurrency: Annotated[int, typer.Option(min=1, help="The most turns that a worker runs at once.")] = 200,
     drain: Annotated[
         int, typer.Option(min=0, metavar="SECONDS", help="How long turns get to finish on SIGTERM.")
@@ -27,8 +27,9 @@ def worker(
 
     from tasuki.cluster import Worker
 
+    import_first(deps)
     opened = open_team(team, model=model, store=store)
-    make_deps = load_function(deps, "deps", "(owner, metadata)")
+    make_deps = deps_factory(opened, deps) if deps else None
     running = Worker(opened, deps=make_deps, concurrency=concurrency, drain_seconds=drain)
 
     async def work() -> None:

@@ -106,7 +106,7 @@ class Inbox:
                 "Servers and workers meet in PostgreSQL, and this team's store is not there. "
                 "Give --store postgresql://user:password@host/database, or set TASUKI_STORE."
             )
-        self.server = store._server
+        self.server = store.server
         self._links = [Link(self.server) for _ in range(_CONNECTIONS)]
         self._rota = itertools.cycle(self._links)
         for link in self._links:

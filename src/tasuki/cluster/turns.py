@@ -17,7 +17,7 @@ from tasuki.cluster.reading import Reader, Readers
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound
 from tasuki.server import Feed, Refusal, Turn, Turns
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER
-from tasuki.server.turns import _begins, _run_of, last_stretch
+from tasuki.server.turns import begins, last_stretch, run_of
 from tasuki.stores.database import key_of
 from tasuki.team import Team
 
@@ -122,7 +122,7 @@ class Cluster(Turns):
         try:
             async with aclosing(_until_ended(reader)) as batches:
                 async for batch in batches:
-                    events = list(batch if begun else dropwhile(lambda e: not _begins(turn, e), batch))  # type: ignore[arg-type]
+                    events = list(batch if begun else dropwhile(lambda e: not begins(turn, e), batch))  # type: ignore[arg-type]
                     begun = begun or bool(events)
                     end = next((n for n, e in enumerate(events) if type(e) is ev.RunEnded), len(events))
                     if not last and events[:end]:
@@ -143,8 +143,8 @@ class Cluster(Turns):
             raise reader.refusal
         with suppress(ThreadNotFound):
             events = await self.team.threads.events(turn.thread)
-            if not begun and (turn.input is None or any(_begins(turn, event) for event in events)):
-                return last_stretch(_run_of(turn, events))
+            if not begun and (turn.input is None or any(begins(turn, event) for event in events)):
+                return last_stretch(run_of(turn, events))
         raise Refusal(*_DROPPED)
 
 

@@ -17,6 +17,9 @@ from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 MOST_CACHED_THREADS = 256
 LONGEST_THREAD_ID = 512
 
+OnSaved = Callable[[str, int], None]
+"""Told a thread's id, and how many of its events the store now has. Listeners hear them before that."""
+
 _Work = tuple["Journal", asyncio.Task[Any] | None]
 _work: ContextVar[_Work | None] = ContextVar("tasuki_work", default=None)
 
@@ -24,8 +27,8 @@ _work: ContextVar[_Work | None] = ContextVar("tasuki_work", default=None)
 class Journal:
     """Events are applied at once, and written at each point where losing them would matter."""
 
-    def __init__(self, thread_id: str | None = None) -> None:
-        self.id = thread_id
+    def __init__(self, thread_id: str | None, on_saved: OnSaved | None) -> None:
+        self.id, self._on_saved = thread_id, on_saved
         self.thread: Thread
         self.claim: Claim | None = None
         self.saved = 0
@@ -55,6 +58,8 @@ class Journal:
                 except StoreError as error:
                     self._failure = error
                     raise
+                if self._on_saved:
+                    self._on_saved(str(self.id), self.saved)
 
     def mark_task(self) -> Token[_Work | None] | None:
         """Note that this task runs an effect that the thread waits for, so that it never waits in turn."""
@@ -106,13 +111,14 @@ class Journals:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.on_saved: OnSaved | None = None
         self._cache: dict[str, Thread] = {}
         self._cache_lock = threading.Lock()
         self._holders: dict[str, _Work] = {}
 
     async def open(self, thread_id: str | None, on_busy: OnBusy = "queue", *, load: bool = True) -> Journal:
         """Claim a thread. With no id, the journal is never stored; without `load`, it starts empty."""
-        journal = Journal(thread_id)
+        journal = Journal(thread_id, self.on_saved)
         if thread_id is None:
             journal.thread = Thread()
             return journal

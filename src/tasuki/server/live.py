@@ -7,17 +7,13 @@ that step twice, and hold an id that the journal goes on to give to another even
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from time import monotonic
-from typing import Any
 
 from tasuki import events as ev
 from tasuki.result import Event, RunResult
 from tasuki.server.refusals import Refusal
 from tasuki.server.turns import Feed, Turn
-from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
-from tasuki.threads import Threads
 
 _GATHER_SECONDS = 0.025
 
@@ -114,37 +110,10 @@ class Live:
         return bool(self._unsaved) and any(held.frame == event.frame for held in self._unsaved)
 
 
-def report_saves(threads: Threads) -> None:
-    """From now on, a run tells the `current_turn` of each save. Runs outside a turn are not affected."""
-    if not isinstance(threads.journals.store, _ReportingStore):
-        threads.journals.store = _ReportingStore(threads.journals.store)  # type: ignore[assignment]
-
-
-class _ReportingStore:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
-
-    async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
-        claim, live = await self._store.claim(thread, on_busy, on_interrupt), current_turn.get()
-        return _ReportingClaim(claim, live) if live and live.turn.thread == thread else claim
-
-
-class _ReportingClaim(Claim):
-    def __init__(self, claim: Claim, live: Live) -> None:
-        self.info, self._claim, self._live = claim.info, claim, live
-
-    async def append(self, events: Sequence[ev.StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
-        await self._claim.append(events, info, durable=durable)
-        self._live.note_saved(info.length)
-
-    async def delete(self) -> None:
-        await self._claim.delete()
-
-    async def release(self) -> None:
-        await self._claim.release()
+def report_save(thread: str, length: int) -> None:
+    """Tell the `current_turn` of a save. A run outside a turn has nobody to tell."""
+    if (live := current_turn.get()) and live.turn.thread == thread:
+        live.note_saved(length)
 
 
 def _joined(deltas: list[ev.TextDelta]) -> list[ev.LiveEvent]:

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from tasuki.errors import RunCancelled, TasukiError, TeamError, ThreadBusy
-from tasuki.server.live import Live, current_turn, report_saves
+from tasuki.server.live import Live, current_turn, report_save
 from tasuki.server.quota import Quota
 from tasuki.server.refusals import Refusal, refusal_for, stopping
 from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn
@@ -39,7 +39,7 @@ class LocalTurns(Turns):
         self._deps = deps
         self._quota = Quota("too_many_runs", "runs in flight", max_runs, max_runs_per_owner)
         self._by_thread: dict[str, list[Live]] = {}
-        report_saves(team.threads)
+        team.threads.journals.on_saved = report_save
 
     async def submit(self, turn: Turn) -> Feed:
         self._quota.take(turn.owner)

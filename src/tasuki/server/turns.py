@@ -133,16 +133,16 @@ def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
     return events
 
 
-def _begins(turn: Turn, event: ev.StoredEvent) -> bool:
+def begins(turn: Turn, event: ev.StoredEvent) -> bool:
     if turn.input is None:
         return type(event) is ev.RunResumed
     return type(event) is ev.RunStarted and event.request_id == turn.request_id
 
 
-def _run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
+def run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
     if turn.input is None:
         return events
-    start = next((event.seq for event in events if _begins(turn, event)), len(events))
+    start = next((event.seq for event in events if begins(turn, event)), len(events))
     later = next((event.seq - 1 for event in events[start:] if type(event) is ev.RunStarted), None)
     return events[start - 1 : later]
 

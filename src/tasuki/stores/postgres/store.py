@@ -83,15 +83,15 @@ class PostgresStore(DatabaseStore):
     def __init__(self, url: str, *, connections: int = 4, lease: float = 4.0) -> None:
         if connections < 1 or lease < 0.5:
             raise UsageError("A PostgresStore needs at least 1 connection, and a lease of at least 0.5 s.")
-        self._server = Server(url)
-        self._session = Session(self._server, lease)
-        self._links = [Link(self._server) for _ in range(connections)]
+        self.server = Server(url)
+        self._session = Session(self.server, lease)
+        self._links = [Link(self.server) for _ in range(connections)]
         self._rota = itertools.cycle(self._links)
         for link in (self._session, *self._links):
             link.close_with(self)
 
     def __repr__(self) -> str:
-        return f"PostgresStore({self._server.name!r})"
+        return f"PostgresStore({self.server.name!r})"
 
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
         def load(connection: Connection) -> list[StoredEvent]:
