@@ -8,7 +8,8 @@ import os
 import ssl
 import urllib.request
 from functools import cache
-from typing import TYPE_CHECKING
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self
 
 import aiohttp
 from multidict import CIMultiDict
@@ -23,6 +24,33 @@ if TYPE_CHECKING:
     from tasuki.models.remote import Response
 
 _LARGE_BODY = 2**20  # aiohttp wants more than this as a file, to send it in pieces
+
+
+class _Silence:
+    """Raises `TimeoutError` once nothing has been heard for `seconds`.
+
+    aiohttp's read timeout sets a new timer for every chunk, and does not cover a send that is stuck.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self.since = seconds, monotonic()
+        self._deadline = asyncio.timeout(None)
+
+    async def __aenter__(self) -> Self:
+        await self._deadline.__aenter__()
+        self._check()
+        return self
+
+    async def __aexit__(self, *raised: Any) -> None:
+        self._timer.cancel()
+        await self._deadline.__aexit__(*raised)
+
+    def _check(self) -> None:
+        left = self.since + self._seconds - monotonic()
+        self._timer = asyncio.get_running_loop().call_later(left, self._check if left > 0 else self._expire)
+
+    def _expire(self) -> None:
+        self._deadline.reschedule(0)
 
 
 class HttpTransport:
@@ -44,9 +72,7 @@ class HttpTransport:
         trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
         self._ssl = _certificates(*trusted) if base.scheme == "https" else True
         self._seconds = settings.timeout
-        self._timeout = aiohttp.ClientTimeout(
-            sock_connect=min(settings.timeout, 10), sock_read=settings.timeout
-        )
+        self._timeout = aiohttp.ClientTimeout(sock_connect=min(settings.timeout, 10))
 
     @property
     def secrets(self) -> list[str]:
@@ -56,7 +82,7 @@ class HttpTransport:
     async def post(self, path: str, body: bytes, response: Response) -> None:
         pool = await pools.borrow(self._origin)
         try:
-            async with asyncio.timeout(self._seconds):  # the read timeout starts only once the body is sent
+            async with _Silence(self._seconds) as silence:
                 answer = await pool.session.post(
                     self._urls.get(path) or self._url(path),
                     data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
@@ -66,10 +92,12 @@ class HttpTransport:
                     ssl=self._ssl,
                     timeout=self._timeout,
                 )
-            async with answer:
-                response.start(answer.status, answer.headers)
-                while chunk := await answer.content.readany():
-                    response.feed(chunk)
+                async with answer:
+                    response.start(answer.status, answer.headers)
+                    silence.since = monotonic()
+                    while chunk := await answer.content.readany():
+                        silence.since = monotonic()
+                        response.feed(chunk)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError) as error:
             raise self._failure(error) from None
         finally:
