@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format
 
 # The router's onnxruntime has no build for 3.15, so there uv finds or fetches an older Python.
 demo: $(UV)

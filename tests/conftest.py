@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
-# A shell's background job ignores SIGINT, and so would the programs to which tests send Ctrl-C.
+# A background job ignores SIGINT, and nohup SIGHUP. The programs that tests signal would inherit that, but
+# they inherit no handler.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture

@@ -93,8 +93,6 @@ def test_a_team_that_cannot_run_says_why_and_keeps_its_traces(launch):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without warning it.")
 @pytest.mark.parametrize("how", ["SIGTERM", "SIGHUP"])
 def test_stopping_keeps_unsaved_edits_beside_the_file(launch, folder, how):
-    if signal.getsignal(signal.Signals[how]) == signal.SIG_IGN:
-        pytest.skip(f"The studio would inherit that {how} is ignored, as under nohup.")
     studio = launch()
     studio.api.post("team/edit", json={"op": "add"})
     studio.process.send_signal(signal.Signals[how])
