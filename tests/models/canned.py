@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ class Answer:
     type: str = "application/json"
     headers: dict = field(default_factory=dict)
     piece: int = 1 << 30  # bytes in each HTTP chunk
+    pause: float = 0  # seconds before each chunk
     then: str = "end"  # or "drop" the connection, or "stall"
 
 
@@ -49,6 +51,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         for start in range(0, len(data), answer.piece):
+            if answer.pause:
+                time.sleep(answer.pause)
             piece = data[start : start + answer.piece]
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
         if answer.then == "end":

@@ -1,5 +1,6 @@
 """Calls that go wrong, and the ways to reach a provider."""
 
+import asyncio
 import base64
 import json
 import pickle
@@ -103,6 +104,22 @@ async def test_a_broken_stream_is_void_and_the_fallback_answers(server, then):
     reply = await ask(chat(server, retries=0, timeout=0.5, fallback=spare), ear)
     assert (reply.text, ear.heard, reply.model) == ("Hello.", "Hello.", spare.name)
     assert [retry.model for retry in ear.retries] == [spare.name]
+
+
+async def test_a_reply_may_outlast_the_timeout_if_it_keeps_coming(server):
+    server.answers = [Answer(says("Slowly.").body, piece=5, pause=0.05)]
+    assert (await ask(chat(server, retries=0, timeout=1))).text == "Slowly."
+
+
+async def test_each_silent_call_has_its_own_timeout(server):
+    server.answers = [streams(HALF, then="stall")]
+    patient, *hasty = (asyncio.create_task(ask(chat(server, retries=0, timeout=t))) for t in (600, 0.3, 0.1))
+    errors_of_hasty = await asyncio.gather(*hasty, return_exceptions=True)
+    assert [str(error).partition("sent nothing for ")[2] for error in errors_of_hasty] == ["0.3 s.", "0.1 s."]
+    assert [task.cancelling() for task in hasty] == [0, 0]
+    assert patient.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await patient
 
 
 async def test_a_key_is_never_shown_pickled_or_sent_on(server):

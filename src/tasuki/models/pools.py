@@ -10,6 +10,8 @@ from contextlib import suppress
 
 import aiohttp
 
+from tasuki.models.silence import Watch
+
 
 class _Connector(aiohttp.TCPConnector):
     def __del__(self, _warnings: object = None) -> None:
@@ -22,6 +24,7 @@ class Pool:
         self.session = aiohttp.ClientSession(
             connector=_Connector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
         )
+        self.watch = Watch(loop)
         self.calls = 0
         self.retired = False
         # A loop has no hook for its end, but `asyncio.run` closes every async generator that is still open.

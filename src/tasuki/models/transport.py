@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import io
 import os
 import ssl
 import urllib.request
 from functools import cache
-from time import monotonic
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
 import aiohttp
 from multidict import CIMultiDict
@@ -19,38 +17,12 @@ from tasuki.errors import AuthenticationError
 from tasuki.models import pools
 from tasuki.models.failures import Failure, secrets_among
 from tasuki.models.settings import Settings
+from tasuki.models.silence import Silence
 
 if TYPE_CHECKING:
     from tasuki.models.remote import Response
 
 _LARGE_BODY = 2**20  # aiohttp wants more than this as a file, to send it in pieces
-
-
-class _Silence:
-    """Raises `TimeoutError` once nothing has been heard for `seconds`.
-
-    aiohttp's read timeout sets a new timer for every chunk, and does not cover a send that is stuck.
-    """
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self.since = seconds, monotonic()
-        self._deadline = asyncio.timeout(None)
-
-    async def __aenter__(self) -> Self:
-        await self._deadline.__aenter__()
-        self._check()
-        return self
-
-    async def __aexit__(self, *raised: Any) -> None:
-        self._timer.cancel()
-        await self._deadline.__aexit__(*raised)
-
-    def _check(self) -> None:
-        left = self.since + self._seconds - monotonic()
-        self._timer = asyncio.get_running_loop().call_later(left, self._check if left > 0 else self._expire)
-
-    def _expire(self) -> None:
-        self._deadline.reschedule(0)
 
 
 class HttpTransport:
@@ -82,7 +54,7 @@ class HttpTransport:
     async def post(self, path: str, body: bytes, response: Response) -> None:
         pool = await pools.borrow(self._origin)
         try:
-            async with _Silence(self._seconds) as silence:
+            with Silence(pool.watch, self._seconds) as silence:
                 answer = await pool.session.post(
                     self._urls.get(path) or self._url(path),
                     data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
@@ -94,9 +66,9 @@ class HttpTransport:
                 )
                 async with answer:
                     response.start(answer.status, answer.headers)
-                    silence.since = monotonic()
+                    silence.heard()
                     while chunk := await answer.content.readany():
-                        silence.since = monotonic()
+                        silence.heard()
                         response.feed(chunk)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError) as error:
             raise self._failure(error) from None
