@@ -162,3 +162,16 @@ async def test_misuse_raises_one_of_our_errors(misuse):
 def test_look_alike_names_that_start_with_a_digit_get_distinct_tools():
     team = Team(Agent("a", handoffs=[Agent("1st line"), Agent("1st_line")]))
     assert len({edge.declared.name for edge in team.edges}) == 2
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_specialist_keeps_its_payload_on_later_turns_and_after_a_restart(nested, tmp_path):
+    counter = Agent("counter", lambda ctx: f"Start from {ctx.input.count}.")
+    desk = Agent("desk", lambda ctx: f"Asked: {ctx.input}", handoffs=[Handoff(counter, input=Tally)])
+    model = ScriptedModel([transfer("counter", count=2), "Three.", "Four.", transfer("desk"), "Bye."])
+    options = {"model": model, "store": tmp_path / "threads.db"}
+    for text in ("Count.", "Go on.", "Stop."):
+        async with pipeline(Team(desk), **options) if nested else Team(desk, **options) as team:
+            await team.run(text, thread="t")
+        assert model.shown("counter").instructions == "Start from 2."
+    assert model.shown("desk").instructions == "Asked: Stop."

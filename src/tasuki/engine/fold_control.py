@@ -39,6 +39,7 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
         frame.settle_debts(event.to)
     if event.has_input:
         frame.input, frame.input_by, frame.arrival = event.input, event.by, event
+    frame.payload = event if event.task else None
     if event.context != "full":
         talk.restrict(event.to, event.shown, event.seq)
     if event.task:
@@ -99,6 +100,8 @@ def _open_team(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
     frame = Frame(event.seq, event.agent, parent.talk.shared_with(parent.agent, event.seq), parent.scope)
     frame.base = len(frame.talk.transcript)
     frame.input, frame.input_by = parent.input, parent.input_by
+    if last := thread.teams.get((parent.talk.id, parent.agent)):
+        frame.payload = last.payload
     frame.unchecked = [] if event.guarded else None
     frame.arrive(event.agent)
     frame.talk.greeted.add(event.agent)

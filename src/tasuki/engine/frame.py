@@ -119,6 +119,7 @@ class Frame:
     input: Any = None
     input_by: Makers = ""
     arrival: HandedOff | None = None
+    payload: HandedOff | None = None  # the last handoff, if it had one; it outlasts the run
     output: Any = None
     output_by: Makers = ""
     verdict: Checked | None = None

@@ -9,25 +9,38 @@ from typing import Any
 
 from tasuki.engine.line import Line
 from tasuki.engine.roster import Roster
-from tasuki.events import Makers, Move
+from tasuki.events import HandedOff, Makers, Move
 from tasuki.handoff import Handoff
 from tasuki.shapes import Json, Mismatch, Shape
 
 
 def typed_input(line: Line) -> Any:
     frame = line.frame
+    if kept := _kept_payload(line):
+        return _loaded(line, kept.input, "", kept)
     if original := line.run.originals.get(id(frame.input)):
         wanted = line.node.input
         if wanted is None or (isinstance(wanted, type) and type(original[1]) is wanted):
             return original[1]
-    for shape in _input_shapes(line):
+    return _loaded(line, frame.input, frame.input_by, frame.arrival)
+
+
+def _kept_payload(line: Line) -> HandedOff | None:
+    """A specialist that takes a later message still has the payload that its code was written for."""
+    frame = line.frame
+    is_later_text = frame.arrival is None and not frame.output_by and isinstance(frame.input, str)
+    is_kept = frame.payload and is_later_text and frame.payload.to == frame.agent != line.roster.entry
+    return frame.payload if is_kept else None
+
+
+def _loaded(line: Line, value: Json, by: Makers, arrival: HandedOff | None) -> Any:
+    for shape in _input_shapes(line, arrival):
         with suppress(Mismatch):  # the input may be left over from before a handoff that had no payload
-            return shape.load(frame.input)
-    return typed_output(line.roster, frame.input, frame.input_by)
+            return shape.load(value)
+    return typed_output(line.roster, value, by)
 
 
-def _input_shapes(line: Line) -> Iterator[Shape]:
-    arrival = line.frame.arrival
+def _input_shapes(line: Line, arrival: HandedOff | None) -> Iterator[Shape]:
     edge = line.roster.edge_named(arrival.agent, arrival.edge) if arrival else None
     for shape in (edge and edge.input_shape, line.node.input_shape):
         if shape:
