@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from helpers import of_type, results_shown, seen
 
-from tasuki import Agent, Approve, CallbackError, Guardrail, GuardrailTripped, Team, pipeline, tool
+from tasuki import Agent, Approve, CallbackError, Guardrail, GuardrailTripped, Human, Team, pipeline, tool
 from tasuki.testing import ScriptedModel, call, transfer
 
 
@@ -118,3 +118,12 @@ async def test_a_guardrail_can_ask_a_model():
 async def test_a_broken_guardrail_lets_nothing_pass(broken):
     with pytest.raises(CallbackError, match="guardrail"):
         await Team(Agent("a"), model=ScriptedModel([]), guardrails=[Guardrail(broken, on="input")]).run("go")
+
+
+async def test_a_blocked_message_leaves_a_thread_in_its_holders_inbox():
+    desk, polite = Agent("desk", handoffs=[Human("operator")]), Guardrail(str.islower, on="input")
+    team = Team(desk, model=ScriptedModel([transfer("operator")]), guardrails=[polite])
+    await team.run("a person, please", thread="t")
+    with pytest.raises(GuardrailTripped):
+        await team.run("NOW", thread="t")
+    assert [(info.id, info.agent) for info in await team.threads.list(status="held")] == [("t", "operator")]

@@ -94,9 +94,11 @@ class Journal:
     def _info(self) -> ThreadInfo:
         thread, events = self.thread, self.thread.events
         agent = thread.holder or thread.root.agent
+        # A message that a guardrail blocks must not take a thread out of its holder's inbox.
+        status = "held" if thread.holder and thread.ended else thread.status
         return ThreadInfo(
             str(self.id),
-            thread.status,
+            status,
             agent,
             thread.title,
             thread.metadata,
