@@ -6,31 +6,38 @@ from itertools import pairwise
 from typing import TypeVar, Unpack
 
 from tasuki.agent import Agent
-from tasuki.commands import Command
 from tasuki.context import Context
+from tasuki.engine.results import Moved
 from tasuki.errors import TeamError, ToolError
-from tasuki.events import END, START
+from tasuki.events import START, Move
 from tasuki.graph import Graph, NodeLike, function_node
 from tasuki.handoff import Handoff
+from tasuki.nodes import Human
+from tasuki.shapes import to_json
 from tasuki.team import Deps, Output, State, Team, TeamOptions
 
 Member = TypeVar("Member")
 
 
-def swarm(*agents: Agent, **options: Unpack[TeamOptions[Deps, State, Output]]) -> Team[Deps, State, Output]:
+def swarm(
+    *agents: Agent | Human, **options: Unpack[TeamOptions[Deps, State, Output]]
+) -> Team[Deps, State, Output]:
     """Peers who can each hand off to any other. The first is the entry."""
-    names = [agent.name for agent in _at_least_one(agents, "swarm")]
-    return Team(*(_with_handoffs(agent, names) for agent in agents), **options)
+    names = _names(agents, "swarm")
+    return Team(*(_with_handoffs(a, names) if isinstance(a, Agent) else a for a in agents), **options)
 
 
 def supervisor(
-    lead: Agent, *workers: Agent, **options: Unpack[TeamOptions[Deps, State, Output]]
+    lead: Agent, *workers: Agent | Human, **options: Unpack[TeamOptions[Deps, State, Output]]
 ) -> Team[Deps, State, Output]:
     """A lead who hands work to workers, gets control back, and may forward an answer word for word."""
-    names = [worker.name for worker in _at_least_one(workers, "supervisor")]
+    names = _names(workers, "supervisor")
+    if not isinstance(lead, Agent):
+        raise TeamError(f"A supervisor's lead comes first, and must be an agent, not {lead!r}.")
     lead = _with_handoffs(lead.replace(tools=[*lead.tools, forward_answer]), names)
     note = "That worker has finished. Give out more work, answer, or pass its answer on with forward_answer."
-    returning = [w if w.then else w.replace(then=Handoff(lead.name, note=note)) for w in workers]
+    back = Handoff(lead.name, note=note)
+    returning = [w.replace(then=back) if isinstance(w, Agent) and not w.then else w for w in workers]
     return Team(lead, *returning, **options)
 
 
@@ -55,11 +62,13 @@ def pipeline(
     return graph.compile(**options)
 
 
-async def forward_answer(ctx: Context) -> Command:
+async def forward_answer(ctx: Context) -> Moved:
     """Give the last worker's answer to the user, word for word, as the final answer."""
     if ctx.input_from is None:
         raise ToolError("No worker has answered yet.")
-    return Command(goto=END, result=ctx.input)
+    # It is the lead's answer, not END, or a model could choose to skip the lead's `then`.
+    answer = to_json(ctx.input)
+    return Moved(answer, Move(input=answer, has_input=True, by=ctx.input_from))
 
 
 def _with_handoffs(agent: Agent, names: list[str]) -> Agent:
@@ -69,6 +78,16 @@ def _with_handoffs(agent: Agent, names: list[str]) -> Agent:
         *(h.target if isinstance(h, Handoff) else getattr(h, "name", h) for h in agent.handoffs),
     }
     return agent.replace(handoffs=[*agent.handoffs, *(name for name in names if name not in known)])
+
+
+def _names(members: tuple[Agent | Human, ...], pattern: str) -> list[str]:
+    for member in _at_least_one(members, pattern):
+        if not isinstance(member, Agent | Human):
+            raise TeamError(
+                f"The members of a {pattern} are agents or a Human, not {member!r}. "
+                "To use a team or a function, put it in an agent's tools: team.as_tool(name)."
+            )
+    return [member.name for member in members]
 
 
 def _at_least_one(members: tuple[Member, ...], pattern: str) -> tuple[Member, ...]:

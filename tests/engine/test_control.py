@@ -13,6 +13,7 @@ from tasuki import (
     Command,
     Context,
     Handoff,
+    Human,
     LimitExceeded,
     Limits,
     Model,
@@ -342,3 +343,19 @@ async def test_returning_an_agent_is_short_for_a_command(where):
 async def test_end_with_no_result_gives_what_the_agent_said(reply, output):
     result, _ = await run(Agent("a", tools=[Tool(lambda: Command(goto=END), name="leave")]), [reply])
     assert result.output == output
+
+
+async def test_forwarding_an_answer_does_not_skip_the_leads_forced_step():
+    reviewer = Agent("reviewer", lambda ctx: f"Review: {ctx.input}")
+    model = ScriptedModel([transfer("worker"), "A draft.", call("forward_answer"), "Reviewed."])
+    result = await supervisor(Agent("lead", then=reviewer), Agent("worker"), model=model).run("go")
+    assert (result.output, result.path) == ("Reviewed.", ["lead", "worker", "lead", "reviewer"])
+    assert model.shown("reviewer").instructions == "Review: A draft."
+
+
+@pytest.mark.parametrize("pattern", [swarm, supervisor])
+async def test_a_prebuilt_team_takes_a_person_and_refuses_a_team(pattern):
+    team = pattern(Agent("desk"), Human("operator"), model=ScriptedModel([transfer("operator")]))
+    assert (await team.run("A person, please.")).status == "held"
+    with pytest.raises(TeamError, match=r"not Team\(inner\).*as_tool"):
+        pattern(Agent("desk"), Team(Agent("inner")))
