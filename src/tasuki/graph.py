@@ -79,8 +79,8 @@ class Graph(Generic[State]):
         them all and runs once, with the list of their outputs as its input.
         """
         edge = target if isinstance(target, Handoff) else Handoff(target)
-        for name in [source] if isinstance(source, str) else source:
-            self._exits.setdefault(name, Exits()).edges.append(edge)
+        for name in source if isinstance(source, Iterable) and not isinstance(source, str) else [source]:
+            self._exits.setdefault(_node_name(name), Exits()).edges.append(edge)
         return self
 
     def add_conditional_edges(
@@ -93,10 +93,13 @@ class Graph(Generic[State]):
 
         A list fans out. It holds names, or a `Send(node, input)` for each run of a node.
         """
+        if not callable(router):
+            raise TeamError(f"The router after {source!r} must be a function of Context, not {router!r}.")
         table: dict[Hashable, str] | None = None
         if mapping is not None:
-            table = dict(mapping) if isinstance(mapping, Mapping) else {name: name for name in mapping}
-        self._exits.setdefault(source, Exits()).switches.append(Switch(router, table))
+            pairs = mapping.items() if isinstance(mapping, Mapping) else ((name, name) for name in mapping)
+            table = {key: _node_name(name) for key, name in pairs}
+        self._exits.setdefault(_node_name(source), Exits()).switches.append(Switch(router, table))
         return self
 
     def set_entry_point(self, name: str) -> Self:
@@ -146,6 +149,14 @@ def function_node(name: str, function: Callable[..., Any], **options: Any) -> Fu
     if required_arguments(function) > 1:
         raise TeamError(f"The node {name!r} must take one argument, the Context. Its state is ctx.state.")
     return FunctionNode(name, function, output=_output_type(Signature(function, name).returns), **options)
+
+
+def _node_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TeamError(
+            f"An edge takes a node's name here, not {name!r}. Give the name that it was added by."
+        )
+    return name
 
 
 def _output_type(returns: Any) -> Any:

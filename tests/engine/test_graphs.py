@@ -277,3 +277,27 @@ async def test_a_router_that_names_no_node_is_told_the_nearest():
 def test_a_graph_that_cannot_work_is_refused(build, complaint):
     with pytest.raises(TeamError, match=complaint):
         build()
+
+
+async def test_a_join_is_told_of_every_branch():
+    graph = Graph().add_node(Agent("left")).add_node(Agent("right")).add_node(Agent("join"))
+    graph.add_edge(START, "left").add_edge(START, "right").add_edge(["left", "right"], "join")
+    model = ScriptedModel(["done"], repeat=True)
+    await graph.compile(model=model).run("go")
+    assert "Each of left, right has finished" in seen(model, "join")
+
+
+@pytest.mark.parametrize(
+    ("wire", "message"),
+    [
+        (lambda graph, a: graph.add_edge(a, "a"), "a node's name"),
+        (lambda graph, a: graph.add_conditional_edges(a, mark), "a node's name"),
+        (lambda graph, a: graph.add_conditional_edges("a", mark, [a]), "a node's name"),
+        (lambda graph, a: graph.add_conditional_edges("a", {"stop": END}), "a function of Context"),
+        (lambda graph, a: Team(a.replace(then=END)), "leads to END"),
+    ],
+)
+def test_a_miswired_edge_is_refused_as_it_is_drawn(wire, message):
+    agent = Agent("a")
+    with pytest.raises(TeamError, match=message):
+        wire(Graph().add_node(agent), agent)

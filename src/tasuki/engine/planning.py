@@ -27,8 +27,7 @@ def plan(
     """`given` is the input: a payload, or the output of the nodes `by`, already in the transcript."""
     has_input = given is not NO_INPUT
     is_told = isinstance(edge.to, Agent) and (source != ev.START or edge.note is not True)
-    giver = by if by and isinstance(by, str) else source  # a node that only routes has no work to hand over
-    note = edge.note_from(giver, forced=trigger in ("forced", "graph")) if is_told else None
+    note = edge.note_from(_giver(source, by), forced=trigger in ("forced", "graph")) if is_told else None
     return ev.Move(
         to=edge.target,
         trigger=trigger,
@@ -44,6 +43,14 @@ def plan(
         needs_approval=bool(edge.approval),
         needs_hook=edge.on_handoff is not None,
     )
+
+
+def _giver(source: str, by: ev.Makers) -> str:
+    """Whose work is handed over: at a join, every branch's. A node that only routes has none."""
+    if isinstance(by, str):
+        return by or source
+    names = [*dict.fromkeys(filter(None, by))] or [source]
+    return names[0] if len(names) == 1 else f"Each of {', '.join(names)}"
 
 
 def plan_command(line: Line, command: Command, trigger: ev.Trigger, call_id: str) -> ev.Move:

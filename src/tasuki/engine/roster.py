@@ -80,6 +80,10 @@ class Roster:
         name = self.name_of(target)
         if node := self.nodes.get(name):
             return node
+        if name == END:
+            raise TeamError(
+                f"{user} leads to END, which is no member. Leave that out: an answer ends the run."
+            )
         raise TeamError(
             f"{user} leads to {name!r}, which is not in the team. {nearest(name, self.nodes)} "
             "To add an agent that no edge holds, list it: Team(entry, other, ...)."
