@@ -58,6 +58,8 @@ def test_it_fails_if_every_run_raises(tasuki):
         ("--min-accuracy 90", "as in 90%"),
         ("--max-drop 0", "--baseline"),
         ("--save cases.csv", "would be overwritten"),
+        ("--save team.py", "would be overwritten"),
+        ("--baseline old.json --html old.json", "would be overwritten"),
         ("--html gone/report.html", "a folder that exists"),
         ("--baseline cases.csv", "not a saved evaluation"),
     ],

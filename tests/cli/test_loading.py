@@ -125,3 +125,55 @@ def test_deps_are_made_for_the_owner_of_a_stored_thread(tasuki):
     assert "shop of ann" in tasuki(*run, "d.py").stdout
     assert "must take no arguments, or" in tasuki(*run, "d.py:odd", code=2).stderr
     assert "must take no arguments, or" in tasuki("serve", "team.py", "--deps", "d.py:odd", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "line"),
+    [
+        ("asyncio.run(team.run('invoice'))", 3),
+        ("async def main():\n    await team.run('invoice')\nasyncio.run(main())", 5),
+        ("def main():\n    team.run_sync('invoice')\nmain()", 5),
+        ("with team:\n    team.run_sync('invoice', on_event=lambda event: None)", 3),
+    ],
+)
+def test_a_run_is_found_in_a_block_or_a_main_function(tasuki, script, line):
+    (tasuki.folder / "script.py").write_text(f"import asyncio\nfrom team import team\n{script}")
+    assert f"line {line}: This would run the team" in tasuki("draw", "script.py", code=2).stderr
+
+
+def test_a_script_may_set_other_things_up(tasuki):
+    (tasuki.folder / "script.py").write_text(
+        "import anyio, asyncio\nfrom team import team\n"
+        "async def set_up(demo=False):\n"
+        "    await anyio.to_thread.run_sync(int)\n"
+        "    if demo:\n"
+        "        await team.run('invoice')\n"
+        "asyncio.run(set_up())"
+    )
+    assert tasuki("draw", "script.py").stdout.startswith("flowchart")
+
+
+def test_a_script_that_exits_passes_no_check(tasuki):
+    (tasuki.folder / "script.py").write_text("import sys\nsys.exit()")
+    assert "script.py:2: error: This exits while" in tasuki("check", "script.py", code=2).stdout
+
+
+def test_what_a_team_prints_stays_out_of_output_for_programs(tasuki):
+    (tasuki.folder / "loud.py").write_text(
+        "from tasuki import Agent, Team\n"
+        "from tasuki.testing import ScriptedModel\n"
+        "print('noise')\n"
+        "team = Team(Agent('a'), model=ScriptedModel([lambda request: print('noise') or 'Hello.']))"
+    )
+    (tasuki.folder / "one.csv").write_text("message,agent\nhi,a\n")
+    for command, start in {
+        "run loud.py hi --quiet -t t": "Hello.",
+        "run loud.py hi --json": "{",
+        "eval loud.py one.csv --json": "{",
+        "check loud.py --json": "[]",
+        "draw loud.py": "flowchart",
+        "threads export t --team loud.py": "{",
+    }.items():
+        done = tasuki(*command.split())
+        assert done.stdout.startswith(start)
+        assert ("noise" in done.stdout, "noise" in done.stderr) == (False, True)

@@ -156,3 +156,34 @@ def test_branches_are_told_apart_by_what_each_was_sent(tasuki):
     )
     lines = {line.strip() for line in tasuki("run", "fan.py", "Go").stdout.splitlines()}
     assert {"lead → hand moon", "lead → hand sun"} <= lines
+
+
+def _write_typed_team(tasuki, kind):
+    (tasuki.folder / "typed.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from tasuki import Agent, Team\n"
+        "from tasuki.testing import ScriptedModel\n"
+        "@dataclass\nclass Order:\n    size: int = 0\n"
+        "model = ScriptedModel([lambda request: request.brief.instructions], repeat=True)\n"
+        f"team = Team(Agent('a', lambda ctx: repr(ctx.input), input={kind}), model=model, state=Order)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "given"),
+    [
+        ("Order", '{"size": 2}', "Order(size=2)"),
+        ("Order", "42", "'42'"),
+        ("str", "42", "'42'"),
+        ("int", "42", "42"),
+    ],
+)
+def test_run_and_chat_read_json_only_as_the_entrys_type(tasuki, kind, text, given):
+    _write_typed_team(tasuki, kind)
+    assert tasuki("run", "typed.py", text).stdout == f"a: {given}\n"
+    assert tasuki("chat", "typed.py", input=text).stdout.endswith(f"a: {given}\n")
+
+
+def test_state_that_does_not_fit_is_a_wrong_command(tasuki):
+    _write_typed_team(tasuki, "None")
+    assert "Did you mean 'size'?" in tasuki("run", "typed.py", "hi", "--state", '{"sise": 1}', code=2).stderr

@@ -67,3 +67,17 @@ def test_looking_in_the_wrong_store_says_how_to_find_the_right_one(tasuki):
 def test_show_says_what_a_paused_thread_waits_for(tasuki):
     tasuki("run", "team.py", "refund", "-t", "t", code=3)
     assert 'needs approval for refund(order="A1", cents=450)' in tasuki("threads", "show", "t").stderr
+
+
+def test_a_number_that_finds_nothing_is_offered_as_text(tasuki):
+    tasuki("run", "team.py", "say hi", "-t", "t", "--metadata", 'owner="123"')
+    assert """--metadata 'owner="123"'""" in tasuki("threads", "--metadata", "owner=123").stderr
+    assert [found["id"] for found in tasuki.json("threads", "--metadata", 'owner="123"')] == ["t"]
+
+
+def test_cancel_explains_a_run_whose_process_died(tasuki):
+    with tasuki.start("run", "team.py", "wait", "-t", "t") as process:
+        tasuki.until_tool_waits()
+        process.kill()
+    assert "its process has died" in tasuki("threads", "cancel", "t").stderr
+    assert "nope" in tasuki("threads", "cancel", "nope", code=2).stderr

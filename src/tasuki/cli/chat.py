@@ -66,7 +66,7 @@ class _Chat:
             case "/resume":
                 return self._turn(self.talk.resume)
             case _ if text:
-                return self._turn(partial(self.talk.send, text))
+                return self._turn(partial(self.talk.send, self.talk.typed(text)))
         return ExitCode.DONE
 
     def _turn(self, start: Callable[[], AnyResult]) -> ExitCode:

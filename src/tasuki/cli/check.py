@@ -10,7 +10,8 @@ import typer
 
 from tasuki import TeamError, UsageError
 from tasuki.cli.exits import ExitCode
-from tasuki.cli.loading import JsonOption, TeamArgument, import_team, is_team_file
+from tasuki.cli.loading import TeamArgument, import_team, is_team_file
+from tasuki.cli.options import JsonOption
 from tasuki.cli.terminal import RED, YELLOW, has_colour, one_line, print_json, styled
 from tasuki.errors import nearest
 

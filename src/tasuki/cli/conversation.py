@@ -18,11 +18,12 @@ from tasuki.cli.asking import Person, describe
 from tasuki.cli.exits import ExitCode, exit_code, report
 from tasuki.cli.importing import import_first
 from tasuki.cli.loading import deps_factory, load_deps, open_team
-from tasuki.cli.terminal import YELLOW, note, print_json, printable
+from tasuki.cli.options import json_or_text
+from tasuki.cli.terminal import YELLOW, note, print_json, print_text
 from tasuki.cli.transcript import Transcript
 from tasuki.figures import spending
 from tasuki.result import RunResult, event_to_json
-from tasuki.shapes import to_text
+from tasuki.shapes import shape_of, to_text
 
 AnyResult = Result[Any, Any]
 
@@ -55,6 +56,14 @@ class Conversation:
             load_deps(self.team, None)
         else:
             deps_factory(self.team, self.deps_spec)
+
+    def typed(self, text: str) -> Any:
+        """An entry that takes a typed value is given JSON as that. A reply such as 42 stays text."""
+        shape = shape_of(self.team.members[self.team.entry].input)
+        if (wanted := shape.schema.get("type") if shape else "string") == "string":
+            return text
+        value = json_or_text(text)
+        return text if value is None or (wanted == "object" and not isinstance(value, dict)) else value
 
     def send(self, message: Any, **options: Any) -> AnyResult:
         deps = self._thread_deps(options.get("metadata") or {})
@@ -92,7 +101,7 @@ class Conversation:
             raise typer.Exit(ExitCode.WAITING)
         if self.quiet:
             answer = result.to_json()["output"]
-            print("" if answer is None else printable(to_text(answer)))
+            print_text("" if answer is None else to_text(answer))
         elif not self.as_json:
             note(" · ".join([f"thread {self.thread}", *spending(result.usage)]))
 

@@ -13,17 +13,16 @@ import typer
 
 from tasuki import UsageError
 from tasuki.cli.exits import ExitCode
-from tasuki.cli.importing import import_first, import_object
+from tasuki.cli.importing import import_first, import_object, source_of
 from tasuki.cli.loading import (
     DepsOption,
-    JsonOption,
     ModelOption,
     TeamArgument,
     import_team,
     load_deps,
     with_model,
 )
-from tasuki.cli.options import LimitOption, limits_of
+from tasuki.cli.options import JsonOption, LimitOption, limits_of
 from tasuki.cli.terminal import RED, note, one_line, print_json
 
 if TYPE_CHECKING:
@@ -72,7 +71,9 @@ def evaluate(
     least, most_drop = _share(min_accuracy, "--min-accuracy"), _share(max_drop, "--max-drop")
     if most_drop is not None and baseline is None:
         raise UsageError("--max-drop needs a run to compare against: --baseline FILE, which --save wrote.")
-    _check_outputs(cases, save, html)
+    inputs = [cases, *(Path(source_of(spec)) for spec in (team, deps, stand_in) if spec)]
+    _check_output(save, *inputs)  # it may replace the baseline, which is read first
+    _check_output(html, *inputs, save, baseline)
     import_first(deps, stand_in)
     declared = import_team(team)
     earlier, listed = Report.load(baseline) if baseline else None, read_cases(cases)
@@ -113,14 +114,13 @@ def _share(text: str | None, option: str) -> float | None:
     return share
 
 
-def _check_outputs(cases: Path, *outputs: Path | None) -> None:
-    taken = {cases.resolve()}
-    for output in filter(None, outputs):
-        if output.is_dir() or not output.resolve().parent.is_dir():
-            raise UsageError(f"Cannot write {output}. Name a file in a folder that exists.")
-        if output.resolve() in taken:
-            raise UsageError(f"{output} is named twice, and would be overwritten. Choose another name.")
-        taken.add(output.resolve())
+def _check_output(output: Path | None, *others: Path | None) -> None:
+    if output is None:
+        return
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise UsageError(f"Cannot write {output}. Name a file in a folder that exists.")
+    if output.resolve() in (other.resolve() for other in others if other):
+        raise UsageError(f"{output} is named twice, and would be overwritten. Choose another name.")
 
 
 def _gate(

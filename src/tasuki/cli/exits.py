@@ -28,6 +28,8 @@ def exit_code(error: BaseException) -> ExitCode:
     match error:
         case errors.UsageError() | errors.TeamError() | errors.MissingExtra() | errors.ThreadNotFound():
             return ExitCode.USAGE
+        case errors.StateError(result=None):  # no run began, so --state is wrong
+            return ExitCode.USAGE
         case errors.LimitExceeded():
             return ExitCode.LIMIT
         case errors.RunCancelled() | KeyboardInterrupt():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import importlib
 import importlib.util
 import os
@@ -14,6 +13,7 @@ from typing import Any
 
 import tasuki
 from tasuki import TasukiError, Team, TeamError, UsageError
+from tasuki.cli.scripts import refuse_runs
 from tasuki.errors import nearest
 
 FORMS = "file.py, file.py:name, module:name or a .yaml team file"
@@ -35,7 +35,12 @@ def import_object(spec: str, *, default_name: str) -> Any:
 def import_first(*specs: str | None) -> None:
     """Call before a team file loads. It then shares these modules, and does not import copies of its own."""
     for spec in filter(None, specs):
-        _import(_parts(spec, "")[0])
+        _import(source_of(spec))
+
+
+def source_of(spec: str) -> str:
+    """The file or module, without the variable's name."""
+    return _parts(spec, "")[0]
 
 
 def _parts(spec: str, default_name: str) -> tuple[str, str]:
@@ -50,32 +55,21 @@ def _import(source: str) -> ModuleType:
         problem = f"There is no file {source}." if is_file else f"Cannot load {source!r}."
         raise UsageError(f"{problem} {_other_forms(source.removesuffix('.py'))}")
     if is_file:
-        _refuse_runs(source)
+        refuse_runs(source)
     _search_first(Path.cwd())
     try:
         return _import_file(Path(source).resolve()) if is_file else importlib.import_module(source)
+    except SystemExit as error:  # were it let through, a check or an evaluation could pass unmade
+        said = f" ({error.code})" if isinstance(error.code, str) else ""
+        raise TeamError(
+            f"{_place_of(error) or source}: This exits while the file is loaded{said}. "
+            'A script\'s own work goes under: if __name__ == "__main__":'
+        ) from error
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
             raise UsageError(f"There is no module {source!r}. {_other_forms(source)}") from error
         kind = "" if isinstance(error, TasukiError) else f"{type(error).__name__}: "
         raise TeamError(f"{_place_of(error) or source}: {kind}{error}") from error
-
-
-def _refuse_runs(file: str) -> None:
-    """Importing a script that sends its own message would call real models and tools, even to draw it."""
-    try:
-        statements = ast.parse(Path(file).read_bytes()).body
-    except (SyntaxError, ValueError):
-        return  # the import says what is wrong, and where
-    for statement in statements:
-        value = getattr(statement, "value", None)  # of an expression or an assignment
-        called = (node.func for node in ast.walk(value or ast.Pass()) if isinstance(node, ast.Call))
-        is_deferred = any(isinstance(node, ast.Lambda) for node in ast.walk(statement))
-        if not is_deferred and any(getattr(f, "attr", "") in ("run_sync", "resume_sync") for f in called):
-            raise TeamError(
-                f"{file}, line {statement.lineno}: This would run the team each time the file is loaded. "
-                'Put it under: if __name__ == "__main__":'
-            )
 
 
 def _other_forms(stem: str) -> str:
@@ -103,7 +97,7 @@ def _search_first(folder: Path) -> None:
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
 
 
-def _place_of(error: Exception) -> str | None:
+def _place_of(error: BaseException) -> str | None:
     """The last line of the user's own code that led to `error`."""
     libraries = (sys.prefix, sys.base_prefix, str(Path(tasuki.__file__).parent), "<")
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]

@@ -15,7 +15,7 @@ import tasuki
 from tasuki import Team, ThreadNotFound, Threads, UsageError
 from tasuki.blocking import block_on
 from tasuki.cli.importing import FORMS, TEAM_FILE_SUFFIXES, import_object
-from tasuki.cli.terminal import note
+from tasuki.cli.terminal import note, stdout_reserved
 from tasuki.models import default_model
 from tasuki.stores import MemoryStore
 
@@ -48,7 +48,6 @@ DepsOption = Annotated[
 TeamOption = Annotated[
     str | None, typer.Option("--team", metavar="TEAM", help="Use this team's store, if it names one.")
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
 def is_team_file(spec: str) -> bool:
@@ -110,7 +109,8 @@ def store_location(store: str | None, *, create: bool = True) -> str:
 @contextmanager
 def open_threads(store: str | None, team: AnyTeam | str | None, *, create: bool = False) -> Iterator[Threads]:
     """The threads that `--store` and `--team` name."""
-    team = import_team(team) if isinstance(team, str) else team
+    with stdout_reserved():
+        team = import_team(team) if isinstance(team, str) else team
     is_own = store is None and team is not None and has_store(team)
     opened = team.threads if team and is_own else Threads(store_location(store, create=create))
     try:

@@ -14,7 +14,15 @@ import msgspec
 import typer
 
 from tasuki import Limits, UsageError
+from tasuki.cli.terminal import stdout_reserved
 from tasuki.errors import nearest
+
+
+def _reserve_stdout(context: typer.Context, asked: bool) -> bool:
+    if asked:
+        context.with_resource(stdout_reserved())
+    return asked
+
 
 ThreadArgument = Annotated[str, typer.Argument(metavar="THREAD", help="The thread's id.", show_default=False)]
 ThreadOption = Annotated[
@@ -30,8 +38,15 @@ LimitOption = Annotated[
 MetadataOption = Annotated[
     list[str] | None, typer.Option("--metadata", metavar="KEY=VALUE", help="The thread's metadata.")
 ]
-EventsOption = Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")]
-QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print only the answer.")]
+EventsOption = Annotated[
+    bool, typer.Option("--json", help="Print each event as a line of JSON.", callback=_reserve_stdout)
+]
+QuietOption = Annotated[
+    bool, typer.Option("--quiet", "-q", help="Print only the answer.", callback=_reserve_stdout)
+]
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print JSON, for programs.", callback=_reserve_stdout)
+]
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

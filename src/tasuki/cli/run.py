@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tasuki import Attachment, UsageError
 from tasuki.cli.conversation import Conversation, new_thread_id
-from tasuki.cli.loading import AnyTeam, DepsOption, ModelOption, StoreOption, TeamArgument
+from tasuki.cli.loading import DepsOption, ModelOption, StoreOption, TeamArgument
 from tasuki.cli.options import (
     EventsOption,
     LimitOption,
@@ -16,7 +16,6 @@ from tasuki.cli.options import (
     QuietOption,
     ThreadOption,
     json_object,
-    json_or_text,
     limits_of,
     metadata_of,
     read_text,
@@ -47,14 +46,9 @@ def run(
     values = None if state is None else json_object(state, "--state")
     thread = new_thread_id() if thread is None else thread
     talk = Conversation(team, thread, model, store, deps, limits_of(limit), as_json, quiet)
-    given = [*attachments, text] if attachments else _typed(talk.team, text)
+    given = [*attachments, text] if attachments else talk.typed(text)
     with talk.to_the_end():
         talk.finish(talk.send(given, state=values, metadata=metadata_of(metadata)))
-
-
-def _typed(team: AnyTeam, text: str) -> Any:
-    """An entry that takes a typed value is given JSON as that."""
-    return json_or_text(text) if team.members[team.entry].input else text
 
 
 def _attachment(place: str) -> Attachment:

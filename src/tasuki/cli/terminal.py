@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
 import msgspec
@@ -18,6 +19,8 @@ _NARROWEST_COLUMN = 12
 _PIPED_WIDTH = 200
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+
+_reserved: list[TextIO] = []
 
 
 def printable(text: str) -> str:
@@ -62,9 +65,28 @@ def json_escaped(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """For output that a program reads: `print` in the user's code goes to stderr, and ours to `output()`."""
+    _reserved.append(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _reserved.pop()
+
+
+def output() -> TextIO:
+    return _reserved[0] if _reserved else sys.stdout
+
+
+def print_text(text: str) -> None:
+    print(printable(text), file=output(), flush=True)
+
+
 def print_bytes(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+    output().buffer.write(data)
+    output().buffer.flush()
 
 
 def print_columns(

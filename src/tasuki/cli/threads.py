@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from pathlib import Path
 from time import time
 from typing import Annotated, Literal
@@ -13,7 +14,6 @@ from tasuki import Human, UsageError
 from tasuki.blocking import block_on
 from tasuki.cli.asking import describe
 from tasuki.cli.loading import (
-    JsonOption,
     StoreOption,
     TeamArgument,
     TeamOption,
@@ -22,7 +22,7 @@ from tasuki.cli.loading import (
     where_looked,
     with_store,
 )
-from tasuki.cli.options import MetadataOption, ThreadArgument, age_of, metadata_of, read_text
+from tasuki.cli.options import JsonOption, MetadataOption, ThreadArgument, age_of, metadata_of, read_text
 from tasuki.cli.terminal import (
     YELLOW,
     json_escaped,
@@ -55,10 +55,9 @@ def list_threads(
     as_json: JsonOption = False,
 ) -> None:
     """List threads, the latest first."""
+    wanted = metadata_of(metadata)
     with open_threads(store, team) as opened:
-        found = block_on(
-            opened.list(status=status, metadata=metadata_of(metadata), limit=limit + 1 if limit else None)
-        )
+        found = block_on(opened.list(status=status, metadata=wanted, limit=limit + 1 if limit else None))
     shown = found[: limit or None]
     if as_json:
         print_json(shown)
@@ -70,6 +69,10 @@ def list_threads(
     else:
         why = where_looked(store, is_team_named=team is not None)
         note(f"No {'such ' if status or metadata else ''}threads. {why}".strip())
+        for key, value in wanted.items():
+            if type(value) in (int, float):
+                pair = shlex.quote(f'{key}="{value}"')
+                note(f"{value} was read as a number. To find it as text: --metadata {pair}")
     if len(found) > len(shown):
         note("There are more. --limit 0 lists them all.")
 
@@ -149,12 +152,12 @@ def transfer(
 def cancel(thread: ThreadArgument, store: StoreOption = None, team: TeamOption = None) -> None:
     """Stop a thread's run, in whatever process."""
     with open_threads(store, team) as opened:
-        block_on(opened.info(thread))
-        note(
-            f"Cancelled the run on {thread}."
-            if block_on(opened.cancel(thread))
-            else f"{thread} is not running."
-        )
+        if block_on(opened.cancel(thread)):
+            note(f"Cancelled the run on {thread}.")
+        elif block_on(opened.info(thread)).status == "running":
+            note(f"{thread} is listed as running, but its process has died. Resume it, or send it a message.")
+        else:
+            note(f"{thread} is not running.")
 
 
 @threads.command()

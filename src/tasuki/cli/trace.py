@@ -11,8 +11,8 @@ import typer
 
 from tasuki import Model, Threads, UsageError
 from tasuki.blocking import block_on
-from tasuki.cli.loading import AnyTeam, JsonOption, StoreOption, TeamOption, import_team, open_threads
-from tasuki.cli.options import ThreadArgument
+from tasuki.cli.loading import AnyTeam, StoreOption, TeamOption, import_team, open_threads
+from tasuki.cli.options import JsonOption, ThreadArgument
 from tasuki.cli.terminal import (
     BOLD,
     CYAN,
@@ -23,6 +23,7 @@ from tasuki.cli.terminal import (
     one_line,
     print_json,
     printable,
+    stdout_reserved,
     styled,
     width_of,
 )
@@ -59,7 +60,8 @@ def trace(
         raise UsageError(f"Name the team with an option: tasuki trace {mended}")
     if wire and request is None:
         raise UsageError("--wire needs the model call to show: --request EVENT.")
-    owner = import_team(team) if team else None
+    with stdout_reserved():
+        owner = import_team(team) if team else None
     with open_threads(store, owner) as threads:
         if request is None:
             spans = spans_of(block_on(threads.events(thread)))
