@@ -176,3 +176,13 @@ async def test_the_client_retries_only_if_no_tool_has_started():
         with pytest.raises(openai.APIError, match="could not answer"):
             await streamed(ai, messages=HI)
     assert "PRIVATE" not in raised.value.response.text
+
+
+async def test_the_thread_header_is_read_as_utf8_or_refused():
+    team = Support(["Hello."]).team
+    client = client_of(team)
+    for header, status in (("日本".encode(), 200), (b"Jos%E9", 422), (b"Jos\xe8", 422)):
+        headers = {b"X-Tasuki-Thread": header}
+        response = await client.post("/v1/chat/completions", json={"messages": HI}, headers=headers)
+        assert response.status_code == status
+    assert [thread.id for thread in await team.threads.list()] == ["日本"]

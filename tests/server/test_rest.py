@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 from fastapi import FastAPI
 from pydantic import BaseModel
-from server.kit import Hold, Support, all_events, client_for, client_of, screen, send, serving
+from server.kit import Hold, Support, all_events, as_, auth, client_for, client_of, screen, send, serving
 
 from tasuki import Agent, Context, ModelError, Team, TeamError, UsageError, create_app
 from tasuki.testing import ScriptedModel, call, transfer
@@ -65,6 +65,7 @@ async def test_a_body_that_is_not_marked_as_json_gets_the_mend():
     ("path", "body", "mend"),
     [
         ("/chat/completions", {}, "/v1/chat/completions"),
+        ("/threads", {"input": [{"role": "user", "content": "Hi"}]}, "not a message with a role"),
         ("/threads/t", {}, "/threads/{id}/messages"),
         ("/threads/t/resume", {"decisions": {"x": "approve"}}, '{"decision": "approve"}'),
         ("/threads/t/resume", {"decisions": {"x": {"decision": "approve"}}}, "/pending"),
@@ -179,3 +180,39 @@ async def test_it_can_be_mounted():
         assert response.json()["output"] == "Hello."
     assert (await client.get("/agents/health")).status_code == 503
     assert (await client.post("/agents/threads", json={"input": "Hi"}, headers=headers)).status_code == 503
+
+
+async def test_a_resent_first_message_makes_one_thread_for_each_caller():
+    client = client_of(Support(["One.", "Two."]).team, auth=auth)
+
+    async def start(who):
+        body = {"input": "Hi", "request_id": "r"}
+        return (await client.post("/threads", json=body, headers=as_(who))).json()
+
+    first, twin = await asyncio.gather(start("alice"), start("alice"))
+    assert first == twin == await start("alice")
+    other = await start("bob")
+    assert (first["output"], other["output"], first["thread"] == other["thread"]) == ("One.", "Two.", False)
+
+
+async def test_resume_and_fork_need_no_body():
+    client = client_of(Support([ModelError("down"), "Back."]).team)
+    await send(client)
+    unmarked = await client.post("/threads/t/resume", content='{"decisions": {}}')
+    assert unmarked.status_code == 415
+    assert (await client.post("/threads/t/resume")).json()["output"] == "Back."
+    assert (await client.post("/threads/t/fork")).status_code == 201
+
+
+async def test_broken_json_is_told_where_it_breaks():
+    client, headers = client_of(Support([]).team), {"content-type": "application/json"}
+    message = (await client.post("/threads", content='{"input" 1}', headers=headers)).json()["error"][
+        "message"
+    ]
+    assert message == "The body is not valid JSON. Expecting ':' delimiter: character 10."
+
+
+@pytest.mark.parametrize("origin", ["http://localhost:3000/", "localhost:3000", "https://*.app.example"])
+def test_an_origin_that_could_never_match_is_refused(origin):
+    with pytest.raises(UsageError, match="No browser sends"):
+        create_app(Support([]).team, origins=[origin])

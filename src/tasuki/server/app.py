@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -26,6 +27,7 @@ from tasuki.server.turns import DepsFactory, Turns
 from tasuki.server.watching import THREAD_HEADER
 from tasuki.team import Team
 
+_ORIGIN = re.compile(r"[\w+.-]+://[^/*,\s]+|null")
 _ROUTES = "To talk, POST to /threads/{id}/messages, /v1/chat/completions or /ag-ui. See /openapi.json."
 
 
@@ -63,6 +65,12 @@ def create_app(
         raise UsageError(
             "hosts and origins are lists of exact names, such as origins=['https://app.example']."
         )
+    for origin in origins:
+        if not _ORIGIN.fullmatch(origin):
+            raise UsageError(
+                f"No browser sends the origin {origin!r}. Write it as in 'http://localhost:3000': "
+                "with its scheme, and no path, last slash or wildcard."
+            )
     _check_arguments(auth, "auth", "request")
     _check_arguments(deps, "deps", "owner", "metadata")
     turns = turns or LocalTurns(team, deps, max_runs, max_runs_per_owner)
@@ -141,6 +149,9 @@ def _invalid(request: Request, error: RequestValidationError) -> Refusal:
     if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
         return Refusal(415, "not_json", "Send a JSON body, with 'Content-Type: application/json'.")
     faults = error.errors()[:5]
+    if faults[0]["type"] == "json_invalid":
+        cause, place = faults[0]["ctx"]["error"], faults[0]["loc"][-1]
+        return Refusal(422, "invalid_request", f"The body is not valid JSON. {cause}: character {place + 1}.")
     sentences = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in faults]
     if any("decisions" in fault["loc"] for fault in faults):
         sentences.append('Decisions look like {"ID": {"decision": "approve"}}.')

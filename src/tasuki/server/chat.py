@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from time import time
 from typing import Annotated, Any
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
@@ -20,7 +20,16 @@ from tasuki.shapes import to_text, well_formed
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
-_QuotedThread = Annotated[str, Field(pattern=THREAD_ID), BeforeValidator(unquote)]
+
+def _unquoted(header: str) -> str:
+    """Headers arrive as Latin-1. Replacing bad bytes would give two ids the same thread."""
+    try:
+        return unquote_to_bytes(header.encode("latin-1")).decode()
+    except UnicodeError:
+        raise ValueError("write the id in UTF-8, percent-encoded as in a URL") from None
+
+
+_QuotedThread = Annotated[str, Field(pattern=THREAD_ID), BeforeValidator(_unquoted)]
 _NO_RETRY = {"x-should-retry": "false"}
 _SPOILT = "The model's reply broke off, and its retry began differently, so the text before is void."
 

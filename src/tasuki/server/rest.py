@@ -38,9 +38,10 @@ async def send(request: Request, thread: Thread, body: schemas.Send) -> Response
 
 
 @router.post("/{thread}/resume", response_model=schemas.Outcome, responses=EVENT_STREAM)
-async def resume(request: Request, thread: Thread, body: schemas.Resume) -> Response:
+async def resume(request: Request, thread: Thread, body: schemas.Resume | None = None) -> Response:
     """Decide on what is pending and go on; or go on after a failure, a cancel or a crash."""
     service, caller = parties(request)
+    body = body or schemas.Resume()
     return await _respond(await service.resume(caller, thread, body.decisions), body.stream)
 
 
@@ -147,10 +148,11 @@ async def transfer(request: Request, thread: Thread, body: schemas.Transfer) -> 
 
 
 @router.post("/{thread}/fork", status_code=201)
-async def fork(request: Request, thread: Thread, body: schemas.Fork) -> schemas.Summary:
+async def fork(request: Request, thread: Thread, body: schemas.Fork | None = None) -> schemas.Summary:
     """Copy a thread, which keeps its owner. Only an operator may cut inside a run."""
     service, caller = parties(request)
-    return _summary(await service.team.threads.info(await service.fork(caller, thread, body.at)), caller)
+    copy = await service.fork(caller, thread, body.at if body else None)
+    return _summary(await service.team.threads.info(copy), caller)
 
 
 @router.delete("/{thread}", status_code=204)
@@ -167,12 +169,16 @@ def _summary(info: ThreadInfo, caller: Caller) -> schemas.Summary:
 async def _send(request: Request, thread: str | None, body: schemas.Send) -> Response:
     service, caller = parties(request)
     given = body.input
+    if any(map(_is_message, given if isinstance(given, list) else [given])):
+        raise UsageError("The input is always the user's. Send its text, not a message with a role.")
     if isinstance(given, list):
         given = [{"role": "user", "content": given}]
-    elif isinstance(given, dict) and "role" in given and given.keys() & {"content", "tool_calls"}:
-        raise UsageError("The input is always the user's. Send its text, not a message with a role.")
     watch = await service.send(caller, thread, given, body.metadata, body.request_id)
     return await _respond(watch, body.stream)
+
+
+def _is_message(given: object) -> bool:
+    return isinstance(given, dict) and "role" in given and bool(given.keys() & {"content", "tool_calls"})
 
 
 async def _respond(watch: Watch, stream: bool) -> Response:

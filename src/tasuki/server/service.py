@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -65,6 +66,8 @@ class Service:
         """Start a run. Without `thread`, it gets a new one."""
         if OWNER in metadata:
             raise UsageError(f"The metadata key {OWNER!r} is the server's. Use another.")
+        if request_id and keep and not thread:  # sent again, it must reach the thread that it made
+            thread = hashlib.sha256(ascii((caller.id, request_id)).encode()).hexdigest()[:24]
         info = await self.find(caller, thread) if thread else None
         owner = owner_of(info) if info else caller.id
         turn = Turn(
