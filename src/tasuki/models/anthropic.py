@@ -20,6 +20,7 @@ from tasuki.models.wire import Json, present
 from tasuki.usage import Usage
 
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32000}
+_CUTS = ("max_tokens", "model_context_window_exceeded", "pause_turn", "server_timeout", "compaction")
 _MOST_UNSTREAMED = 21_000  # more tokens may take longer than the API holds a silent connection
 
 
@@ -182,6 +183,27 @@ class _Delta(Struct, gc=False):
     stop_details: Json | None = None
 
 
+class _Block(Struct, gc=False):
+    """The fields that are read. A block itself stays a dict, since thinking goes back unchanged."""
+
+    text: str | None = None
+    thinking: str | None = None
+    id: str | None = None
+    name: str | None = None
+
+
+class _OutputDetails(Struct, gc=False):
+    thinking_tokens: int | None = None
+
+
+class _Counts(Struct, gc=False):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    output_tokens_details: _OutputDetails | None = None
+
+
 class _Message(Struct, gc=False):
     content: list[Json] | None = None
     stop_reason: str | None = None
@@ -199,8 +221,22 @@ class _Event(Struct, gc=False):
     error: Any = None
 
 
+class _Kind(Struct, gc=False):
+    type: str = ""
+
+
+_decode_kind = msgspec.json.Decoder(_Kind).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_message = msgspec.json.Decoder(_Message).decode
+
+
+def _event(data: bytes) -> _Event:
+    try:
+        return _decode_event(data)
+    except msgspec.ValidationError:
+        if _decode_kind(data).type.startswith(("message_", "content_block_", "error")):
+            raise
+        return _Event()  # the API may add events, with fields of any type
 
 
 class AnthropicReader(Reader):
@@ -219,7 +255,7 @@ class AnthropicReader(Reader):
         self._stop = message
 
     def on_event(self, data: bytes) -> None:
-        event = _decode_event(data)
+        event = _event(data)
         kind, delta = event.type, event.delta
         if kind == "content_block_delta" and delta:
             if event.index not in self._blocks:
@@ -246,20 +282,21 @@ class AnthropicReader(Reader):
         self._count(message.usage)
 
     def _open(self, index: int, block: Json) -> None:
+        text = msgspec.convert(block, _Block).text
         self._blocks[index], self._fragments[index] = block, []
-        if block.get("type") == "text" and block.get("text") and self.on_text:
-            self.on_text(block["text"])
+        if text and block.get("type") == "text" and self.on_text:
+            self.on_text(text)
 
     def _count(self, usage: Json | None) -> None:
         """Later counts replace earlier ones."""
         if not usage:
             return
         self._counts |= present(**usage)
-        count = self._counts.get
-        read, written = count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0)
-        thinking = count("output_tokens_details", {}).get("thinking_tokens") or 0
-        inputs = count("input_tokens", 0) + read + written
-        self.usage = Usage(1, inputs, count("output_tokens", 0), read, written, thinking, None)
+        counts = msgspec.convert(self._counts, _Counts)
+        read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
+        thinking = counts.output_tokens_details.thinking_tokens if counts.output_tokens_details else 0
+        inputs = counts.input_tokens + read + written
+        self.usage = Usage(1, inputs, counts.output_tokens, read, written, thinking or 0, None)
 
     def pieces(self) -> list[tuple[Any, Json]]:
         if self._stop is None:
@@ -267,7 +304,7 @@ class AnthropicReader(Reader):
         reason = self._stop.stop_reason
         if reason == "refusal":
             raise failures.refused((self._stop.stop_details or {}).get("explanation") or "the model refused.")
-        if reason in ("max_tokens", "model_context_window_exceeded", "pause_turn"):
+        if reason in _CUTS:
             raise failures.cut_off(reason)
         if reason == "schema_enforcement_failed":
             raise failures.slipped(reason)

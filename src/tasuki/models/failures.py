@@ -30,15 +30,22 @@ _OVERFLOW = (
 _BAD_KEY = (
     r"api_key_invalid|invalid_api_key|api key (not valid|expired)|incorrect api key|authentication_error"
 )
-_FILTERED = r"content_filter|content_policy_violation|invalid_prompt|requires moderation"
+_FILTERED = r"content_filter|policy_violation|bio_policy|invalid_prompt|requires moderation"
 _SPENT = r"insufficient_quota|spend.limit|usage limits|credit balance|PerDay"
 _STALE_REASONING = (
     r"invalid_encrypted_content|(corrupted|invalid) thought.signature|thought signature is not valid"
     r"|bound to a different conversation|invalid .?signature.? in .?thinking"
+    r"|latest assistant message cannot be modified|provided without its required"
 )
 _SLIP = r"tool_use_failed|json_validate_failed|output_parse_failed|failed to parse (tool call|input at pos)"
 _PERMANENT = r"requires --jinja|jinja exception|not supported|unsupported"  # llama.cpp says these with a 500
-_STATUS_OF_TYPE = {"rate_limit": 429, "invalid_": 400, "permission_error": 403, "not_found": 404}
+_STATUS_OF_TYPE = {
+    "rate_limit": 429,
+    "billing_error": 402,
+    **dict.fromkeys(("invalid_", "image_", "empty_image", "data_residency"), 400),
+    "permission_error": 403,
+    "not_found": 404,
+}
 
 
 class Failure(ModelError):

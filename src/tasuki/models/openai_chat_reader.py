@@ -71,6 +71,10 @@ class _OpenCall(Struct):
 
 _decode = msgspec.json.Decoder(_Chunk).decode
 _NOTHING = _Delta()
+# Hosts pass on the finish reasons of the model behind them, and Gemini adds a cause after a colon.
+_BREAKS = ("error", "abort", "insufficient_system_resource", "network_error")
+_FILTERS = ("content_filter", "refusal", "safety", "sensitive", "recitation", "prohibited_content")
+_CUTS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 
 
 class ChatReader(Reader):
@@ -167,14 +171,15 @@ class ChatReader(Reader):
         raise failure
 
     def pieces(self) -> list[tuple[Any, Json]]:
-        finish, asides = self._finish, {field: "".join(texts) for field, texts in self._asides.items()}
-        if finish in (None, "error", "abort", "insufficient_system_resource"):
+        asides = {field: "".join(texts) for field, texts in self._asides.items()}
+        finish = (self._finish or "error").lower()
+        if finish in _BREAKS:
             raise failures.unfinished()
-        if "refusal" in asides or finish == "content_filter":
-            raise failures.refused(asides.get("refusal", "the provider's content filter stopped the reply."))
-        if finish in ("length", "model_length"):
+        if "refusal" in asides or finish.startswith(_FILTERS):
+            raise failures.refused(asides.get("refusal", f"the provider stopped the reply ({self._finish})."))
+        if finish in _CUTS:
             raise failures.cut_off(finish)
-        if "malformed_function_call" in finish.lower():
+        if "malformed_function_call" in finish:
             raise failures.slipped(finish)
         if opening := self._opening:
             self._opening = None
