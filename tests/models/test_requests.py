@@ -105,15 +105,57 @@ async def test_reasoning_goes_back_only_to_its_model_after_its_prefix(server, na
     assert "SIGNED" not in json.dumps(Model(f"{name}-other").preview(Request("a", TOOLS, view)))
 
 
-async def test_reasoning_that_the_provider_cannot_read_is_dropped(server):
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "invalid_encrypted_content",
+        "Item 'rs_1' of type 'reasoning' was provided without its required following item.",
+        "`thinking` blocks in the latest assistant message cannot be modified.",
+    ],
+)
+async def test_reasoning_that_the_provider_cannot_read_is_dropped(server, complaint):
     model, answer = (
         Model("openai:gpt-5.5", base_url=server.url, retries=0),
         Answer(REASONED["openai:gpt-5.5"]),
     )
-    server.answers = [answer, fails(400, "invalid_encrypted_content"), answer]
+    server.answers = [answer, fails(400, complaint), answer]
     reply = await ask(model)
     await model.complete(Request("a", TOOLS, after(reply.calls, reply.native)), Ear())
     assert [b"fc_1" in seen.body for seen in server.seen] == [False, True, False]
+
+
+async def test_reasoning_is_not_sent_without_the_item_that_it_led_to(server):
+    thought, look = REASONED["openai:gpt-5.5"]["output"]
+    server.answers = [Answer({"output": [thought, {"type": "web_search_call", "id": "ws_1"}, look]})]
+    model = Model("openai:gpt-5.5", base_url=server.url)
+    reply = await ask(model)
+    items = model.preview(Request("a", TOOLS, after(reply.calls, reply.native)))["input"][1:]
+    assert [(item["type"], item.get("id")) for item in items] == [
+        ("function_call", None),
+        ("function_call_output", None),
+    ]
+
+
+def test_a_schema_of_an_older_draft_is_sent_in_a_form_that_providers_take(server):
+    pair = [{"type": "string"}, {"type": "number", "minimum": 0, "exclusiveMinimum": True}]
+    schema = {
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "type": "object",
+        "properties": {"pair": {"type": "array", "items": pair}, "any": {"type": "array"}},
+        "not": {"required": ["pair", "any"]},
+    }
+    request = Request("a", Brief("", (ToolSpec("look", "", schema),)), [Message("user", "Hi.")])
+    claude, gpt = (
+        Model(name, base_url=server.url).preview(request)["tools"][0]
+        for name in ("anthropic:claude-haiku-4-5", "openai:gpt-5.5")
+    )
+    assert claude["input_schema"]["properties"]["pair"] == {
+        "type": "array",
+        "prefixItems": [{"type": "string"}, {"type": "number", "exclusiveMinimum": 0}],
+    }
+    assert [field["items"] for field in gpt["parameters"]["properties"].values()] == [{}, {}]
+    assert gpt["parameters"].keys() == {"type", "properties", "description"}
+    assert pair[1]["exclusiveMinimum"] is True
 
 
 def test_a_call_that_the_model_did_not_write_is_still_valid():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -148,6 +149,7 @@ class _Event(Struct, gc=False):
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_item = msgspec.json.Decoder(_Item).decode
 _decode_response = msgspec.json.Decoder(_Response).decode
+_KEPT = ("message", "function_call", "reasoning")
 _ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -168,7 +170,7 @@ class ResponsesReader(Reader):
         event = _decode_event(data)
         kind = event.type
         if kind == "response.output_text.delta":
-            if text := event.delta:
+            if isinstance(text := event.delta, str) and text:
                 self._deltas.append(text)
                 if self.on_text:
                     self.on_text(text)
@@ -190,9 +192,7 @@ class ResponsesReader(Reader):
 
     def pieces(self) -> list[tuple[Any, Json]]:
         self._check()
-        # Item ids tie reasoning to what it led to, so they go back together or not at all.
-        thoughts = [item for item in self._items if item.type == "reasoning"]
-        linked = bool(thoughts) and all(item.encrypted_content or item.content for item in thoughts)
+        linked = _keeps_reasoning(self._items)
         pieces = [piece for item in self._items if (piece := _piece(item, linked))]
         text = "".join([piece for piece, _ in pieces if isinstance(piece, str)])
         if self._deltas and not text:
@@ -214,6 +214,16 @@ class ResponsesReader(Reader):
             raise failures.refused(reason) if reason == "content_filter" else failures.cut_off(reason)
         if any(item.status == "incomplete" and item.type == "function_call" for item in self._items):
             raise failures.cut_off("in a tool call")
+
+
+def _keeps_reasoning(items: list[_Item]) -> bool:
+    """Item ids tie reasoning to what it led to, so they go back together or not at all."""
+    thoughts = [item for item in items if item.type == "reasoning"]
+    return (
+        bool(thoughts)
+        and all(item.encrypted_content or item.content for item in thoughts)
+        and all(after.type in _KEPT for item, after in pairwise(items) if item.type == "reasoning")
+    )
 
 
 def _piece(item: _Item, linked: bool) -> tuple[Any, Json] | None:

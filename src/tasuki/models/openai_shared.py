@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tasuki.completion import Brief, ToolSpec
 from tasuki.models.codec import Codec
-from tasuki.models.schemas import instructions_with_schema, object_root, openai_strict
+from tasuki.models.schemas import instructions_with_schema, object_root, openai_strict, with_items
 from tasuki.models.wire import Json, present
 from tasuki.usage import Usage
 
@@ -42,13 +42,18 @@ class OpenAICodec(Codec):
 
     def function(self, tool: ToolSpec) -> Json:
         strict = openai_strict(tool.parameters, fill_optional=False) if self.host.vendor else None
-        parameters = strict or object_root(tool.parameters)
+        parameters = strict or self._loose(tool.parameters)
         function = {"name": tool.name, "description": tool.description, "parameters": parameters}
         return function | {"strict": True} if strict else function
 
     def output_format(self, schema: Json) -> Json:
         strict = openai_strict(schema, fill_optional=True) if self.host.vendor else None
-        return {"name": "output", "schema": strict or object_root(schema), "strict": strict is not None}
+        return {"name": "output", "schema": strict or self._loose(schema), "strict": strict is not None}
+
+    def _loose(self, schema: Json) -> Json:
+        """Only OpenAI's models get `items`: a host that compiles a grammar may let it outrank a tuple's."""
+        root = object_root(schema)
+        return with_items(root) if self.host.vendor or self.model.startswith("openai/") else root
 
 
 class _Details(Struct, gc=False):

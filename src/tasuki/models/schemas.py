@@ -25,7 +25,10 @@ class _Inexpressible(Exception):
 
 def object_root(schema: Json) -> Json:
     """The schema with a plain object at its root, which every API demands of a tool."""
+    schema = _rewritten(schema, _modern)
     root = {key: value for key, value in _dereferenced(schema, schema).items() if key not in _NOISE}
+    refused: Json = {key: root.pop(key) for key in ("not", "enum") if key in root}
+    root = _described(root, refused)
     properties, required = dict(root.get("properties", {})), list(root.get("required", []))
     for key in _COMBINATORS:
         if key not in root:
@@ -40,6 +43,15 @@ def object_root(schema: Json) -> Json:
             root = _described(root, {key: [{"required": branch.get("required", [])} for branch in branches]})
     root |= {"type": "object", "properties": properties}
     return root | {"required": list(dict.fromkeys(required))} if required else root
+
+
+def with_items(schema: Json) -> Json:
+    """The same schema with `items` on every array, which OpenAI demands even outside strict mode."""
+
+    def rewrite(node: Json) -> Json:
+        return {**node, "items": node.get("items", {})} if "array" in node.get("type", ()) else node
+
+    return dict(_rewritten(schema, rewrite))
 
 
 def openai_strict(schema: Json, *, fill_optional: bool) -> Json | None:
@@ -94,6 +106,18 @@ def instructions_with_schema(brief: Brief) -> str:
         return brief.instructions
     ask = "Reply with one JSON object and nothing else. It must match this JSON Schema:"
     return f"{brief.instructions}\n\n{ask}\n{dumps(brief.output).decode()}".lstrip()
+
+
+def _modern(node: Json) -> Json:
+    """A node in draft 2020-12, the only one that providers read. Many MCP servers write older drafts."""
+    if isinstance(node.get("items"), list):
+        node["prefixItems"] = [_rewritten(item, _modern) for item in node.pop("items")]
+        if "additionalItems" in node:
+            node["items"] = _rewritten(node.pop("additionalItems"), _modern)
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag):
+            node[flag] = node.pop(bound)
+    return node
 
 
 def _strict(schema: Json, rewrite: Callable[[Json], Json]) -> Json | None:
