@@ -8,6 +8,7 @@ import ssl
 import struct
 import subprocess
 import sys
+import time
 import traceback
 from zlib import crc32
 
@@ -122,6 +123,26 @@ async def test_each_silent_call_has_its_own_timeout(server):
         await patient
 
 
+async def test_a_blocked_loop_is_not_the_providers_silence(server):
+    class Slow(Ear):
+        def text(self, delta):
+            if not self.heard:
+                time.sleep(1.2)
+            super().text(delta)
+
+    server.answers = [streams(HALF, HALF, {"choices": [{"finish_reason": "stop"}]}, piece=60, pause=0.1)]
+    assert (await ask(chat(server, retries=0, timeout=1), Slow())).text == "HalHal"
+
+
+async def test_a_password_in_the_environments_url_is_hidden_and_excludes_a_key(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", f"//me:{KEY}@"))
+    with pytest.raises(errors.AuthenticationError, match="Remove one"):
+        await ask(Model("openai-chat:mine", api_key="another"))
+    server.answers = [fails(401, KEY)]
+    with pytest.raises(errors.AuthenticationError, match=r"\[hidden\]"):
+        await ask(Model("openai-chat:mine"))
+
+
 async def test_a_key_is_never_shown_pickled_or_sent_on(server):
     model, ear = chat(server, headers={"x-token": KEY[::-1]}), Ear()
     with Server() as other:
@@ -131,6 +152,12 @@ async def test_a_key_is_never_shown_pickled_or_sent_on(server):
     shown = f"{model!r} {ear.retries} {traceback.format_exception(caught.value)} {pickle.dumps(model)}"
     assert (KEY in shown, KEY[::-1] in shown, other.seen) == (False, False, [])
     assert pickle.loads(pickle.dumps(model)).name == model.name
+
+
+async def test_a_key_in_the_urls_query_is_not_pickled(server):
+    model = Model("openai-chat:mine", base_url=f"{server.url}?key={KEY}&api-version=1")
+    await ask(pickle.loads(pickle.dumps(model)))
+    assert server.seen[0].path == "/chat/completions?api-version=1"
 
 
 async def test_cost_is_the_users_price_or_the_listed_one(server):

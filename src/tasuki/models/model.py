@@ -101,8 +101,16 @@ class Model:
                 f"{self!r} holds an SDK client, which cannot be pickled. Build it where it runs."
             )
         public = {key: value for key, value in self._given.items() if key not in ("headers", "credentials")}
-        base_url = self._access.get("base_url")
+        base_url = self._access.get("base_url") and _without_secrets(self._access["base_url"])
         return partial(Model, base_url=base_url, fallback=self._fallbacks, **public), (self._name,)
+
+
+def _without_secrets(url: str) -> str:
+    from tasuki.models.failures import secrets_among
+
+    address, _, query = url.partition("?")
+    kept = [field for field in query.split("&") if not secrets_among([(field.partition("=")[0], "")])]
+    return f"{address}?{'&'.join(kept)}".removesuffix("?")
 
 
 def _provider(name: object) -> str:

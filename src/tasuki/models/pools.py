@@ -35,6 +35,7 @@ class Pool:
             yield
         finally:
             self._unlist()
+            self.watch.clear()
             await self.session.close()
 
     def give_back(self) -> bool:

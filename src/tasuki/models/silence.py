@@ -12,7 +12,7 @@ from math import inf
 from time import monotonic
 from typing import Self
 
-_LEAST_PAUSE = 0.02  # so that calls which expire together are found in one pass
+_GRACE = 0.02  # it also lets calls that expire together be found in one pass
 
 
 class Silence:
@@ -59,21 +59,24 @@ class Watch:
         if call.deadline < self._due:
             self._wake_at(call.deadline)
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer, self._due = None, inf
 
     def _wake_at(self, due: float) -> None:
-        self._clear()
-        pause = max(due - monotonic(), _LEAST_PAUSE)
+        self.clear()
+        pause = due - monotonic()
         # It outlives the call that set it, and must not keep that call's context alive.
         self._timer, self._due = self.loop.call_later(pause, self._check, context=Context()), due
 
     def _check(self) -> None:
-        self._clear()
-        now = monotonic()
-        for call in [call for call in self.calls if call.deadline <= now]:
+        """Give a verdict only after a pause: if the loop was blocked, what came meanwhile is still unread."""
+        self._timer = self.loop.call_later(_GRACE, self._expire, monotonic())
+
+    def _expire(self, checked: float) -> None:
+        self.clear()
+        for call in [call for call in self.calls if call.deadline <= checked]:
             self.calls.remove(call)
             call.expire()
         if self.calls:

@@ -40,6 +40,11 @@ class HttpTransport:
                 raise Failure(
                     f"The key or header {name!r} holds a character that HTTP forbids.", AuthenticationError
                 )
+        if (base.user or base.password) and "authorization" in self.headers:
+            raise Failure(
+                "Both a key and a password in the base URL are given. Remove one of them.",
+                AuthenticationError,
+            )
         self._proxy = _proxy_for(base)
         trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
         self._ssl = _certificates(*trusted) if base.scheme == "https" else True
@@ -48,7 +53,8 @@ class HttpTransport:
 
     @property
     def secrets(self) -> list[str]:
-        passwords = [self._proxy.password or "", self._proxy.raw_password or ""] if self._proxy else []
+        urls = filter(None, (self._base, self._proxy))
+        passwords = [password for url in urls for password in (url.password, url.raw_password) if password]
         return [*passwords, *secrets_among([*self.headers.items(), *self._base.query.items()])]
 
     async def post(self, path: str, body: bytes, response: Response) -> None:
