@@ -19,9 +19,11 @@ import mcp_types as types
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from pydantic import ValidationError
 
 from tasuki.errors import OutcomeUnknown, TasukiError, ToolError
 from tasuki.mcp.address import Address, MCPUnavailable, redacted, resolved
+from tasuki.shapes import describe
 
 MAX_PAGES = 100
 
@@ -192,6 +194,8 @@ class Connection:
         if isinstance(error, ConnectionClosedError):
             cause = f" ({type(error.__cause__).__name__})" if error.__cause__ else ""
             return "its process ended" if self._address.command else f"the connection failed{cause}"
+        if isinstance(error, ValidationError):
+            return f"its answer breaks the protocol ({self.redacted(str(describe(error)))})"
         if self._status >= 400:
             return f"it answered with HTTP {self._status}"
         return self.redacted(error.message) if isinstance(error, MCPError) else type(error).__name__

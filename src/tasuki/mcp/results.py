@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,13 @@ from tasuki.shapes import to_text
 if TYPE_CHECKING:
     import mcp_types as types
 
-_ATTACHABLE = ("image/png", "image/jpeg", "image/webp", "image/gif", "application/pdf")
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "image/gif": rb"GIF8",
+    "application/pdf": rb"%PDF",
+}
 
 
 def result_value(result: types.CallToolResult, redacted: Callable[[str], str]) -> Any:
@@ -57,9 +64,14 @@ def _part(block: Any) -> str | Attachment:
     if (text := getattr(item, "text", None)) is not None:
         return str(text)
     kind = getattr(item, "mime_type", None) or block.type
-    if kind not in _ATTACHABLE:
+    if kind not in _SIGNATURES:
         return f"[The result held {kind}, which cannot be shown.]"
     try:
-        return Attachment(kind, data=base64.b64decode(item.blob if block.type == "resource" else item.data))
-    except ValueError:  # the effect has happened, so this must not look like a failure
+        data = base64.b64decode(item.blob if block.type == "resource" else item.data)
+    except ValueError:
+        data = b""
+    if not data:  # the effect has happened, so this must not look like a failure
         return f"[The result held {kind}, which was damaged.]"
+    # A provider refuses a file with the wrong label, and would do so on every later turn of the thread.
+    found = (known for known, signature in _SIGNATURES.items() if re.match(signature, data))
+    return Attachment(next(found, kind), data=data)

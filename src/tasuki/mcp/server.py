@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib.util
+import json
 import logging
 import os
+import re
 import weakref
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -156,7 +158,7 @@ class MCPServer(Toolset):
             call,
             name=name,
             description=remote.description or remote.title or "",
-            schema=remote.input_schema,
+            schema=json.loads(json.dumps(remote.input_schema), object_hook=_checkable),
             approval=_chosen(self._approval, remote.name),
             idempotent=_chosen(self._idempotent, remote.name),
             timeout=self._timeout,
@@ -175,6 +177,17 @@ class MCPServer(Toolset):
         return Tool(
             reconnect, name=tool_name(self.name, "reconnect_"), description=description, idempotent=True
         )
+
+
+def _checkable(node: dict[str, Any]) -> dict[str, Any]:
+    """A JavaScript pattern that Python cannot read is told to the model, and left to the server."""
+    if isinstance(pattern := node.get("pattern"), str) and "string" in str(node.get("type")):
+        try:
+            re.compile(pattern)
+        except re.error:
+            del node["pattern"]
+            node["description"] = f"{node.get('description', '')} It must match /{pattern}/.".lstrip()
+    return node
 
 
 def _as_names(choice: Any) -> Any:
