@@ -19,7 +19,7 @@ import trustme
 from google.oauth2.credentials import Credentials
 from models.canned import Answer, Ear, Server, ask, fails, says, streams
 
-from tasuki import Agent, Team, errors
+from tasuki import Agent, Limits, Team, errors
 from tasuki.models import Model, default_model
 from tasuki.models.prices import with_cost
 
@@ -166,6 +166,14 @@ async def test_cost_is_the_users_price_or_the_listed_one(server):
     assert with_cost(usage, "openai:gpt-4o-mini", 1.8e9).cost == pytest.approx(0.00021)
     assert with_cost(usage, "ollama:mine", 1.8e9).cost is None
     assert not chat(server, fallback="ollama:mine").priced
+
+
+async def test_a_reply_without_usage_is_not_free(server):
+    server.answers = [Answer({"choices": says("Hello.").body["choices"]})]
+    team = Team(Agent("writer", then=Agent("editor")), model=chat(server))
+    assert (await team.run("Hi.")).usage.cost is None
+    with pytest.raises(errors.LimitExceeded, match="reported no usage"):
+        await team.run("Hi.", limits=Limits(cost=100))
 
 
 async def test_half_a_surrogate_pair_goes_both_ways(server):

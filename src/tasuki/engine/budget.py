@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import inf
 from time import time
 
 from tasuki.completion import ChatModel
@@ -67,7 +68,7 @@ def charge(line: Line, usage: Usage, model: str, at: float) -> Usage:
     from tasuki.models.prices import with_cost
 
     usage = with_cost(usage, model, at)
-    line.run.cost += float("inf") if usage.cost is None else usage.cost
+    line.run.cost += inf if usage.cost is None else usage.cost
     return usage
 
 
@@ -76,6 +77,12 @@ def _check_cost(line: Line, model: ChatModel, most: float) -> None:
         raise TeamError(
             f"The run has a cost limit, but the price of {model.name!r} (agent {line.frame.agent!r}) or of a "
             "fallback is unknown. Give it with Model(..., price=...), or limit tokens instead."
+        )
+    if line.run.cost == inf:
+        raise LimitExceeded(
+            "The run has a cost limit, but a reply's cost is unknown: its host reported no usage. "
+            "Use a host that does, or bound the run with Limits(steps=...) instead.",
+            "cost",
         )
     if line.run.cost >= most:
         raise exceeded(line, "cost")

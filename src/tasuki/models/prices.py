@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 def with_cost(usage: Usage, model: str, at: float) -> Usage:
     """`usage` with its cost on the "provider:name" `model` at the Unix time `at`, if that can be known."""
-    if usage.cost is not None or (listed := listing(model)) is None:
+    # With no tokens at all, the host did not report them: the call was not free.
+    if usage.cost is not None or not usage.total_tokens or (listed := listing(model)) is None:
         return usage
     import genai_prices
 
