@@ -1,10 +1,23 @@
 """What each agent is shown."""
 
 import pytest
-from helpers import of_type, results_shown, seen
+from helpers import approve_all, of_type, results_shown, seen
 from pydantic import BaseModel
 
-from tasuki import Agent, Attachment, CallbackError, ContextOverflow, Handoff, Team, UsageError, Window, swarm
+from tasuki import (
+    Agent,
+    Attachment,
+    CallbackError,
+    ContextOverflow,
+    Graph,
+    Handoff,
+    Message,
+    Team,
+    Tool,
+    UsageError,
+    Window,
+    swarm,
+)
 from tasuki.testing import ScriptedModel, call, transfer
 
 PHOTO = Attachment("image/png", b"\x89PNG")
@@ -284,3 +297,103 @@ async def test_an_overflow_is_met_by_trimming_until_it_fits_or_cannot():
     assert {e.reason for e in of_type(result.events, "trimmed")} == {"overflow"}
     with pytest.raises(ContextOverflow):
         await team.override(model=ScriptedModel([ContextOverflow("too long")], repeat=True)).run(history(61))
+
+
+def hide_card(messages):
+    return [m.replace(content=m.content.replace("4111", "****")) for m in messages]
+
+
+@pytest.mark.parametrize("context", ["full", "summary", "none"])
+async def test_no_built_in_context_brings_back_what_a_filter_hid(context):
+    b = Agent("b", handoffs=[Agent("c", handoffs=[Handoff("b", context=context)])])
+    detour = [transfer("c"), transfer("b")]
+    model = ScriptedModel([transfer("b"), *detour, "One.", *detour, "Two."])
+    team = Team(Agent("a", handoffs=[Handoff(b, context=hide_card)]), model=model)
+    await team.run("My card is 4111.", thread="t")
+    assert "My card is ****." in seen(model, "b")
+    await team.run("Is it blocked?", thread="t")
+    assert "Is it blocked?" in seen(model, "b")
+    assert not any("4111" in seen(model, "b", index) for index in range(4))
+
+
+def around_a_team(context, *, forced, b=None):
+    edge = Handoff("inner", context=context)
+    graph = Graph()
+    graph.add_node(Agent("front", handoffs=[] if forced else [edge]))
+    graph.add_node("inner", Team(Agent("a", handoffs=[Handoff(b or Agent("b"), context=hide_card)])))
+    graph.set_entry_point("front")
+    if forced:
+        graph.add_edge("front", edge)
+    return graph
+
+
+@pytest.mark.parametrize("context", ["full", "summary", "none", list])
+async def test_a_view_inside_a_restricted_team_stays_restricted_and_grows_at_its_end(context, tmp_path):
+    model = ScriptedModel([transfer("inner"), transfer("b"), "One.", "Two.", "Three."])
+    for text in ("My card is 4111.", "Is it blocked?", "Thanks."):
+        async with around_a_team(context, forced=False).compile(model=model, store=tmp_path / "t.db") as team:
+            await team.run(text, thread="t")
+    first, last = model.shown("b", 0), model.shown("b")
+    later = [message.content for message in last.messages[len(first.messages) :]]
+    assert last.messages[: len(first.messages)] == first.messages
+    assert later == ["One.", "Is it blocked?", "Two.", "Thanks."]
+    assert "4111" not in seen(model, "b")
+
+
+async def test_a_restricted_team_hears_what_was_posted_while_it_was_paused():
+    b = Agent("b", tools=[Tool(lookup, approval=True)])
+    model = ScriptedModel([transfer("inner"), transfer("b"), call("lookup"), "One.", "Two."])
+    team = around_a_team("none", forced=False, b=b).compile(model=model)
+    paused = await team.run("Hello.", thread="t")
+    await team.post("t", "I checked it.")
+    await approve_all(team, paused)
+    await team.run("And?", thread="t")
+    assert seen(model, "b").count("I checked it.") == seen(model, "b").count("One.") == 1
+
+
+@pytest.mark.parametrize("context", ["summary", list])
+async def test_a_team_whose_view_starts_again_takes_its_own_restricted_edge_again(context):
+    model = ScriptedModel(["Noted.", transfer("b"), "Done."], repeat=True)
+    team = around_a_team(context, forced=True).compile(model=model)
+    await team.run("My card is 4111.", thread="t")
+    assert (await team.run("Is it blocked?", thread="t")).path == ["front", "inner", "a", "b"]
+    assert "My card is ****." in seen(model, "b")
+    assert "4111" not in seen(model, "b")
+
+
+def fanning_out(context):
+    graph = Graph()
+    for agent in (Agent("start"), Agent("inside"), Agent("outside"), Agent("last", handoffs=["outside"])):
+        graph.add_node(agent)
+    graph.set_entry_point("start")
+    graph.add_edge("start", "inside")
+    graph.add_edge("start", Handoff("outside", context=context))
+    graph.add_edge(["inside", "outside"], "last")
+    return graph
+
+
+async def test_what_an_edge_hid_in_a_branch_stays_hidden_after_the_join():
+    script = {
+        "start": ["Go."],
+        "inside": ["In."],
+        "outside": ["Out.", "Done."],
+        "last": [transfer("outside"), "End."],
+    }
+    model = ScriptedModel(script)
+    await fanning_out(hide_card).compile(model=model).run("My card is 4111.")
+    first, last = model.shown("outside", 0), model.shown("outside")
+    assert last.messages[: len(first.messages) + 1] == [
+        *first.messages,
+        Message("assistant", "Out.", "outside"),
+    ]
+    assert "4111" not in seen(model, "outside")
+
+
+async def test_a_filter_in_a_branch_does_not_store_the_conversation_again_each_turn():
+    graph = fanning_out(lambda messages: [m.replace(content=m.content.upper()) for m in messages])
+    team = graph.compile(model=ScriptedModel(["fine"], repeat=True))
+    sizes = []
+    for turn in range(40):
+        await team.run(f"message {turn} " + "words " * 30, thread="t")
+        sizes.append(len(await team.threads.export("t")))
+    assert sizes[39] - sizes[29] < 1.05 * (sizes[19] - sizes[9])

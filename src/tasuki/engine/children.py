@@ -83,8 +83,10 @@ async def run_from_code(line: Line, key: str, call_id: str, agent: Agent | str, 
 
 
 async def run_team(line: Line, node: TeamNode) -> None:
-    roster = node.roster
-    last = line.thread.teams.get((line.frame.talk.id, node.name))
+    roster, talk = node.roster, line.frame.talk
+    last = line.thread.teams.get((talk.id, node.name))
+    if last and talk.would_expose(node.name, last.talk, last.agent):
+        last = None  # the entry takes the message, so that the edge to that member is taken again
     guarded = any(guardrail.on == "input" for guardrail in roster.settings.guardrails)
     child = open_frame(
         line, ev.FrameOpened("team", "team", guarded=guarded, agent=first_agent(roster, last)), roster

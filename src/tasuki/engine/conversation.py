@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tasuki.engine.view import View, render
-from tasuki.events import Selection
+from tasuki.events import Selection, Sharing
 from tasuki.inputs import paired
 from tasuki.messages import Message
 
@@ -17,6 +17,16 @@ class Sight(NamedTuple):
     shown: list[Message]
     start: int
     since: int
+    edge: int = 0  # the handoff that last restricted the agent, which a trim does not
+    filtered: Sight | None = None  # what its last filter left
+
+    def shifted(self, by: int, after: int) -> Sight:
+        """The same sight, once what was said `after` that event stands `by` places later."""
+        if self.since <= after:
+            return self
+        return self._replace(
+            start=self.start + by, filtered=self.filtered and self.filtered.shifted(by, after)
+        )
 
 
 class Conversation:
@@ -27,6 +37,9 @@ class Conversation:
     _placed = 0
     _spoken: list[Message] | None = None
     _spoken_upto = 0
+
+    # Of a restricted nested team: the outer sight that it grows from, and how much of the outer it has.
+    _source = _heard = 0
 
     def __init__(self, frame: int, inherited: list[Message]) -> None:
         self.id, self.transcript = frame, inherited.copy()
@@ -44,13 +57,44 @@ class Conversation:
         copy._opening, copy._sights = self._opening, self._sights.copy()
         return copy
 
-    def shared_with(self, team: str, frame: int) -> Conversation:
-        """The conversation of a nested team: this one, unless the edge to the team restricted it."""
+    def join(self, branch: Conversation, base: int, sent_to: str) -> None:
+        """Take up a branch's turns and what its edges hid. What a `Send` hid was for that one item."""
+        shift = len(self.transcript) - base
+        self.transcript += branch.transcript[base:]
+        for agent, sight in branch._sights.items():
+            if sight.edge > branch.id and agent != sent_to:
+                self._sights[agent] = sight.shifted(shift, branch.id)
+                self._views.pop(agent, None)
+
+    def shared_with(self, team: str, frame: int, last: Conversation | None) -> Conversation:
+        """The conversation of a nested team: this one, unless the edge to the team restricted it.
+
+        Until such an edge is taken again, the team goes on with its `last`, and what its own edges hid.
+        """
         if team not in self._sights:
             return self
-        restricted = Conversation(frame, self.visible(team))
-        restricted.request = _last_from_user(restricted.transcript)
-        return restricted
+        if last and not self._starts_again(team, last):
+            inner = last
+            inner.hear(self.transcript[inner._heard :])
+        else:
+            inner = Conversation(frame, self.visible(team))
+            inner.request, inner._source = _last_from_user(inner.transcript), self._sights[team].since
+        inner._heard = len(self.transcript)
+        return inner
+
+    def take_back(self, inner: Conversation, base: int) -> None:
+        """Take up a restricted team's turns, and give it what a person posted meanwhile."""
+        missed = self.transcript[inner._heard :]
+        self.transcript += inner.transcript[base:]
+        inner.transcript += missed
+        inner._heard = len(self.transcript)
+
+    def would_expose(self, team: str, last: Conversation, member: str) -> bool:
+        """Whether a nested team's conversation starts again, without what its edge to `member` hid."""
+        return self._starts_again(team, last) and bool(last._sights.get(member, last._opening).edge)
+
+    def _starts_again(self, team: str, last: Conversation) -> bool:
+        return team in self._sights and (last is self or last._source != self._sights[team].since)
 
     def hear(self, messages: Sequence[Message]) -> None:
         """Take in a run's input."""
@@ -88,9 +132,12 @@ class Conversation:
             view.prefix, view.memo = prefix, {}
         return view
 
-    def restrict(self, agent: str, selection: Selection, seq: int) -> None:
-        """Start `agent`'s view again from `selection`."""
-        self._sights[agent] = Sight(self.expand(agent, selection), len(self.transcript), seq)
+    def restrict(self, agent: str, selection: Selection, seq: int, edge: Sharing | None = None) -> None:
+        """Start `agent`'s view again from `selection`, for an edge of that kind or for a trim."""
+        last = self._sights.get(agent, self._opening)
+        shown, start = self.expand(agent, selection), len(self.transcript)
+        filtered = Sight(shown, start, seq) if edge == "filter" else last.filtered
+        self._sights[agent] = Sight(shown, start, seq, seq if edge else last.edge, filtered)
         self._views.pop(agent, None)
 
     def select(self, agent: str, messages: Sequence[Message]) -> Selection:
@@ -120,6 +167,16 @@ class Conversation:
                 messages += shown[start:stop]
                 messages += self.transcript[max(start - len(shown), 0) : max(stop - len(shown), 0)]
         return messages
+
+    def cleared_for(self, agent: str) -> tuple[list[Message], Message | None] | None:
+        """If a filter has restricted `agent`: what it left and all since, and the request among that."""
+        sight = self._sights.get(agent, self._opening).filtered
+        if sight is None:
+            return None
+        said = without_plumbing(sight.shown + self.transcript[sight.start :])
+        if any(message is self.request for message in reversed(said)):
+            return said, self.request
+        return said, _last_from_user([m for m in said if m.agent is None]) or _last_from_user(said)
 
     def spoken(self) -> list[Message]:
         """The transcript `without_plumbing`. The list is shared, so it must not be changed."""

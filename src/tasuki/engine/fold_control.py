@@ -41,7 +41,7 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
         frame.input, frame.input_by, frame.arrival = event.input, event.by, event
     frame.payload = event if event.task else None
     if event.context != "full":
-        talk.restrict(event.to, event.shown, event.seq)
+        talk.restrict(event.to, event.shown, event.seq, event.context)
     if event.task:
         talk.add(Message("user", event.task, source, name=event.to))
     if event.note:
@@ -97,10 +97,12 @@ def _open_branch(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
 
 
 def _open_team(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
-    frame = Frame(event.seq, event.agent, parent.talk.shared_with(parent.agent, event.seq), parent.scope)
+    last = thread.teams.get((parent.talk.id, parent.agent))
+    talk = parent.talk.shared_with(parent.agent, event.seq, last.talk if last else None)
+    frame = Frame(event.seq, event.agent, talk, parent.scope)
     frame.base = len(frame.talk.transcript)
     frame.input, frame.input_by = parent.input, parent.input_by
-    if last := thread.teams.get((parent.talk.id, parent.agent)):
+    if last:
         frame.payload = last.payload
     frame.unchecked = [] if event.guarded else None
     frame.arrive(event.agent)
@@ -121,7 +123,7 @@ def frame_closed(thread: Thread, frame: Frame, event: ev.FrameClosed) -> None:
     if frame.kind == "team":
         thread.teams[parent.talk.id, parent.agent] = frame
         if frame.talk is not parent.talk:
-            parent.talk.transcript += frame.talk.transcript[frame.base :]
+            parent.talk.take_back(frame.talk, frame.base)
         parent.path += frame.path
     if frame.kind == "delegate":
         frame.talk = Conversation(frame.id, [])  # a wide delegation need not keep every child's views
@@ -140,6 +142,7 @@ def joined(thread: Thread, frame: Frame, event: ev.Joined) -> None:
     arrivals, branches = list(frame.fan.waiting), []
     for index, target in enumerate(frame.fan.branches):
         if branch := frame.children.get(str(index)):
+            frame.talk.join(branch.talk, branch.base, target.node if target.sent else "")
             _take_up(frame, branch, f"{target.node} (branch {index + 1})")
             arrivals += [
                 _listed(t) if target.listed else t for t in (branch.ending.next if branch.ending else ())
@@ -153,7 +156,6 @@ def joined(thread: Thread, frame: Frame, event: ev.Joined) -> None:
 
 
 def _take_up(frame: Frame, branch: Frame, label: str) -> None:
-    frame.talk.transcript += branch.talk.transcript[branch.base :]
     frame.writes += [Write(label, write.changes, branch.id) for write in branch.scope.log or ()]
     frame.path += branch.path
     frame.agent = branch.agent

@@ -19,15 +19,19 @@ SUMMARY_LENGTH = 6
 
 async def shown_after(talk: Conversation, move: ev.Move, rule: ContextRule) -> ev.Selection:
     """Where the target's view starts again. A payload is not in it, since that follows in the transcript."""
+    # A digest or the task alone must not bring back what a filter kept from the target.
+    cleared = None if callable(rule) else talk.cleared_for(move.to)
+    request = cleared[1] if cleared else talk.request
     if move.task:
         task = []
     elif move.has_input:
         author = None if move.by == "" else move.by if isinstance(move.by, str) else move.source
         task = [Message("user", to_text(move.input), author, name=move.to)]
     else:
-        task = [talk.request] if talk.request else []
+        task = [request] if request else []
     if rule != "none":
-        task = await _narrowed(rule, talk.spoken(), task, talk.request, f"the handoff to {move.to!r}")
+        said = cleared[0] if cleared else talk.spoken()
+        task = await _narrowed(rule, said, task, request, f"the handoff to {move.to!r}")
     return talk.select(move.to, task)
 
 
