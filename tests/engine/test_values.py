@@ -15,6 +15,7 @@ from tasuki import (
     Context,
     Graph,
     Handoff,
+    Human,
     TasukiError,
     Team,
     Tool,
@@ -175,3 +176,45 @@ async def test_a_specialist_keeps_its_payload_on_later_turns_and_after_a_restart
             await team.run(text, thread="t")
         assert model.shown("counter").instructions == "Start from 2."
     assert model.shown("desk").instructions == "Asked: Stop."
+
+
+@pytest.mark.parametrize("speaks_first", [False, True])
+@pytest.mark.parametrize("seized", [False, True])
+@pytest.mark.parametrize("forced", [False, True])
+async def test_a_specialist_has_its_input_when_a_person_hands_back(forced, seized, speaks_first, tmp_path):
+    operator = Human("operator")
+    counter = Agent(
+        "counter", lambda ctx: f"{ctx.input.count} {ctx.input_from}", input=Tally, handoffs=[operator]
+    )
+    desk = Agent("desk", output=Tally, then=counter) if forced else Agent("desk", handoffs=[counter])
+    handing = Tally(count=2) if forced else transfer("counter", count=2)
+    model = ScriptedModel([handing, "Three." if seized else transfer("operator"), "Four.", "Five."])
+    options = {"model": model, "store": tmp_path / "threads.db"}
+    async with Team(desk, **options) as team:
+        await team.run("Count.", thread="t")
+        if seized:
+            await team.transfer("t", operator)
+        await team.transfer("t", "counter")
+    async with Team(desk, **options) as team:
+        await (team.resume("t") if speaks_first else team.run("Go on.", thread="t"))
+        assert model.shown("counter", 1).instructions == f"2 {'desk' if forced else None}"
+
+
+async def test_an_edge_with_no_payload_drops_the_one_from_an_earlier_turn():
+    counter = Agent("counter", lambda ctx: str(ctx.input))
+    desk = Agent("desk", handoffs=[Handoff(counter, name="count_from", input=Tally), counter])
+    model = ScriptedModel([call("count_from", count=2), "Three.", transfer("counter"), "Hello."])
+    team = Team(desk, model=model, sticky=False)
+    for text in ("Count.", "Say hello."):
+        await team.run(text, thread="t")
+    assert model.shown("counter").instructions == "Say hello."
+
+
+async def test_a_nested_team_keeps_its_payload_on_later_turns():
+    graph = Graph().add_node(Agent("desk", handoffs=["counting"])).set_entry_point("desk")
+    graph.add_node("counting", Team(Agent("counter", lambda ctx: f"From {ctx.input.count}.", input=Tally)))
+    model = ScriptedModel([transfer("counting", count=2), "Three.", "Four."])
+    team = graph.compile(model=model)
+    await team.run("Count.", thread="t")
+    assert (await team.run("Go on.", thread="t")).output == "Four."
+    assert model.shown("counter").instructions == "From 2."

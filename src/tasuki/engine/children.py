@@ -18,7 +18,7 @@ from tasuki.engine.live_context import LiveContext
 from tasuki.engine.results import Moved
 from tasuki.engine.roster import Roster, TeamNode
 from tasuki.engine.sharing import shown_to_delegate
-from tasuki.engine.values import typed_output
+from tasuki.engine.values import kept_payload, typed_output
 from tasuki.errors import CallbackError, ModelError, OutputError, TasukiError, ToolError
 from tasuki.messages import Message
 from tasuki.shapes import Json, to_text
@@ -88,9 +88,10 @@ async def run_team(line: Line, node: TeamNode) -> None:
     if last and talk.would_expose(node.name, last.talk, last.agent):
         last = None  # the entry takes the message, so that the edge to that member is taken again
     guarded = any(guardrail.on == "input" for guardrail in roster.settings.guardrails)
-    child = open_frame(
-        line, ev.FrameOpened("team", "team", guarded=guarded, agent=first_agent(roster, last)), roster
-    )
+    opening = ev.FrameOpened("team", "team", guarded=guarded, agent=first_agent(roster, last))
+    if opening.agent == roster.entry and (kept := kept_payload(line)):
+        opening.input = kept.input
+    child = open_frame(line, opening, roster)
     await line.run.drive(child)
     inner = child.frame
     line.record(

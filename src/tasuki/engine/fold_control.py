@@ -37,9 +37,7 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
         frame.debts = [*(debt for debt in frame.debts if debt.debtor != source), Debt(source, event.owes)]
     if frame.debts:
         frame.settle_debts(event.to)
-    if event.has_input:
-        frame.input, frame.input_by, frame.arrival = event.input, event.by, event
-    frame.payload = event if event.task else None
+    _hand_input(frame, event)
     if event.context != "full":
         talk.restrict(event.to, event.shown, event.seq, event.context)
     if event.task:
@@ -50,11 +48,22 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
     frame.arrive(event.to)
 
 
+def _hand_input(frame: Frame, event: ev.HandedOff) -> None:
+    """A person has no payload to give, so the one that their target last had stands."""
+    frame.handed_back = event.trigger == "person"
+    if event.has_input:
+        frame.input, frame.input_by, frame.arrival = event.input, event.by, event
+    if event.task or (event.has_input and not isinstance(event.input, str)):
+        frame.payloads[event.to] = event
+    elif frame.payloads and not frame.handed_back:
+        frame.payloads.pop(event.to, None)
+
+
 def answered(thread: Thread, frame: Frame, event: ev.Answered) -> None:
     if not event.silent:
         frame.input = frame.output = event.output
         frame.input_by = frame.output_by = event.agent if event.by == "" else event.by
-        frame.arrival = None
+        frame.arrival, frame.handed_back = None, False
         frame.taken.clear()
         if not event.spoken and (text := to_text(event.output)).strip():
             frame.talk.add(Message("assistant", text, event.agent))
@@ -102,8 +111,10 @@ def _open_team(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
     frame = Frame(event.seq, event.agent, talk, parent.scope)
     frame.base = len(frame.talk.transcript)
     frame.input, frame.input_by = parent.input, parent.input_by
+    if event.input is not None:  # the payload that the team has kept
+        frame.input, frame.input_by = event.input, ""
     if last:
-        frame.payload = last.payload
+        frame.payloads = last.payloads
     frame.unchecked = [] if event.guarded else None
     frame.arrive(event.agent)
     frame.talk.greeted.add(event.agent)

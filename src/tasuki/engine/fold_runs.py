@@ -33,7 +33,7 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
     if event.changes:
         root.scope.state = patched(root.scope.state, event.changes)
 
-    root.closed = root.forced = False
+    root.closed = root.forced = root.handed_back = False
     root.output, root.output_by, root.arrival = None, "", None
     root.path, root.visits = [], {}
     root.taken.clear()

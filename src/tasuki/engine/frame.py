@@ -119,7 +119,7 @@ class Frame:
     input: Any = None
     input_by: Makers = ""
     arrival: HandedOff | None = None
-    payload: HandedOff | None = None  # the last handoff, if it had one; it outlasts the run
+    handed_back = False  # by a person, so `input` was not meant for this agent
     output: Any = None
     output_by: Makers = ""
     verdict: Checked | None = None
@@ -149,6 +149,7 @@ class Frame:
         self.path: list[str] = []
         self.visits: dict[str, int] = {}
         self.digests: dict[str, str] = {}  # each agent's brief
+        self.payloads: dict[str, HandedOff] = {}  # what each agent was last handed; it outlasts the run
         self.taken: set[tuple[str, str]] = set()  # edges taken since any text or tool result
         self.used: set[str] = set()  # tools that succeeded in this visit
 

@@ -15,7 +15,7 @@ from tasuki.context import Context
 from tasuki.engine.closing import close_children
 from tasuki.engine.frame import Snapshot
 from tasuki.engine.line import Halt, Line, precedence
-from tasuki.engine.values import typed_input
+from tasuki.engine.values import kept_payload, typed_input
 from tasuki.errors import StateError, ToolError, UsageError
 from tasuki.events import Change
 from tasuki.messages import Message
@@ -73,7 +73,8 @@ class LiveContext(Context):
 
     @property
     def input_from(self) -> str | None:
-        maker = self._line.frame.input_by
+        kept = kept_payload(self._line)
+        maker = kept.by if kept else self._line.frame.input_by
         return maker if maker and isinstance(maker, str) else None
 
     @property

@@ -16,8 +16,8 @@ from tasuki.shapes import Json, Mismatch, Shape
 
 def typed_input(line: Line) -> Any:
     frame = line.frame
-    if kept := _kept_payload(line):
-        return _loaded(line, kept.input, "", kept)
+    if kept := kept_payload(line):
+        return _loaded(line, kept.input, kept.by, kept)
     if original := line.run.originals.get(id(frame.input)):
         wanted = line.node.input
         if wanted is None or (isinstance(wanted, type) and type(original[1]) is wanted):
@@ -25,12 +25,12 @@ def typed_input(line: Line) -> Any:
     return _loaded(line, frame.input, frame.input_by, frame.arrival)
 
 
-def _kept_payload(line: Line) -> HandedOff | None:
-    """A specialist that takes a later message still has the payload that its code was written for."""
+def kept_payload(line: Line) -> HandedOff | None:
+    """On a later message, or after a person's turn, a specialist has the payload that its code expects."""
     frame = line.frame
     is_later_text = frame.arrival is None and not frame.output_by and isinstance(frame.input, str)
-    is_kept = frame.payload and is_later_text and frame.payload.to == frame.agent != line.roster.entry
-    return frame.payload if is_kept else None
+    is_kept = (is_later_text or frame.handed_back) and frame.agent != line.roster.entry
+    return frame.payloads.get(frame.agent) if is_kept else None
 
 
 def _loaded(line: Line, value: Json, by: Makers, arrival: HandedOff | None) -> Any:
