@@ -359,3 +359,13 @@ async def test_a_prebuilt_team_takes_a_person_and_refuses_a_team(pattern):
     assert (await team.run("A person, please.")).status == "held"
     with pytest.raises(TeamError, match=r"not Team\(inner\).*as_tool"):
         pattern(Agent("desk"), Team(Agent("inner")))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_message_that_cuts_a_forced_sequence_short_starts_it_again(nested):
+    expert = Agent("expert", handoffs=[Handoff("writer", approval=True)])
+    writer = Agent("writer", handoffs=[expert], then=Agent("reviewer"))
+    model = ScriptedModel([transfer("expert"), transfer("writer"), "Draft.", "Reviewed."])
+    team = pipeline(Team(writer), model=model) if nested else Team(writer, model=model)
+    assert (await team.run("Write.", thread="t")).status == "paused"
+    assert (await team.run("Shorter.", thread="t")).path[-2:] == ["writer", "reviewer"]

@@ -74,6 +74,8 @@ def answered(thread: Thread, frame: Frame, event: ev.Answered) -> None:
 
 def debts_dropped(thread: Thread, frame: Frame, event: ev.DebtsDropped) -> None:
     frame.debts = []
+    if not (frame.answer and frame.answer.end):  # cut short, so the next message starts the sequence again
+        frame.forced = True
 
 
 def frame_opened(thread: Thread, parent: Frame, event: ev.FrameOpened) -> None:

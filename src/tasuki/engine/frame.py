@@ -132,7 +132,7 @@ class Frame:
     model_calls = 0  # in this visit
     turns = 0  # model calls in this frame and its branches and nested teams
     slips = 0
-    forced = False  # a forced or graph edge has fired
+    forced = False  # a forced or graph edge has fired, or was owed when the run was cut short
     must_answer = False  # a transfer was refused, so even a routing agent may answer
     routed = False  # the open reply is the router's
     started_tools = False
