@@ -1,5 +1,8 @@
 """The router in a team, on the real embedding model."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from pydantic import BaseModel
 
@@ -115,6 +118,17 @@ async def test_only_a_models_direct_and_lasting_decisions_are_examples(triage, t
         Example(CRASH, "tech", model_labelled=True),
         Example("My parcel has not come", "shipping", model_labelled=True),
     ]
+
+
+async def test_a_damaged_thread_is_passed_over(triage, tmp_path, caplog):
+    model = ScriptedModel([transfer("billing"), "Done.", transfer("tech"), "Done."])
+    async with Team(triage(router=False), model=model, store=tmp_path / "t.db") as team:
+        await team.run(REFUND, thread="damaged")
+        await team.run(CRASH, thread="sound")
+    with closing(sqlite3.connect(tmp_path / "t.db")) as database, database:
+        database.execute("UPDATE blocks SET events = x'7b7b' WHERE thread = (SELECT min(id) FROM threads)")
+    assert await examples_from_threads(tmp_path / "t.db") == [Example(CRASH, "tech", model_labelled=True)]
+    assert "does not learn from the thread 'damaged'" in caplog.text
 
 
 async def test_a_team_gets_cheaper_as_it_runs(triage, helpdesk, tmp_path):

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pytest
 
-from tasuki.errors import MissingExtra, TasukiError, TeamError
+from tasuki.errors import MissingExtra, TasukiError, TeamError, UsageError
 from tasuki.hub import hub_path
 from tasuki.routing import Example, Route, Router, classifier, examples_from_file, fitted
 from tasuki.routing.router import DEFAULT_MODEL
@@ -129,6 +129,9 @@ async def test_follow_ups_are_deferred_but_a_new_request_is_not(routes):
         "Please do the same for my other invoice",
         "That didn't work and the app still crashes on my phone",
         "はい",
+        "हाँ ठीक है",
+        "billing@shop.co.uk",
+        "INV-2027-01-17",
     ]:
         assert await target(router, routes(), message, EARLIER) is None, message
     assert await target(Router(), routes(), REFUND, EARLIER) == "billing"
@@ -160,6 +163,12 @@ async def test_two_edges_to_one_agent_need_examples_by_edge():
 def test_bad_options_fail_at_once(options):
     with pytest.raises(TeamError, match=next(iter(options))):
         Router(**options)
+
+
+@pytest.mark.parametrize("parts", [(float("nan"), "billing"), ("Refund me", None)])
+def test_an_example_that_is_not_text_fails_at_once(parts):
+    with pytest.raises(UsageError, match="a message as text and an agent's name"):
+        Example(*parts)
 
 
 async def test_first_calls_share_one_fit_that_outlives_a_cancelled_one(routes, fits):

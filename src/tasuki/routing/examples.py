@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from tasuki.errors import StoreError, UsageError
 from tasuki.events import Answered, HandedOff, ModelReplied, Posted, RunStarted, StoredEvent
 from tasuki.routing.followups import needs_conversation
 from tasuki.stores import Store, open_store
 from tasuki.tables import Column, read_table
+
+log = logging.getLogger("tasuki")
 
 MAX_THREADS = 20_000
 
@@ -28,6 +32,10 @@ class Example(Struct, frozen=True):
     message: str
     agent: str
     model_labelled: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.message, str) and isinstance(self.agent, str)):
+            raise UsageError(f"An example takes a message as text and an agent's name. This one is {self!r}.")
 
 
 def examples_from_file(path: str | os.PathLike[str]) -> list[Example]:
@@ -48,11 +56,21 @@ async def examples_from_threads(store: str | os.PathLike[str] | Store) -> list[E
         return [
             example
             for thread in await opened.threads(limit=MAX_THREADS)
-            for example in _decisions(await opened.read(thread.id))
+            for example in _decisions(await _readable(opened, thread.id))
         ]
     finally:
         if opened is not store:
             await opened.aclose()
+
+
+async def _readable(store: Store, thread: str) -> Sequence[StoredEvent]:
+    """One damaged thread must not fail the fit, and with it every other thread's messages."""
+    try:
+        return await store.read(thread)
+    except StoreError as error:
+        await store.threads(limit=1)  # which raises if it is the whole store that has failed
+        log.warning("The router does not learn from the thread %r. %s", thread, error)
+        return ()
 
 
 def _decisions(journal: Sequence[StoredEvent]) -> Iterator[Example]:
