@@ -117,6 +117,57 @@ def test_a_rename_changes_only_the_name(folder):
     assert draft.version.text == text.replace("tech", "support")
 
 
+@pytest.mark.parametrize("name", ["triage", "billing", "tech"])
+def test_a_rename_keeps_what_anchors_share(folder, name):
+    text = """\
+version: 1
+x-back: &back
+  handoffs: [triage]  # always
+x-desks: &desks [billing, tech]
+entry: &first triage
+agents:
+  triage:
+    handoffs: *desks
+  billing:
+    <<: *back
+  tech: &desk
+    <<: [*back]
+    then: billing
+  sales: *desk
+  night: {then: *first}
+"""
+    draft = opened(folder, text)
+    put(draft, f"member/{name}", "name", "a, b")
+    assert draft.version.text == text.replace(name, '"a, b"')
+
+
+def test_an_agents_last_comments_stay_with_it(folder):
+    text = f"{shop.TEAM}    # tools: [look_up]\n"
+    draft = opened(folder, text)
+    edit(draft, "add")
+    assert draft.version.text == f"{text}\n  agent_1: {{}}\n"
+    edit(draft, "delete", subject=TECH)
+    assert "look_up" not in draft.version.text
+
+
+def test_an_agent_cannot_take_the_triggers_place(draft):
+    with pytest.raises(UsageError, match="Choose another name"):
+        put(draft, TECH, "name", "__start__")
+
+
+@pytest.mark.parametrize("then_mended", [False, True])
+def test_undo_brings_back_edits_over_which_a_broken_file_was_loaded(draft, then_mended):
+    put(draft, TECH, "instructions", "An hour's work.")
+    mine = draft.version.text
+    draft.path.write_text(f"{shop.TEAM}  half: [")
+    draft.revert()
+    if then_mended:
+        draft.path.write_text(shop.TEAM)
+    draft.undo()
+    draft.save()
+    assert draft.path.read_text() == mine
+
+
 def test_a_change_of_kind_loses_no_option_and_no_comment(draft):
     put(draft, TO_BILLING, "note", "Be brief.")
     with pytest.raises(UsageError, match="has no 'note'"):

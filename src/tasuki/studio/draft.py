@@ -51,12 +51,13 @@ class Draft:
     version: Version
     conflict: bool
     _on_disk: bytes | None
-    _granted: frozenset[str]
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.earlier: deque[str] = deque(maxlen=MAX_UNDO)
         self.later: list[str] = []
+        self._granted: frozenset[str] = frozenset()
+        self._set_aside: str | None = None  # the edits over which the file was last loaded
         self._load()
 
     @property
@@ -69,7 +70,7 @@ class Draft:
             self._on_disk, self._saved = None, _BLANK
         self.conflict = on_disk != self._on_disk
         if self.conflict and (not self.unsaved or (on_disk and _text_of(on_disk) == self.version.text)):
-            self.earlier.clear()
+            self.earlier = deque([text for text in self.earlier if text == self._set_aside][-1:], MAX_UNDO)
             self.later.clear()
             self._load()
 
@@ -98,8 +99,9 @@ class Draft:
         self._step(self.later, self.earlier)
 
     def revert(self) -> None:
-        """Load the file as it is now. Undo brings the edits back."""
+        """Load the file as it is now. Until the next save, undo brings the edits back."""
         if self.unsaved:
+            self._set_aside = self.version.text
             self.earlier.append(self.version.text)
         self.later.clear()
         self._load()
@@ -130,7 +132,7 @@ class Draft:
             ) from None
         finally:
             partial.unlink(missing_ok=True)
-        self._on_disk, self._saved = data, self.version.text
+        self._on_disk, self._saved, self._set_aside = data, self.version.text, None
 
     def rescue(self) -> Path | None:
         """Write any unsaved edits beside the file, and give that copy's path."""
@@ -168,7 +170,8 @@ class Draft:
             except TeamFileError as error:
                 self.version.problem = str(error)
         self._saved = self.version.text
-        self._granted = self.version.document.grants if self.version.document else frozenset()
+        if self.version.document:  # a file that cannot be read has withdrawn nothing
+            self._granted = self.version.document.grants
 
     def _read(self) -> bytes | None:
         try:

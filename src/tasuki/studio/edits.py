@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from tasuki.errors import UsageError, nearest
-from tasuki.events import START
+from tasuki.events import END, START
 from tasuki.server.schemas import Body
 from tasuki.studio import forms
 from tasuki.studio.forms import Field, Value
@@ -132,6 +132,8 @@ class Editor:
     def _rename(self, old: str, new: str) -> str:
         if not new or len(new) > MAX_NAME or "\n" in new:
             raise UsageError(f"A name is one line, of 1 to {MAX_NAME} characters.")
+        if new in (START, END):
+            raise UsageError(f"{new} marks an end of the graph. Choose another name.")
         if new != old and new in self._members:
             raise UsageError(f"The team already has a member named {new!r}.")
         section = str(self._members[old][0])

@@ -6,6 +6,7 @@ follow a deleted key.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from tasuki.teamfile.reading import as_json, read_tree
 Splice = tuple[int, int, str]
 
 _COMMENT = re.compile(r"[ \t]*#.*")
+_WORD = re.compile(r"\w[\w .-]{0,60}")
 _DASH = re.compile(r"^[ \t-]*-(?=\s)", re.MULTILINE)
 
 
@@ -48,16 +50,17 @@ def rewritten(text: str, data: dict[str, Any], *, keep_comments: bool) -> str:
     With `keep_comments`, an entry that goes leaves its comments behind.
     """
     text = text if text.endswith("\n") else f"{text}\n"
-    stream = YAML(typ="safe", pure=True).parse(text)
-    root = _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
-    splicer = _Splicer(text, keep_comments)
-    splices = splicer.patch(root, data_of(text), data)
-    if splices is None:
+    root, old, splicer = _root(text), data_of(text), _Splicer(text, keep_comments)
+    if any(isinstance(key, Renamed) for part in data.values() if isinstance(part, dict) for key in part):
+        splices = [*set(_respelled(root, old, data))]
+    elif (patches := splicer.patch(root, old, data)) is not None:
+        splices = patches
+    else:
         splices = [splicer.replace(root.start, root, data)]
     for start, end, piece in sorted(splices, key=lambda splice: splice[:2])[::-1]:
         text = text[:start] + piece + text[end:]
     try:
-        if as_json(read_tree(text, "")) == as_json(data):
+        if _meaning(read_tree(text, "")) == _meaning(data):
             return text
     except TeamFileError:
         pass
@@ -67,8 +70,35 @@ def rewritten(text: str, data: dict[str, Any], *, keep_comments: bool) -> str:
     )
 
 
+def _respelled(node: _Node, old: Any, new: Any) -> Iterator[Splice]:
+    """A rename changes only words. Each changes where it is written, so that aliases go on sharing it."""
+    if old == new:
+        return
+    node = node.anchored or node
+    if isinstance(new, dict):
+        entries = node.entries()
+        for name, value in new.items():
+            was = name.was if isinstance(name, Renamed) else name
+            key, inner = entries[was]
+            yield from _respelled(key, was, name)
+            yield from _respelled(inner, old[was], value)
+    elif isinstance(new, list):
+        for parts in zip(node.children, old, new, strict=True):
+            yield from _respelled(*parts)
+    else:
+        yield node.start, node.end, (f"&{node.event.anchor} " if node.event.anchor else "") + _word(new)
+
+
+def _meaning(tree: dict[str, Any]) -> Any:
+    """Keys that start with 'x-' only hold anchors."""
+    return as_json({key: value for key, value in tree.items() if not key.startswith("x-")})
+
+
 def _word(text: str) -> str:
-    return to_yaml([text]).removeprefix("- ")
+    """One line of text, in a form that fits inside [...] and {...} too."""
+    return (
+        to_yaml([text]).removeprefix("- ") if _WORD.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+    )
 
 
 def _copied(value: Any) -> Any:
@@ -85,6 +115,17 @@ class _Node:
     start: int
     end: int
     children: list[_Node] = field(default_factory=list)
+    anchored: _Node | None = None  # what an alias stands for
+
+    def entries(self) -> dict[str, tuple[_Node, _Node]]:
+        """A mapping's keys and values by name, with those that it merges."""
+        pairs = zip(self.children[::2], self.children[1::2], strict=True)
+        entries = {(key.anchored or key).event.value: (key, value) for key, value in pairs}
+        if merge := entries.pop("<<", None):
+            merged = merge[1].anchored or merge[1]
+            for other in merged.children if isinstance(merged.event, events.SequenceStartEvent) else [merged]:
+                entries = (other.anchored or other).entries() | entries
+        return entries
 
     def is_block(self, kind: type) -> bool:
         return isinstance(self.event, kind) and not self.event.flow_style  # type: ignore[attr-defined]
@@ -96,15 +137,24 @@ class _Node:
             yield from child.scalars()
 
 
-def _node(event: Any, stream: Iterator[Any]) -> _Node:
+def _root(text: str) -> _Node:
+    stream = YAML(typ="safe", pure=True).parse(text)
+    return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, {})
+
+
+def _node(event: Any, stream: Iterator[Any], anchors: dict[str, _Node]) -> _Node:
     node = _Node(event, event.start_mark.index, event.end_mark.index)
     if isinstance(event, events.CollectionStartEvent):
         while not isinstance(inner := next(stream), events.CollectionEndEvent):
-            child = _node(inner, stream)
+            child = _node(inner, stream, anchors)
             if child.start == child.end and isinstance(event, events.MappingStartEvent) and node.children:
                 child.start = child.end = node.children[-1].end  # a key with no value
             node.children.append(child)
         node.end = inner.end_mark.index if event.flow_style else node.children[-1].end
+    if isinstance(event, events.AliasEvent):
+        node.anchored = anchors[event.anchor]
+    elif event.anchor:
+        anchors[event.anchor] = node
     return node
 
 
@@ -149,7 +199,7 @@ class _Splicer:
         if old == new:
             return []
         if isinstance(node.event, events.ScalarEvent):
-            is_word = isinstance(new, str) and re.fullmatch(r"\w[\w .-]{0,60}", new)
+            is_word = isinstance(new, str) and _WORD.fullmatch(new)
             return [(node.start, node.end, _word(new))] if is_word and node.end > node.start else None
         if isinstance(old, dict) and isinstance(new, dict):
             old, new = [*chain(*old.items())], [*chain(*new.items())]
@@ -161,25 +211,19 @@ class _Splicer:
         return None if None in parts else [splice for part in parts for splice in part or ()]
 
     def _patch_mapping(self, node: _Node, old: dict[str, Any], new: dict[str, Any]) -> list[Splice] | None:
-        written = {
-            k.event.value: (k, v) for k, v in zip(node.children[::2], node.children[1::2], strict=True)
-        }
-        kept = {getattr(name, "was", name) for name in new}
-        gone = [(key.start, value) for name, (key, value) in written.items() if name in old.keys() - kept]
+        pairs = zip(node.children[::2], node.children[1::2], strict=True)
+        written = {(key.anchored or key).event.value: (key, value) for key, value in pairs}
+        gone = [(key.start, value) for name, (key, value) in written.items() if name in old.keys() - new]
         if any(not self._starts_line(start) for start, _ in gone):
             return None
         splices = [self._delete(*entry) for entry in gone]
         first = node.children[0].start
         before = gone[0][1] if gone and gone[0][0] == first else None  # what the next new entry follows
         for name, value in new.items():
-            was = getattr(name, "was", name)
-            if was in written:
-                key, before = written[was]
-                inner = self.patch(before, old[was], value)
-                if inner is None:
-                    splices.append(self.replace(key.start, before, {name: value}))
-                else:
-                    splices += inner + [(key.start, key.end, _word(name))] * (name != was)
+            if name in written:
+                key, before = written[name]
+                inner = self.patch(before, old[name], value)
+                splices += [self.replace(key.start, before, {name: value})] if inner is None else inner
             elif name not in old or old[name] != value:  # else it comes from a merge
                 splices.append(self._insert({name: value}, first, before))
         return splices
@@ -211,12 +255,14 @@ class _Splicer:
             return first, first, self._indented([*lines, ""], first) + " " * self._column(first)
         is_section = isinstance(entry, dict) and isinstance(next(iter(entry.values())), dict)
         gap = [""] * (is_section and self._column(first) <= 2)
-        return self._end(after), self._end(after), self._indented(["", *gap, *lines], first)
+        end = self._end_of_comments(first, after)
+        return end, end, self._indented(["", *gap, *lines], first)
 
     def _delete(self, start: int, node: _Node) -> Splice:
         if self._keep_comments and (comments := _COMMENT.findall(self._masked(start, node))):
             return start, self._end(node), self._indented([comment.strip() for comment in comments], start)
-        start, end = start - self._column(start), self._end(node)
+        end = self._end(node) if self._keep_comments else self._end_of_comments(start, node)
+        start -= self._column(start)
         if not start:
             return 0, end + 1, ""
         has_gap = self._text[start - 2 : start] == "\n\n" and self._text[end + 1 : end + 2] in ("\n", "")
@@ -225,6 +271,13 @@ class _Splicer:
     def _end(self, node: _Node) -> int:
         last = node.start + len(self._text[node.start : node.end].rstrip())
         return self._text.index("\n", last)
+
+    def _end_of_comments(self, start: int, node: _Node) -> int:
+        """An entry's end, with the comments below it that are indented further than `start`."""
+        end, margin = self._end(node), " " * (self._column(start) + 1)
+        while self._text.startswith(f"\n{margin}", end) and _COMMENT.match(self._text, end + 1):
+            end = self._text.index("\n", end + 1)
+        return end
 
     def _column(self, index: int) -> int:
         return index - self._text.rfind("\n", 0, index) - 1
