@@ -1,5 +1,8 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 
+/** How soon a change to the file, or to a running thread, shows. */
+export const POLL_MS = 1000;
+
 /** The link's token stays with this tab, and leaves the address bar so that no screenshot shows it. */
 function takeToken(): string {
   const given = new URLSearchParams(location.hash.slice(1)).get("token");

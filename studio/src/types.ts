@@ -78,11 +78,11 @@ export type Pending = {
   kind: "approval" | "question" | "unknown";
   agent: string;
   tool: string;
-  arguments: Record<string, unknown>;
+  arguments: string;
   question: string;
 };
 
-export type Decision = { decision: "approve" | "reject" | "answer"; text: string };
+export type Decision = { decision: "approve" | "reject" | "answer"; text?: string };
 
 export type Conversation = { status: string; lines: Line[]; pending: Pending[] };
 
@@ -102,7 +102,7 @@ export type Row = {
   cost: string;
 };
 
-export type Trace = { title: string; summary: string; rows: Row[] };
+export type Trace = { title: string; summary: string; status: string; rows: Row[] };
 
 export type Block = { label: string; text: string; code: boolean };
 

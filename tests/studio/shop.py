@@ -62,6 +62,8 @@ def play(request):
     role, last = messages[0]["content"], messages[-1]
     if "You are triage" in role:
         return transfer("tech" if "crash" in last["content"] else "billing")
+    if "You are billing" in role and "two orders" in str(last["content"]):
+        return [call("refund", order="A17"), call("refund", order="B2")]
     if "You are billing" in role:
         return f"Done. {last['content']}" if last["role"] == "tool" else call("refund", order="A17")
     if "You are tech" in role:

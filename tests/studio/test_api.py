@@ -7,6 +7,7 @@ import sys
 
 import httpx
 import pytest
+from pydantic import BaseModel
 
 from studio import shop
 from tasuki import Agent, Handoff, Team
@@ -156,3 +157,31 @@ def test_a_step_shows_what_its_agent_saw_and_what_was_left_out(launch, folder):
         9,
         "Pay.",
     )
+
+
+def test_a_case_keeps_what_its_turn_was_given(launch, folder):
+    class Order(BaseModel):
+        number: str
+
+    talk = [
+        {"role": "user", "content": "My bill is wrong."},
+        {"role": "assistant", "content": "Which one?"},
+        {"role": "user", "content": "The second."},
+    ]
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+    given = {
+        "talk": talk,
+        "typed": Order(number="A17"),
+        "picture": [{"role": "user", "content": [{"type": "text", "text": "What is this?"}, picture]}],
+    }
+    model = ScriptedModel(["Yes."], repeat=True)
+    with Team(Agent("triage", input=Order), model=model, store=folder / "past.db") as team:
+        for thread, message in given.items():
+            team.run_sync(message, thread=thread)
+    studio = launch("team.yaml", "--store", "past.db")
+    answers = [
+        studio.api.post("trace/case", json={"thread": thread, "step": "run-1", "agent": "triage"})
+        for thread in given
+    ]
+    assert [case.message for case in read_cases(folder / "cases.jsonl")] == [talk, {"number": "A17"}]
+    assert "has an attachment" in answers[-1].json()["error"]["message"]

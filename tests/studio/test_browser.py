@@ -264,6 +264,59 @@ def test_a_reloaded_page_follows_a_run_to_its_end(launch, page, folder):
     expect(page.get_by_label("Your answer")).to_be_editable()
 
 
+def test_edited_arguments_outlast_another_approval_and_are_never_dropped(launch, page, folder):
+    (folder / "team.yaml").write_text(shop.TEAM.replace("        context: none\n", "        note: false\n"))
+    page.goto(launch().link)
+    say(page, "Refund my two orders.")
+    page.get_by_label("Arguments").nth(1).fill("")
+    button(page, "Approve").nth(1).click()
+    expect(page.get_by_text("The arguments must be a JSON object.")).to_be_visible()
+    page.get_by_label("Arguments").nth(1).fill('{"order": "C3"}')
+    button(page, "Approve").first.click()
+    expect(page.locator(".call").first).to_contain_text("ok")
+    button(page, "Approve").click()
+    expect(page.locator(".reply")).to_contain_text("Done.")
+    assert (folder / "refunds.txt").read_text() == "A17\nC3\n"
+
+
+def test_a_long_number_is_shown_as_it_will_be_used(launch, page, folder):
+    (folder / "shop_tools.py").write_text(
+        shop.TOOLS.replace("order: str", f"order: str, user: int = {2**63 - 1}")
+    )
+    page.goto(launch().link)
+    say(page, "I was charged twice.")
+    expect(page.get_by_label("Arguments")).to_have_value(re.compile(str(2**63 - 1)))
+
+
+def test_an_open_trace_follows_its_run(launch, page, folder):
+    (folder / "shop_tools.py").write_text(SLOW_TOOLS)
+    page.goto(launch().link)
+    say(page, "I was charged twice.")
+    expect(page.locator(".call")).to_contain_text("running")
+    button(page, "Open this chat’s trace").click()
+    expect(page.get_by_role("option").first).to_contain_text("running")
+    (folder / "ready").touch()
+    expect(page.get_by_role("option", name="Wait for")).to_be_visible()
+    expect(page.get_by_label("Threads", exact=True)).to_contain_text("paused")
+
+
+def test_a_double_click_adds_one_case_and_one_fork(launch, page, folder):
+    studio = launch()
+    page.goto(studio.link)
+    say(page, "The app crashes.")
+    expect(page.locator(".reply")).to_contain_text("restart")
+    button(page, "Open this chat’s trace").click()
+    page.get_by_role("option").first.click()
+    button(page, "Save as eval case").click()
+    twice = "button => { button.click(); button.click() }"
+    button(page, "Add the case").evaluate(twice)
+    expect(page.get_by_text("Added to cases.jsonl")).to_be_visible()
+    button(page, "Fork and run again").evaluate(twice)
+    expect(page.locator(".reply")).to_contain_text("restart")
+    assert len((folder / "cases.jsonl").read_text().splitlines()) == 1
+    assert len(studio.api.get("threads").json()) == 2
+
+
 def test_delete_takes_what_has_the_focus(launch, page):
     page.goto(launch().link)
     box(page, "billing").click()

@@ -40,7 +40,7 @@ class Send(OnThread):
 
 class Decision(Body):
     decision: Literal["approve", "reject", "answer"]
-    text: str = ""
+    text: str | None = None  # for an approval, only arguments that were edited
 
 
 class Resume(OnThread):
@@ -149,9 +149,9 @@ async def _run(workspace: Workspace, turn: Turn) -> Response:
 
 
 def _verdict(given: Decision, schema: dict[str, Any] | None) -> Verdict:
-    value: Any = given.text
+    value: Any = given.text or ""
     if given.decision == "approve":
-        value = _decoded(value, "The arguments must be a JSON object.", dict) if value else None
+        value = None if given.text is None else _decoded(value, "The arguments must be a JSON object.", dict)
     elif given.decision == "answer" and schema and schema.get("type") != "string":
         value = _decoded(value, f"The answer must be JSON that fits {msgspec.json.encode(schema).decode()}.")
     return Verdict(given.decision, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -43,10 +44,21 @@ class Line(Struct, frozen=True):
     arrow: str = ""
 
 
+class Waiting(Struct):
+    """A pending call. Its `arguments` are text, since JavaScript would round a long number in them."""
+
+    id: str
+    kind: str
+    agent: str
+    tool: str
+    question: str
+    arguments: str
+
+
 class Conversation(Struct):
     status: str
     lines: list[Line]
-    pending: list[Pending]
+    pending: list[Waiting]
 
 
 async def conversation(workspace: Workspace, thread: str) -> Conversation:
@@ -55,7 +67,13 @@ async def conversation(workspace: Workspace, thread: str) -> Conversation:
     events, result = await threads.events(thread), await threads.result(thread)
     lines = {line.key: line for event in events if (line := line_of(event, picture))}
     status = "interrupted" if result.status == "running" and not is_busy else result.status
-    return Conversation(status, [*lines.values()], result.pending if status == "paused" else [])
+    pending = [*map(_waiting, result.pending)] if status == "paused" else []
+    return Conversation(status, [*lines.values()], pending)
+
+
+def _waiting(asked: Pending) -> Waiting:
+    arguments = json.dumps(asked.arguments, indent=2, ensure_ascii=False)
+    return Waiting(asked.id, asked.kind, asked.agent, asked.tool, asked.question, arguments)
 
 
 def line_of(event: ev.LiveEvent, picture: Picture) -> Line | None:

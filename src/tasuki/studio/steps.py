@@ -15,7 +15,7 @@ from tasuki.evals import Case
 from tasuki.evals.cases import tools_called
 from tasuki.figures import counted, duration, spending
 from tasuki.omissions import left_out
-from tasuki.spans import spans_of
+from tasuki.spans import Span, spans_of
 from tasuki.studio.traces import name_of, step_id
 
 _PARTS = {
@@ -103,14 +103,24 @@ class Located:
 
     def case(self, agent: str, *, with_tools: bool) -> Case:
         """The turn's message, after the earlier turns' messages and answers if there were any."""
-        messages = []
+        messages: list[dict[str, str]] = []
         for turn in (top for top in self._earlier if top.kind == "run"):
-            messages.append({"role": "user", "content": turn.input})
+            messages += _texts(self._opening(turn))
             if turn.status == "done" and turn.output:
                 messages.append({"role": "assistant", "content": _pretty(turn.output)})
-        asked = self._turn.input
-        message = [*messages, {"role": "user", "content": asked}] if messages else asked
-        return Case(message, agent, tools=tools_called(self._turn_events()) if with_tools else None)
+        started = self._opening(self._turn)
+        if any(message.attachments for message in started.messages):
+            raise UsageError("This turn has an attachment, and a case saved from here holds only text.")
+        messages += _texts(started)
+        alone = self._turn.input if started.input is None else started.input
+        tools = tools_called(self._turn_events()) if with_tools else None
+        return Case(messages if len(messages) > 1 else alone, agent, tools=tools)
+
+    def _opening(self, turn: Span) -> ev.RunStarted:
+        event = self._events[turn.seq - 1]
+        if not isinstance(event, ev.RunStarted):
+            raise UsageError("This step is not part of a turn.")
+        return event
 
     def _turn_events(self) -> list[ev.StoredEvent]:
         events = self._events[self._turn.seq - 1 :]
@@ -133,6 +143,13 @@ class Located:
         ):
             if title and value not in (None, ""):
                 yield Section(title, [Block("", _pretty(value), code=not isinstance(value, str))])
+
+
+def _texts(started: ev.RunStarted) -> list[dict[str, str]]:
+    """A turn may bring a whole conversation with it."""
+    return [
+        {"role": m.role, "content": m.content} for m in started.messages if m.content and m.role != "tool"
+    ]
 
 
 def _shown(request: Request, missing: list[Message]) -> Iterator[Section]:

@@ -46,6 +46,7 @@ class Row(Struct):
 class Trace(Struct):
     title: str
     summary: str
+    status: str
     rows: list[Row]
 
 
@@ -83,7 +84,8 @@ def trace_of(info: ThreadInfo, events: Sequence[ev.StoredEvent]) -> Trace:
     spans = spans_of(events)
     turns = counted(sum(span.kind == "run" for span in spans), "turn")
     summary = " · ".join([turns, *spending(sum((span.usage for span in spans), Usage())), info.id])
-    return Trace(info.title or info.id, summary, [row for top in spans for row in _rows(top, events)])
+    rows = [row for top in spans for row in _rows(top, events)]
+    return Trace(info.title or info.id, summary, info.status, rows)
 
 
 def step_id(span: Span) -> str:

@@ -21,7 +21,7 @@ export function Chat({ team }: { team: TeamView }) {
         <IconButton
           icon={ListTree}
           label="Open this chat’s trace"
-          disabled={!status}
+          disabled={!lines.length}
           onClick={() => showTrace(thread)}
         />
         <IconButton icon={SquarePen} label="New chat" disabled={isEmpty} onClick={startAfresh} />

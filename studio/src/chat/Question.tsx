@@ -1,7 +1,6 @@
 import { Hand } from "lucide-react";
-import { useState } from "react";
 import type { Decision, Pending } from "../types";
-import { resume } from "./state";
+import { resume, useChat } from "./state";
 
 const wording = {
   approval: { asks: "wants to run", yes: "Approve", no: "Reject" },
@@ -12,10 +11,13 @@ const wording = {
 /** A call that waits for a person. Its arguments can be edited before it is approved. */
 export function Question({ asked, disabled }: { asked: Pending; disabled: boolean }) {
   const isQuestion = asked.kind === "question";
-  const initial = isQuestion ? "" : JSON.stringify(asked.arguments, null, 2);
-  const [text, setText] = useState(initial);
+  const initial = isQuestion ? "" : asked.arguments;
+  const text = useChat((chat) => chat.typed[asked.id] ?? initial);
+  const setText = (text: string) =>
+    useChat.setState(({ typed }) => ({ typed: { ...typed, [asked.id]: text } }));
   const { asks, yes, no } = wording[asked.kind];
-  const decide = (decision: Decision["decision"], text = "") => resume({ [asked.id]: { decision, text } });
+  const decide = (decision: Decision["decision"], text?: string) =>
+    resume({ [asked.id]: { decision, text } });
   return (
     <fieldset className="question" disabled={disabled} aria-label={`Decide on ${asked.tool}`}>
       <p className="row">
@@ -36,7 +38,7 @@ export function Question({ asked, disabled }: { asked: Pending; disabled: boolea
         <button
           type="button"
           className="button primary"
-          onClick={() => decide(isQuestion ? "answer" : "approve", text === initial ? "" : text)}
+          onClick={() => decide(isQuestion ? "answer" : "approve", text === initial ? undefined : text)}
         >
           {yes}
         </button>

@@ -10,6 +10,8 @@ type State = Conversation & {
   refusal: string;
   /** What is typed but not sent. */
   draft: string;
+  /** Answers and edited arguments, by pending call. They outlast their form, which any run takes away. */
+  typed: Record<string, string>;
   /** Replies that are still being written, by frame. */
   writing: Record<number, Line>;
   /** The box that has control, and all that the latest turn has passed through. */
@@ -23,6 +25,7 @@ const blank = () => ({
   pending: [],
   running: false,
   refusal: "",
+  typed: {},
   writing: {},
   ...showing([]),
 });

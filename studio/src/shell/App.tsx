@@ -1,5 +1,6 @@
 import { ReactFlowProvider } from "@xyflow/react";
 import { useEffect } from "react";
+import { POLL_MS } from "../api";
 import { Canvas } from "../canvas/Canvas";
 import { Chat } from "../chat/Chat";
 import { catchUp } from "../chat/state";
@@ -11,8 +12,6 @@ import { Banners } from "./Banners";
 import { Header } from "./Header";
 import { onShortcut } from "./shortcuts";
 import { useView } from "./view";
-
-const POLL_MS = 1000; // how soon a change to the file shows
 
 export function App() {
   const { team, offline, selection } = useTeam();

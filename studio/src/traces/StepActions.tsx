@@ -1,5 +1,5 @@
 import { CircleCheck, FlaskConical, GitBranch } from "lucide-react";
-import { type SubmitEvent, useState } from "react";
+import { type SubmitEvent, useRef, useState } from "react";
 import { messageOf, post } from "../api";
 import { openThread, resume } from "../chat/state";
 import { showChat, useView } from "../shell/view";
@@ -12,11 +12,15 @@ export function StepActions({ place, step }: Props) {
   const [isAsking, setAsking] = useState(false);
   const [savedTo, setSavedTo] = useState("");
   const [refusal, setRefusal] = useState("");
-  const attempt = (work: Promise<unknown>) =>
-    work.then(
-      () => setRefusal(""),
-      (error) => setRefusal(messageOf(error)),
-    );
+  const isWorking = useRef(false); // a double click must not fork, or add the case, twice
+
+  async function attempt(work: () => Promise<void>) {
+    if (isWorking.current) return;
+    isWorking.current = true;
+    setRefusal("");
+    await work().catch((error) => setRefusal(messageOf(error)));
+    isWorking.current = false;
+  }
 
   async function fork() {
     const thread = await post<string>("trace/fork", place);
@@ -26,9 +30,12 @@ export function StepActions({ place, step }: Props) {
     resume();
   }
 
-  async function saveCase(event: SubmitEvent<HTMLFormElement>) {
+  function onSubmit(event: SubmitEvent<HTMLFormElement>) {
     event.preventDefault();
-    const form = new FormData(event.currentTarget);
+    attempt(() => saveCase(new FormData(event.currentTarget)));
+  }
+
+  async function saveCase(form: FormData) {
     setSavedTo(
       await post<string>("trace/case", { ...place, agent: form.get("agent"), with_tools: form.has("tools") }),
     );
@@ -38,7 +45,7 @@ export function StepActions({ place, step }: Props) {
   return (
     <div className="actions">
       <div className="row">
-        <button type="button" className="button primary" onClick={() => attempt(fork())}>
+        <button type="button" className="button primary" onClick={() => attempt(fork)}>
           <GitBranch /> Fork and run again
         </button>
         <button
@@ -51,7 +58,7 @@ export function StepActions({ place, step }: Props) {
         </button>
       </div>
       {isAsking && (
-        <form className="stack" onSubmit={(event) => attempt(saveCase(event))}>
+        <form className="stack" onSubmit={onSubmit}>
           <label className="field">
             This turn should end with
             <select name="agent" defaultValue={step.answered_by}>

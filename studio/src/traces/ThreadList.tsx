@@ -1,7 +1,7 @@
 import { Inbox, SearchX } from "lucide-react";
 import { useEffect, useState } from "react";
 import useSWR from "swr";
-import { query } from "../api";
+import { POLL_MS, query } from "../api";
 import { showTrace } from "../shell/view";
 import type { ThreadRow } from "../types";
 import { Placeholder, Waiting } from "../ui/Placeholder";
@@ -23,6 +23,8 @@ export function ThreadList({ current }: { current: string }) {
   }, [typed]);
   const { data: threads, error } = useSWR<ThreadRow[], Error>(query("threads", { search }), {
     keepPreviousData: true,
+    // A search reads whole threads, so it is not repeated.
+    refreshInterval: (rows) => (!search && rows?.some(({ status }) => status === "running") ? POLL_MS : 0),
   });
 
   return (

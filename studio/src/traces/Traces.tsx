@@ -1,7 +1,7 @@
 import { ListTree, MessagesSquare, MousePointerClick } from "lucide-react";
 import { useState } from "react";
 import useSWR from "swr";
-import { query } from "../api";
+import { POLL_MS, query } from "../api";
 import { openThread } from "../chat/state";
 import { showChat, useView } from "../shell/view";
 import type { Trace } from "../types";
@@ -29,7 +29,9 @@ export function Traces() {
 }
 
 function OpenTrace({ thread }: { thread: string }) {
-  const { data: trace, error } = useSWR<Trace, Error>(query("trace", { thread }));
+  const { data: trace, error } = useSWR<Trace, Error>(query("trace", { thread }), {
+    refreshInterval: (latest) => (latest?.status === "running" ? POLL_MS : 0),
+  });
   const [step, setStep] = useState("");
 
   function openInChat() {
