@@ -26,7 +26,10 @@ Sharing = Literal["full", "summary", "none", "filter"]
 PendingKind = Literal["approval", "question", "unknown"]
 
 Selection = tuple[tuple[int, int] | Message, ...]
-"""Messages, as new ones and as (start, stop) ranges of the agent's last selection plus the transcript."""
+"""Messages, as new ones and as (start, stop) ranges of the agent's last selection plus the transcript.
+
+Negative places count back through what the same filter or delegation showed last time.
+"""
 
 Makers = str | tuple[str, ...]
 """The node whose output a value is, or the nodes whose outputs it lists. Their types restore its type."""

@@ -130,7 +130,10 @@ class Runner:
         )
         wind_up(line, "a person took over the thread")
         move = plan(self.thread.holder or "A person", edge, "person")
-        shown = await shown_after(line.frame.talk, move, edge.context) if edge.context != "full" else ()
+        talk = line.frame.talk
+        shown = talk.select(
+            move.to, await shown_after(talk, move, edge.context) if edge.context != "full" else ()
+        )
         text = " ".join(filter(None, (move.note, note)))
         line.record(ev.HandedOff(move.to, "person", note=text, context=move.context, shown=shown))
         line.record(ev.RunEnded("held" if isinstance(edge.to, Human) else "done"))

@@ -389,11 +389,30 @@ async def test_what_an_edge_hid_in_a_branch_stays_hidden_after_the_join():
     assert "4111" not in seen(model, "outside")
 
 
-async def test_a_filter_in_a_branch_does_not_store_the_conversation_again_each_turn():
-    graph = fanning_out(lambda messages: [m.replace(content=m.content.upper()) for m in messages])
-    team = graph.compile(model=ScriptedModel(["fine"], repeat=True))
-    sizes = []
-    for turn in range(40):
-        await team.run(f"message {turn} " + "words " * 30, thread="t")
+def filtering_team(place, model):
+    if place == "branch":
+        return fanning_out(hide_card).compile(model=model)
+    if place == "nested":
+        return around_a_team(list, forced=True).compile(model=model)
+    if place == "delegate":
+        return Team(Agent("caller", tools=[Agent("b").as_tool(context=hide_card)]), model=model)
+    edges = [Handoff("b", context=hide_card), Handoff("b", name="brief", context="none")]
+    b = Agent("b", window=Window(messages=8) if place == "window" else None)
+    return Team(Agent("a", handoffs=edges), b, model=model, sticky=False)
+
+
+@pytest.mark.parametrize("place", ["branch", "nested", "delegate", "window", "beside another edge"])
+async def test_what_a_filter_rewrote_is_stored_once_and_read_back_the_same(place):
+    script = {name: ["fine"] for name in ("start", "inside", "outside", "last", "front", "b")}
+    routes = [transfer("b"), call("brief")] if place == "beside another edge" else [transfer("b")]
+    model = ScriptedModel(script | {"a": routes, "caller": [call("b", task="look"), "fine"]}, repeat=True)
+    team, sizes = filtering_team(place, model), []
+    for turn in range(41):
+        result = await team.run(f"message {turn}: 4111 " + "words " * 30, thread="t")
         sizes.append(len(await team.threads.export("t")))
-    assert sizes[39] - sizes[29] < 1.05 * (sizes[19] - sizes[9])
+    assert sizes[40] - sizes[30] < 1.05 * (sizes[20] - sizes[10])
+    reader = "outside" if place == "branch" else "b"
+    turns = [int(m.content.split(":")[0][8:]) for m in model.shown(reader).messages if ": **** " in m.content]
+    assert turns == list(range(turns[0] if place == "window" else 0, 41))
+    [reply] = [event for event in of_type(result.events, "model_replied") if event.agent == reader]
+    assert (await team.threads.request("t", reply.seq)).messages == model.shown(reader).messages

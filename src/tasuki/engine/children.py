@@ -113,7 +113,8 @@ async def _delegate(line: Line, call_id: str, tool: AgentTool, task: Json) -> Fr
     opening = ev.FrameOpened("delegate", call_id, call_id=call_id, input=task, agent=tool.target)
     if call_id not in frame.children:
         shown = await shown_to_delegate(frame.talk, frame.agent, tool.context, repr(tool))
-        opening.shown = frame.talk.select(frame.agent, shown)
+        earlier = line.thread.shown.get((frame.agent, tool.name), ())
+        opening.shown = frame.talk.select(frame.agent, shown, earlier)
         opening.memory = f"{frame.agent}/{tool.name}" if tool.remember else ""
         # Alone, the task is simply the child's request. Beside the user's words, it must not pass for them.
         quoted = Message("user", to_text(task), frame.agent, name=tool.target)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tasuki.engine.selections import Record
 from tasuki.engine.view import View, render
 from tasuki.events import Selection, Sharing
 from tasuki.inputs import paired
@@ -132,41 +133,18 @@ class Conversation:
             view.prefix, view.memo = prefix, {}
         return view
 
-    def restrict(self, agent: str, selection: Selection, seq: int, edge: Sharing | None = None) -> None:
-        """Start `agent`'s view again from `selection`, for an edge of that kind or for a trim."""
-        last = self._sights.get(agent, self._opening)
-        shown, start = self.expand(agent, selection), len(self.transcript)
+    def restrict(self, agent: str, shown: list[Message], seq: int, edge: Sharing | None = None) -> None:
+        """Start `agent`'s view again from `shown`, for an edge of that kind or for a trim."""
+        last, start = self._sights.get(agent, self._opening), len(self.transcript)
         filtered = Sight(shown, start, seq) if edge == "filter" else last.filtered
         self._sights[agent] = Sight(shown, start, seq, seq if edge else last.edge, filtered)
         self._views.pop(agent, None)
 
-    def select(self, agent: str, messages: Sequence[Message]) -> Selection:
-        """Write `messages` as ranges of what is on record, so that no filter stores a copy each time."""
-        if not messages:
-            return ()
-        shown, places = self._sights.get(agent, self._opening).shown, self._indexed()
-        earlier = {message: place for place, message in enumerate(shown)}
-        selection: list[tuple[int, int] | Message] = []
-        for message in messages:
-            last = selection[-1] if selection else None
-            if isinstance(last, tuple) and self._at(shown, last[1]) == message:
-                selection[-1] = (last[0], last[1] + 1)
-            else:
-                place = len(shown) + places[message] if message in places else earlier.get(message)
-                selection.append(message if place is None else (place, place + 1))
-        return tuple(selection)
+    def select(self, agent: str, messages: Sequence[Message], earlier: Sequence[Message] = ()) -> Selection:
+        return self._record(agent, earlier).select(messages, self._indexed()) if messages else ()
 
-    def expand(self, agent: str, selection: Selection) -> list[Message]:
-        shown = self._sights.get(agent, self._opening).shown
-        messages: list[Message] = []
-        for item in selection:
-            if isinstance(item, Message):
-                messages.append(item)
-            else:
-                start, stop = item
-                messages += shown[start:stop]
-                messages += self.transcript[max(start - len(shown), 0) : max(stop - len(shown), 0)]
-        return messages
+    def expand(self, agent: str, selection: Selection, earlier: Sequence[Message] = ()) -> list[Message]:
+        return self._record(agent, earlier).expand(selection) if selection else []
 
     def cleared_for(self, agent: str) -> tuple[list[Message], Message | None] | None:
         """If a filter has restricted `agent`: what it left and all since, and the request among that."""
@@ -193,10 +171,8 @@ class Conversation:
         self._placed = len(self.transcript)
         return places
 
-    def _at(self, shown: list[Message], place: int) -> Message | None:
-        if place < len(shown):
-            return shown[place]
-        return self.transcript[place - len(shown)] if place - len(shown) < len(self.transcript) else None
+    def _record(self, agent: str, earlier: Sequence[Message]) -> Record:
+        return Record(earlier, self._sights.get(agent, self._opening).shown, self.transcript)
 
 
 def without_plumbing(said: list[Message]) -> list[Message]:

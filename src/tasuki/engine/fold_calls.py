@@ -22,7 +22,7 @@ def briefed(thread: Thread, frame: Frame, event: ev.Briefed) -> None:
 
 
 def trimmed(thread: Thread, frame: Frame, event: ev.Trimmed) -> None:
-    frame.talk.restrict(event.agent, event.shown, event.seq)
+    frame.talk.restrict(event.agent, frame.talk.expand(event.agent, event.shown), event.seq)
 
 
 def model_replied(thread: Thread, frame: Frame, event: ev.ModelReplied) -> None:

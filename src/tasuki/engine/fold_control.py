@@ -39,7 +39,10 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
         frame.settle_debts(event.to)
     _hand_input(frame, event)
     if event.context != "full":
-        talk.restrict(event.to, event.shown, event.seq, event.context)
+        shown = talk.expand(event.to, event.shown, thread.shown.get((source, event.edge), ()))
+        talk.restrict(event.to, shown, event.seq, event.context)
+        if event.context == "filter":
+            thread.shown[source, event.edge] = shown
     if event.task:
         talk.add(Message("user", event.task, source, name=event.to))
     if event.note:
@@ -90,7 +93,11 @@ def frame_opened(thread: Thread, parent: Frame, event: ev.FrameOpened) -> None:
 
 
 def _open_delegate(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
-    inherited = parent.talk.expand(parent.agent, event.shown) + thread.memories.get(event.memory, [])
+    shown = []
+    if event.shown:
+        edge = (parent.agent, parent.calls[event.call_id].name)
+        shown = thread.shown[edge] = parent.talk.expand(parent.agent, event.shown, thread.shown.get(edge, ()))
+    inherited = shown + thread.memories.get(event.memory, [])
     frame = Frame(event.seq, event.agent, Conversation(event.seq, inherited), parent.scope)
     frame.base, frame.input = len(inherited), event.input
     frame.talk.hear(event.messages)

@@ -53,7 +53,9 @@ async def _shown(line: Line, move: ev.Move) -> ev.Selection:
     rule: ContextRule = "summary" if move.context == "summary" else "none"
     edge = edge_of(line, move) if move.context == "filter" else None
     # If the filter is gone, the target gets the task alone: never more than was meant.
-    return await shown_after(line.frame.talk, move, edge.context if edge and callable(edge.context) else rule)
+    rule = edge.context if edge and callable(edge.context) else rule
+    shown = await shown_after(line.frame.talk, move, rule)
+    return line.frame.talk.select(move.to, shown, line.thread.shown.get((line.frame.agent, move.edge), ()))
 
 
 def hook_of(edge: Handoff, payload: Any) -> Callable[[LiveContext], Awaitable[Any]] | None:

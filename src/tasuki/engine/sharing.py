@@ -17,7 +17,7 @@ from tasuki.shapes import to_text
 SUMMARY_LENGTH = 6
 
 
-async def shown_after(talk: Conversation, move: ev.Move, rule: ContextRule) -> ev.Selection:
+async def shown_after(talk: Conversation, move: ev.Move, rule: ContextRule) -> list[Message]:
     """Where the target's view starts again. A payload is not in it, since that follows in the transcript."""
     # A digest or the task alone must not bring back what a filter kept from the target.
     cleared = None if callable(rule) else talk.cleared_for(move.to)
@@ -29,10 +29,10 @@ async def shown_after(talk: Conversation, move: ev.Move, rule: ContextRule) -> e
         task = [Message("user", to_text(move.input), author, name=move.to)]
     else:
         task = [request] if request else []
-    if rule != "none":
-        said = cleared[0] if cleared else talk.spoken()
-        task = await _narrowed(rule, said, task, request, f"the handoff to {move.to!r}")
-    return talk.select(move.to, task)
+    if rule == "none":
+        return task
+    said = cleared[0] if cleared else talk.spoken()
+    return await _narrowed(rule, said, task, request, f"the handoff to {move.to!r}")
 
 
 async def shown_to_delegate(talk: Conversation, caller: str, rule: ContextRule, owner: str) -> list[Message]:

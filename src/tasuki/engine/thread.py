@@ -49,6 +49,7 @@ class Thread:
         self.briefs: dict[str, Brief] = {}
         self.requests: dict[str, int] = {}  # request id to the seq of its run's start
         self.doubtful: set[bytes] = set()  # calls that may have run
+        self.shown: dict[tuple[str, str], list[Message]] = {}  # by each agent's filter or delegation, last
         self.memories: dict[str, list[Message]] = {}
         self.teams: dict[tuple[int, str], Frame] = {}  # each nested team's last frame
         self.extend(events)
