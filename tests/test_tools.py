@@ -96,6 +96,16 @@ async def test_with_a_schema_the_function_takes_keywords_and_is_still_checked():
     assert "greater than the maximum" in await result_of(double, n=6)
 
 
+async def test_a_schema_whose_reference_leads_nowhere_fails_the_call_alone():
+    broken = Tool(lambda p: "ran", name="broken", schema={"properties": {"p": {"$ref": "#/nope"}}})
+    assert "$ref '/nope' leads nowhere" in await result_of(broken, p=1)
+
+
+async def test_instructions_may_hold_half_a_surrogate_pair():
+    team = Team(Agent("a", "Be kind \ud83d"), model=ScriptedModel(["ok"]))
+    assert (await team.run("go")).output == "ok"
+
+
 @dataclass
 class Seat:
     row: int

@@ -88,8 +88,7 @@ class Shape:
     def load(self, data: Json) -> Any:
         """The typed value of plain JSON, or `Mismatch`."""
         if isinstance(self.kind, Mapping):
-            errors = self._validator.iter_errors(data)
-            if problems := [(error.absolute_path, error.message[:200]) for error in errors]:
+            if problems := self._problems(data):
                 raise _mismatch(problems)
             return copy.deepcopy(data)
         try:
@@ -98,6 +97,14 @@ class Shape:
             raise describe(error) from None
         except (TypeError, AttributeError, LookupError, ArithmeticError) as error:  # in a user's validator
             raise Mismatch(f"value: checking it raised {type(error).__name__}") from error
+
+    def _problems(self, data: Json) -> list[tuple[Iterable[Any], str]]:
+        from referencing.exceptions import Unresolvable
+
+        try:
+            return [(error.absolute_path, error.message[:200]) for error in self._validator.iter_errors(data)]
+        except Unresolvable as error:
+            return [((), f"it cannot be checked, because the schema's $ref {error.ref!r} leads nowhere")]
 
     def checked(self, data: Json) -> Json:
         """`data` with its defaults and coercions, or as it came if those would not load as the same value."""

@@ -15,7 +15,7 @@ from tasuki.delegation import AgentTool
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.routing import BaseRouter, Route, Router
-from tasuki.shapes import Shape
+from tasuki.shapes import Shape, well_formed
 from tasuki.tools import Tool, Toolset
 
 _MOST_BRIEFS = 32
@@ -62,7 +62,7 @@ class Kit:
         if (known := self._briefs.get(key)) is None:
             if len(self._briefs) >= _MOST_BRIEFS:  # instructions that differ in each run must not pile up
                 self._briefs.clear()
-            brief = _brief(instructions, offers, output)
+            brief = _brief(well_formed(instructions), offers, output)
             digest = hashlib.blake2b(msgspec.json.encode(brief), digest_size=8).hexdigest()
             known = self._briefs[key] = brief, digest
         return known
