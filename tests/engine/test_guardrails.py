@@ -127,3 +127,24 @@ async def test_a_blocked_message_leaves_a_thread_in_its_holders_inbox():
     with pytest.raises(GuardrailTripped):
         await team.run("NOW", thread="t")
     assert [(info.id, info.agent) for info in await team.threads.list(status="held")] == [("t", "operator")]
+
+
+async def test_blocked_output_is_not_streamed_by_way_of_the_code_that_handles_it():
+    def moderate(text: str) -> bool:
+        return "secret" not in text
+
+    async def judged(ctx, text):
+        await ctx.run(Agent("judge"), text)
+        return await ctx.call(moderate, text=text)
+
+    def keep(ctx):
+        ctx.state["draft"] = ctx.input
+
+    editor = Agent("editor", lambda ctx: f"Tighten: {ctx.input}")
+    model = ScriptedModel([call("pay", amount=7), "the secret", "the secret", "No."])
+    guardrails, heard = [Guardrail(judged, on="output")], []
+    team = pipeline(Agent("writer", tools=[pay]), keep, editor, model=model, guardrails=guardrails)
+    with pytest.raises(GuardrailTripped):
+        await team.run("go", on_event=heard.append)
+    assert [event.type for event in heard if "the secret" in repr(event)] == []
+    assert of_type(heard, "tool_started")[0].arguments == {"amount": 7}

@@ -146,7 +146,7 @@ class Line:
         event.agent = event.agent or self.frame.agent
 
     def announce(self, event: ev.StoredEvent) -> None:
-        self.emit(without_text(event) if self.withholding else event)
+        self.emit(without_text(event, self.frame) if self.withholding else event)
 
     def emit(self, event: ev.BaseEvent) -> None:
         for sink in self.sinks:
