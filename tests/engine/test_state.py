@@ -11,7 +11,7 @@ import pytest
 from helpers import assert_every_call_has_one_result, results_shown
 from pydantic import BaseModel, Field
 
-from tasuki import Agent, Command, Context, StateError, Team, UsageError
+from tasuki import Agent, Command, Context, StateError, Team, UsageError, pipeline
 from tasuki.testing import ScriptedModel, call
 
 
@@ -179,3 +179,33 @@ async def test_deps_reach_tools_are_required_and_are_never_stored():
     await team.run("go", thread="t", deps=Deps("hunter2"))
     assert results_shown(model, "a") == ["7"]
     assert "hunter2" not in await team.threads.export("t")
+
+
+class Shelf(BaseModel):
+    carts: dict[str, Cart | None] = {}
+    sizes: set[int] = set()
+
+
+@pytest.mark.parametrize("carts", [{}, {"ann": None}])
+@pytest.mark.parametrize("field", ["total", "items"])
+async def test_a_write_into_what_another_call_removed_is_refused(carts, field):
+    def close(ctx: Context):
+        ctx.state.carts = carts
+
+    def fill(ctx: Context):
+        setattr(ctx.state.carts["ann"], field, {"total": 3, "items": ["tea"]}[field])
+
+    team = team_of(close, fill, script=[[call("close"), call("fill")], "ok"], state=Shelf)
+    with pytest.raises(StateError, match="close and fill both wrote"):
+        await team.run("go", thread="t", state={"carts": {"ann": Cart()}})
+    assert (await team.run("again", thread="t")).state.carts == carts
+
+
+async def test_a_lone_write_holds_though_the_state_loads_in_another_form_than_it_was_stored():
+    def tidy(ctx: Context):
+        ctx.state.sizes.remove(2)
+        ctx.state.carts["ann"].prices["tea"] = 3
+
+    team = pipeline(team_of(tidy, script=[call("tidy"), "ok"], state=Shelf))
+    result = await team.run("go", state={"sizes": [3, 2, 1], "carts": {"ann": {}}})
+    assert result.state == {"sizes": [1, 3], "carts": {"ann": {"prices": {"tea": 3}}}}

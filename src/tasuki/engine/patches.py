@@ -14,19 +14,21 @@ _MISSING: Any = object()
 _LONG_TEXT = 200
 
 
-def diff(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
+def diff(stored: Any, before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Change]:
+    """What became of `before`, as changes to `stored`, whose defaults and sets' order may differ."""
     if before == after and type(before) is type(after):
         return
-    if isinstance(before, dict) and isinstance(after, dict):
+    is_stored = type(stored) is type(before)
+    if is_stored and isinstance(before, dict) and isinstance(after, dict):
         for key, value in after.items():
-            yield from diff(before.get(key, _MISSING), value, (*path, key))
+            yield from diff(stored.get(key, _MISSING), before.get(key, _MISSING), value, (*path, key))
         for key in before:
             if key not in after:
-                yield Change("delete", (*path, key), was=checksum(before[key]))
-    elif _has_grown(before, after):
+                yield Change("delete", (*path, key), was=checksum(stored.get(key, _MISSING)))
+    elif is_stored and _has_grown(before, after):
         yield Change("extend", path, after[len(before) :])
     else:
-        yield Change("set", path, after, checksum(before))
+        yield Change("set", path, after, checksum(stored))
 
 
 def _has_grown(before: Any, after: Any) -> bool:
@@ -64,8 +66,14 @@ def is_stale(state: dict[str, Any], change: Change) -> bool:
     """Whether `change` would overwrite something that its writer never saw."""
     current: Any = state
     for key in change.path:
-        current = current.get(key, _MISSING) if isinstance(current, dict) else _MISSING
-    if change.op == "extend" or current is _MISSING or checksum(current) == change.was:
+        if not isinstance(current, dict):  # what it writes into is gone, and must not come back in part
+            return True
+        current = current.get(key, _MISSING)
+    if current is _MISSING:
+        return False
+    if change.op == "extend":
+        return type(current) is not type(change.value)
+    if checksum(current) == change.was:
         return False
     # Two writers who agree do no harm, unless both were counting.
     return bool(current != change.value) or type(current) in (int, float)

@@ -98,18 +98,21 @@ class StateType:
         """What a run's `state=` changes. Defaults are recorded too, since a factory may not repeat itself."""
         if given is None and self.kind is None:
             return ()
-        return tuple(diff(plain, plain | self.updated(plain, {} if given is None else _fields(given))))
+        after = plain | self.updated(plain, {} if given is None else _fields(given))
+        return tuple(diff(plain, plain, after))
 
     def changes(self, stored: Plain, before: Plain, after: Plain, update: Mapping[str, Any]) -> list[Change]:
         """A step's writes: from its copy as it was and is, and from a `Command`'s update."""
         replaced = {name: value for name, value in update.items() if name not in self.reducers}
         after = self.updated(after, replaced) if replaced else after
-        # A default that was never stored cannot be extended in the journal, so it is written whole.
-        base = {name: value for name, value in before.items() if name in stored or after.get(name) == value}
-        changes = list(diff(base, after))
+        changes = list(diff(stored, before, after))
         touched = {change.path[0] for change in changes}
         # Writing the value that a field already has is still a write, which a parallel branch may dispute.
-        changes += [Change("set", (n,), after[n], checksum(after[n])) for n in replaced if n not in touched]
+        changes += [
+            Change("set", (n,), after[n], checksum(stored.get(n, after[n])))
+            for n in replaced
+            if n not in touched
+        ]
         return changes + [
             Change("reduce", (n,), _plain(n, v)) for n, v in update.items() if n not in replaced
         ]
@@ -125,7 +128,7 @@ class StateType:
             value = new if old is _ABSENT else self.reducers[name](old, new)
         except Exception as error:
             raise CallbackError(f"The reducer of {name!r} raised {type(error).__name__}") from error
-        return list(diff(plain, plain | self.updated(plain, {name: value})))
+        return list(diff(plain, plain, plain | self.updated(plain, {name: value})))
 
     def _check_field(self, name: str) -> None:
         if self.kind is not None and name not in self._hints:
