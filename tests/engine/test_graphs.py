@@ -5,7 +5,7 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from helpers import assert_every_call_has_one_result, of_type, results_shown, seen
+from helpers import approve_all, assert_every_call_has_one_result, of_type, results_shown, seen
 from pydantic import BaseModel
 
 from tasuki import (
@@ -301,3 +301,51 @@ def test_a_miswired_edge_is_refused_as_it_is_drawn(wire, message):
     agent = Agent("a")
     with pytest.raises(TeamError, match=message):
         wire(Graph().add_node(agent), agent)
+
+
+def diamond(left, right):
+    graph = Graph().add_node(Agent("left")).add_node(Agent("right")).add_node(Agent("join"))
+    graph.add_edge(START, "left").add_edge(START, "right").add_edge("left", left).add_edge("right", right)
+    model = ScriptedModel(["done"], repeat=True)
+    return graph.compile(model=model), model
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_join_keeps_the_restriction_and_approval_of_any_edge_into_it(order):
+    team, model = diamond(*["join", Handoff("join", context="none", approval=True)][::order])
+    paused = await team.run("a secret")
+    await team.resume(paused.thread, {paused.pending[0].id: Approve()})
+    assert "secret" not in seen(model, "join")
+
+
+async def test_a_join_whose_edges_disagree_does_not_run():
+    team, model = diamond(Handoff("join", context="none"), Handoff("join", approval=True))
+    with pytest.raises(TeamError, match=r"'left' and 'right' join at 'join'.*one Handoff"):
+        await team.run("go")
+    assert [request.agent for request in model.requests] == ["left", "right"]
+
+
+async def test_a_debt_made_in_a_branch_is_paid_after_the_join_at_any_cut():
+    graph = Graph().add_node(Agent("a", handoffs=["b"], then=Agent("review"))).add_node(Agent("b"))
+    graph.add_node(Agent("c", handoffs=[Agent("helper")])).add_node("join", lambda ctx: "+".join(ctx.input))
+    graph.add_edge(START, "a").add_edge(START, "c").add_edge(["b", "c"], "join")
+    script = {"a": [transfer("b")], "b": ["B"], "c": [transfer("helper")], "helper": ["H"], "review": ["OK"]}
+    team = graph.compile(model=ScriptedModel(script, repeat=True))
+    events = (await team.run("go", thread="t")).events
+    assert not of_type(events, "debts_dropped")
+    for event in events:
+        result = await approve_all(team, await team.resume(await team.threads.fork("t", event.seq)))
+        assert result.path == ["a", "b", "c", "helper", "join", "review"]
+        assert of_type(result.events, "handoff")[-1].input == "B+H"
+
+
+@pytest.mark.parametrize("reached", [False, True])
+async def test_a_debt_is_paid_once_when_its_chain_ends_in_branches_that_never_meet(reached):
+    review = Agent("review", lambda ctx: f"Check {ctx.input}.")
+    graph = Graph().add_node(Agent("a", handoffs=["split"], then=review)).add_node("split", lambda ctx: None)
+    graph.add_node("x", lambda ctx: Command(goto="review" if reached else None, result=1))
+    graph.add_node("y", lambda ctx: 2).set_entry_point("a").add_edge("split", "x").add_edge("split", "y")
+    with ScriptedModel([transfer("split"), "Fine."]) as model:
+        result = await graph.compile(model=model).run("go")
+    assert model.shown("review").instructions == ("Check 1." if reached else "Check [1, 2].")
+    assert not of_type(result.events, "debts_dropped")

@@ -172,13 +172,30 @@ def joined(thread: Thread, frame: Frame, event: ev.Joined) -> None:
         frame.output = [branch.output for branch in branches]
         frame.output_by = tuple(by if isinstance(by := b.output_by, str) else "" for b in branches)
     frame.begin_step(thread.run, event.seq)
-    frame.fan, frame.next = None, arrivals
+    frame.fan, frame.next = None, arrivals or _owed(frame)
 
 
 def _take_up(frame: Frame, branch: Frame, label: str) -> None:
     frame.writes += [Write(label, write.changes, branch.id) for write in branch.scope.log or ()]
     frame.path += branch.path
     frame.agent = branch.agent
+    if frame.debts or branch.debts:
+        _take_up_debts(frame, branch)
+
+
+def _take_up_debts(frame: Frame, branch: Frame) -> None:
+    """A branch settles debts to the nodes that it reached. What it still owes is paid after the join."""
+    for node in branch.path:
+        frame.settle_debts(node)
+    for target in branch.ending.next if branch.ending else ():
+        branch.settle_debts(target.node)
+    frame.debts += branch.debts
+
+
+def _owed(frame: Frame) -> list[ev.Target]:
+    """Branches that never meet finish their chain, so the newest debt falls due."""
+    debtor, names = frame.debts[-1] if frame.debts else ("", ())
+    return [ev.Target(name, debtor, frame.output, frame.output_by) for name in names]
 
 
 def _listed(target: ev.Target) -> ev.Target:

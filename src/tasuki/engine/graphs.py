@@ -10,11 +10,11 @@ from tasuki import events as ev
 from tasuki.agent import ToolNode
 from tasuki.engine.budget import check_arrival
 from tasuki.engine.children import open_frame
-from tasuki.engine.closing import drop_debts
 from tasuki.engine.handoffs import hand_off
 from tasuki.engine.line import Line, together
 from tasuki.engine.planning import NO_INPUT, plan
-from tasuki.errors import OutputError, ResumeError
+from tasuki.errors import OutputError, ResumeError, TeamError
+from tasuki.handoff import Handoff
 from tasuki.shapes import Mismatch
 
 
@@ -24,11 +24,10 @@ async def advance(line: Line, targets: list[ev.Target]) -> None:
     if frame.kind == "branch" and not frame.path:
         return await _go_to(line, targets[0])
     if frame.kind == "branch" and _must_wait(line, targets):
-        drop_debts(line)
         return line.record(ev.FrameClosed(next=tuple(targets)))
     later = line.roster.wiring.downstream({t.node for t in targets}) if len(targets) > 1 else set()
     waiting = tuple(target for target in targets if target.node in later)
-    ready = _gathered([target for target in targets if target.node not in later])
+    ready = _gathered(line, [target for target in targets if target.node not in later])
     if len(ready) == 1 and not waiting and not ready[0].listed:
         return await _go_to(line, ready[0])
     for target in ready:
@@ -58,21 +57,40 @@ def _must_wait(line: Line, targets: list[ev.Target]) -> bool:
     return target.node not in frame.visits and (is_mapped or line.roster.wiring.is_meeting_point(target.node))
 
 
-def _gathered(targets: list[ev.Target]) -> list[ev.Target]:
+def _gathered(line: Line, targets: list[ev.Target]) -> list[ev.Target]:
     """A node that several branches lead to runs once, on the list of their outputs."""
     groups: dict[str | int, list[ev.Target]] = {}
     for index, target in enumerate(targets):
         groups.setdefault(index if target.sent else target.node, []).append(target)
-    return [group[0] if len(group) == 1 else _join(group) for group in groups.values()]
+    return [group[0] if len(group) == 1 else _join(line, group) for group in groups.values()]
 
 
-def _join(group: list[ev.Target]) -> ev.Target:
+def _join(line: Line, group: list[ev.Target]) -> ev.Target:
     inputs: list[Any] = []
     makers: list[str] = []
     for target in group:
         inputs += target.input if isinstance(target.by, tuple) else [target.input]
         makers += target.by if isinstance(target.by, tuple) else [target.by]
-    return ev.Target(group[0].node, group[0].source, inputs, tuple(makers))
+    return ev.Target(group[0].node, _strictest_source(line, group), inputs, tuple(makers))
+
+
+def _strictest_source(line: Line, group: list[ev.Target]) -> str:
+    """A join is entered by one edge, so that one must demand all that the others do."""
+    node = group[0].node
+    demands = {target.source: _demands(line.roster.declared_edge(target.source, node)) for target in group}
+    strictest = max(demands, key=lambda source: len(demands[source]))
+    for source, demanded in demands.items():
+        if not demanded.items() <= demands[strictest].items():
+            raise TeamError(
+                f"The edges from {strictest!r} and {source!r} join at {node!r}, but differ in their context, "
+                f"approval or on_handoff. Give them one Handoff: add_edge([...], Handoff({node!r}, ...))."
+            )
+    return strictest
+
+
+def _demands(edge: Handoff | None) -> dict[str, Any]:
+    options = {name: getattr(edge, name, None) for name in ("context", "approval", "on_handoff")}
+    return {name: value for name, value in options.items() if value and value != "full"}
 
 
 async def _go_to(line: Line, target: ev.Target) -> None:
