@@ -145,6 +145,7 @@ def _random_graph(rng, agents, ran):
         graph.add_node(name, step)
         names.insert(rng.randint(0, len(names)), name)
     graph.set_entry_point(names[0])
+    edges = {name: _random_edge(rng, name, ran, forced=True) for name in names}  # those of a join must agree
     for place, name in enumerate(names[:-1]):
         later = names[place + 1 :]
         if rng.random() < 0.2:
@@ -153,5 +154,5 @@ def _random_graph(rng, agents, ran):
             )
         else:
             for target in rng.sample(later, min(len(later), rng.choice([1, 1, 2]))):
-                graph.add_edge(name, _random_edge(rng, target, ran, forced=True))
+                graph.add_edge(name, edges[target] if rng.random() < 0.8 else target)
     return graph

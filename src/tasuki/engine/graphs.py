@@ -90,6 +90,8 @@ def _strictest_source(line: Line, group: list[ev.Target]) -> str:
 
 def _demands(edge: Handoff | None) -> dict[str, Any]:
     options = {name: getattr(edge, name, None) for name in ("context", "approval", "on_handoff")}
+    if options["context"] == "none":  # it hides all that a summary does, and more
+        options |= {"context": "summary", "task_alone": True}
     return {name: value for name, value in options.items() if value and value != "full"}
 
 
