@@ -311,8 +311,9 @@ def diamond(left, right):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-async def test_a_join_keeps_the_restriction_and_approval_of_any_edge_into_it(order):
-    team, model = diamond(*["join", Handoff("join", context="none", approval=True)][::order])
+@pytest.mark.parametrize("looser", ["join", Handoff("join", context="summary")])
+async def test_a_join_keeps_the_restriction_and_approval_of_any_edge_into_it(looser, order):
+    team, model = diamond(*[looser, Handoff("join", context="none", approval=True)][::order])
     paused = await team.run("a secret")
     await team.resume(paused.thread, {paused.pending[0].id: Approve()})
     assert "secret" not in seen(model, "join")
@@ -349,3 +350,35 @@ async def test_a_debt_is_paid_once_when_its_chain_ends_in_branches_that_never_me
         result = await graph.compile(model=model).run("go")
     assert model.shown("review").instructions == ("Check 1." if reached else "Check [1, 2].")
     assert not of_type(result.events, "debts_dropped")
+
+
+def behind_a_desk(inner, script):
+    graph = Graph().add_node(Agent("desk", handoffs=["inner"])).add_node("inner", inner)
+    model = ScriptedModel(script)
+    return graph.set_entry_point("desk").compile(model=model), model
+
+
+@pytest.mark.parametrize("wrap", [lambda team: team, pipeline])
+async def test_a_nested_team_that_takes_later_messages_has_a_way_out_at_any_cut(wrap):
+    script = [transfer("inner"), transfer("b"), "One.", "Two."]
+    team, model = behind_a_desk(wrap(swarm(Agent("a"), Agent("b"))), script)
+    await team.run("First.", thread="t")
+    assert (await team.run("Second.", thread="t")).agent == "inner"
+    assert [spec.name for spec in model.shown("b", 0).brief.tools] == ["transfer_to_a"]
+    assert [spec.name for spec in model.shown("b").brief.tools] == ["transfer_to_a", "transfer_to_desk"]
+
+    model = ScriptedModel({"b": [transfer("desk")], "desk": ["Hello again."]}, repeat=True)
+    team = team.override(model=model)
+    for event in (await team.run("Something else.", thread="t")).events:
+        result = await team.resume(await team.threads.fork("t", event.seq))
+        assert (result.output, result.path[-2:]) == ("Hello again.", ["b", "desk"])
+        assert_every_call_has_one_result(result.events)
+    assert "b handed this conversation to you" in seen(model, "desk")
+    assert (await team.run("And now?", thread="t")).path == ["desk"]
+
+
+async def test_a_forced_edge_in_a_nested_team_sends_the_next_message_to_the_outer_entry():
+    inner = Team(Agent("writer", then=Agent("editor")))
+    team, _ = behind_a_desk(inner, [transfer("inner"), "A draft.", "Edited.", "Hello again."])
+    await team.run("Write.", thread="t")
+    assert (await team.run("Something else.", thread="t")).path == ["desk"]

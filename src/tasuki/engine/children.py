@@ -84,7 +84,7 @@ async def run_from_code(line: Line, key: str, call_id: str, agent: Agent | str, 
 
 async def run_team(line: Line, node: TeamNode) -> None:
     roster, talk = node.roster, line.frame.talk
-    last = line.thread.teams.get((talk.id, node.name))
+    last = talk.teams.get(node.name)
     if last and talk.would_expose(node.name, last.talk, last.agent):
         last = None  # the entry takes the message, so that the edge to that member is taken again
     guarded = any(guardrail.on == "input" for guardrail in roster.settings.guardrails)
@@ -93,6 +93,8 @@ async def run_team(line: Line, node: TeamNode) -> None:
         opening.input = kept.input
     child = open_frame(line, opening, roster)
     await line.run.drive(child)
+    if line.frame.move:  # a member took the way out
+        return
     inner = child.frame
     line.record(
         ev.Answered(
@@ -103,9 +105,18 @@ async def run_team(line: Line, node: TeamNode) -> None:
 
 def first_agent(roster: Roster, last: Frame | None) -> str:
     """Who takes a new message: whoever had the last one, unless the team's work is a fixed sequence."""
-    if last is None or not roster.settings.sticky or last.forced or last.debts or last.agent in roster.exits:
-        return roster.entry
-    return last.agent if isinstance(roster.nodes.get(last.agent), Agent | TeamNode) else roster.entry
+    return last.agent if last and roster.settings.sticky and _ended_freely(roster, last) else roster.entry
+
+
+def _ended_freely(roster: Roster, last: Frame) -> bool:
+    """Whether a frame, and any team within it, stopped at an agent outside every fixed sequence."""
+    if last.forced or last.debts or last.agent in roster.exits:
+        return False
+    node = roster.nodes.get(last.agent)
+    if isinstance(node, TeamNode):
+        inner = last.talk.teams.get(node.name)
+        return inner is None or _ended_freely(node.roster, inner)
+    return isinstance(node, Agent)
 
 
 async def _delegate(line: Line, call_id: str, tool: AgentTool, task: Json) -> Frame:

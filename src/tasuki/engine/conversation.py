@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tasuki.engine.selections import Record
 from tasuki.engine.view import View, render
 from tasuki.events import Selection, Sharing
 from tasuki.inputs import paired
 from tasuki.messages import Message
+
+if TYPE_CHECKING:
+    from tasuki.engine.frame import Frame
 
 
 class Sight(NamedTuple):
@@ -48,6 +51,7 @@ class Conversation:
         self.request: Message | None = None  # the user's current message, or a delegate's task
         self.fresh = False  # no agent has yet acted on `request`
         self.greeted: set[str] = set()  # agents at which a user's message has started
+        self.teams: dict[str, Frame] = {}  # each nested team's last frame
         self._sights: dict[str, Sight] = {}
         self._views: dict[str, View] = {}
         self._held: list[Message] | None = None

@@ -115,7 +115,7 @@ def _open_branch(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
 
 
 def _open_team(thread: Thread, parent: Frame, event: ev.FrameOpened) -> Frame:
-    last = thread.teams.get((parent.talk.id, parent.agent))
+    last = parent.talk.teams.get(parent.agent)
     talk = parent.talk.shared_with(parent.agent, event.seq, last.talk if last else None)
     frame = Frame(event.seq, event.agent, talk, parent.scope)
     frame.base = len(frame.talk.transcript)
@@ -141,10 +141,12 @@ def frame_closed(thread: Thread, frame: Frame, event: ev.FrameClosed) -> None:
     if frame.memory:
         thread.memories.setdefault(frame.memory, []).extend(frame.talk.transcript[frame.base :])
     if frame.kind == "team":
-        thread.teams[parent.talk.id, parent.agent] = frame
+        parent.talk.teams[parent.agent] = frame
         if frame.talk is not parent.talk:
             parent.talk.take_back(frame.talk, frame.base)
         parent.path += frame.path
+        if not event.error:  # a transfer that is still to be made leads out of the team
+            parent.move, parent.not_taken = frame.move, frame.not_taken
     if frame.kind == "delegate":
         frame.talk = Conversation(frame.id, [])  # a wide delegation need not keep every child's views
 

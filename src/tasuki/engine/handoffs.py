@@ -13,6 +13,7 @@ from tasuki.engine.fold_control import HOPS
 from tasuki.engine.frame import Call
 from tasuki.engine.line import Line
 from tasuki.engine.live_context import LiveContext
+from tasuki.engine.offers import way_out
 from tasuki.engine.planning import edge_of
 from tasuki.engine.results import finish
 from tasuki.engine.sharing import shown_after
@@ -24,7 +25,9 @@ from tasuki.handoff import ContextRule, Handoff
 async def take_move(line: Line, move: ev.Move) -> None:
     """Carry out the move that a reply's calls, or a node, settled on."""
     frame = line.frame
-    if move.to not in ("", ev.END):
+    if line.outer and (edge := way_out(line)) and edge.target == move.to:
+        line.record(ev.FrameClosed())  # the move passes to the outer frame
+    elif move.to not in ("", ev.END):
         await hand_off(line, move)
     elif move.has_input:
         line.record(ev.Answered(move.input, move.by, end=move.to == ev.END))

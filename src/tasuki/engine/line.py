@@ -66,11 +66,11 @@ class Run:
 class Line:
     """A frame at work. A child line inherits whatever its parent's options imply for it."""
 
+    outer: Line | None = None  # its parent frame's
     delegation: AgentTool | None = None  # the options under which its home frame was opened
     wired = True  # a delegate follows `then`, but not the graph that it was borrowed from
     is_team = True  # its frame is a whole team's, so the team's entry and output type apply
     withholding = False  # an output guardrail has yet to pass its text
-    outer_withholding = False
     draft = False  # its text cannot be the run's answer
     model: ModelChoice | None = None
     guardrails: Sequence[Guardrail] = ()
@@ -97,10 +97,9 @@ class Line:
     def child(self, frame: Frame, roster: Roster | None = None) -> Line:
         line = object.__new__(Line)
         vars(line).update(vars(self))
-        line.frame, line.is_team = frame, frame.kind == "team"
+        line.frame, line.outer, line.is_team = frame, self, frame.kind == "team"
         line.wired = line.is_team or (self.wired and frame.kind == "branch")
         line.draft = not line.is_team or self.more_follows
-        line.outer_withholding = self.withholding
         if roster:
             line._join(roster)
         return line

@@ -6,25 +6,41 @@ from tasuki.engine.kit import Kit, Offer
 from tasuki.engine.line import Line
 from tasuki.engine.live_context import ask
 from tasuki.events import END
+from tasuki.handoff import Handoff
 from tasuki.shapes import Shape
 
 
 async def all_offers(line: Line, kit: Kit) -> dict[str, Offer]:
     """Everything that it has, hidden or not."""
     offers = await kit.with_toolsets() if kit.toolsets else kit.offers
-    name = line.frame.agent
-    # Once a message has come straight to a specialist, it needs a way out. Keeping that offer from then
-    # on keeps its prompt cached.
-    if (
-        not kit.edges
-        and name in line.frame.talk.greeted
-        and name != line.roster.entry
-        and line.is_team
-        and not line.exits(name)
-    ):
-        way_back = line.roster.edge(line.roster.entry, name)
-        return offers if way_back.name in offers else offers | {way_back.name: way_back}
+    if not kit.edges and (edge := _way_back(line)):
+        offers = _with_edge(offers, edge)
+    if line.outer and (edge := way_out(line)):
+        offers = _with_edge(offers, edge)
     return offers
+
+
+def _way_back(line: Line) -> Handoff | None:
+    """Once a message has come straight to a specialist, it needs an edge to the entry.
+
+    Keeping that offer from then on keeps its prompt cached.
+    """
+    name, roster = line.frame.agent, line.roster
+    is_stranded = name != roster.entry and name in line.frame.talk.greeted and line.is_team
+    return roster.edge(roster.entry, name) if is_stranded and not line.exits(name) else None
+
+
+def way_out(line: Line) -> Handoff | None:
+    """A nested team's own way back, which its members take for it. None may skip a forced step by it."""
+    frame, outer = line.frame, line.outer
+    if outer is None or frame.kind != "team" or frame.forced or frame.debts or line.exits(frame.agent):
+        return None
+    edge = _way_back(outer) or way_out(outer)
+    return edge if edge and edge.target not in line.roster.nodes else None
+
+
+def _with_edge(offers: dict[str, Offer], edge: Handoff) -> dict[str, Offer]:
+    return offers if edge.name in offers else offers | {edge.name: edge}
 
 
 async def open_offers(line: Line, kit: Kit) -> dict[str, Offer]:

@@ -52,5 +52,5 @@ def _fitted(shape: Shape, output: Json) -> Json:
 
 def _release_text(line: Line, frame: Frame, output: Json) -> None:
     """Stream the answer that was held back, unless an outer team has yet to check it too."""
-    if line.streaming and output is not None and not line.outer_withholding:
+    if line.streaming and output is not None and not (line.outer and line.outer.withholding):
         line.emit(ev.TextDelta(to_text(output), line.draft, agent=frame.agent, frame=frame.id))

@@ -51,7 +51,6 @@ class Thread:
         self.doubtful: set[bytes] = set()  # calls that may have run
         self.shown: dict[tuple[str, str], list[Message]] = {}  # by each agent's filter or delegation, last
         self.memories: dict[str, list[Message]] = {}
-        self.teams: dict[tuple[int, str], Frame] = {}  # each nested team's last frame
         self.extend(events)
 
     def apply(self, event: ev.StoredEvent) -> None:
