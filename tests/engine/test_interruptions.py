@@ -16,6 +16,7 @@ from tasuki import (
     Limits,
     ModelBehaviorError,
     RateLimitError,
+    Reject,
     RunCancelled,
     StateError,
     Team,
@@ -25,6 +26,7 @@ from tasuki import (
     pipeline,
     supervisor,
     swarm,
+    tool,
 )
 from tasuki.testing import ScriptedModel, StrictProvider, call, transfer
 
@@ -176,3 +178,23 @@ async def test_giving_up_on_a_typed_answer_says_what_was_wrong_with_it():
     team = Team(Agent("a", output=int), model=ScriptedModel(["many"], repeat=True))
     with pytest.raises(ModelBehaviorError, match="valid integer"):
         await team.run("go")
+
+
+async def test_declining_to_repeat_a_crashed_call_closes_what_it_had_started():
+    @tool(approval=True)
+    def send() -> str:
+        return "sent"
+
+    def charge() -> str:
+        return "charged"
+
+    async def checkout(ctx: Context) -> None:
+        await asyncio.gather(ctx.run(Agent("mailer", tools=[send]), "Mail."), ctx.call(charge))
+
+    script = {"a": [call("checkout"), call("charge")], "mailer": [call("send")]}
+    team = Team(Agent("a", tools=[checkout, charge]), model=ScriptedModel(script))
+    events = (await team.run("go", thread="t")).events
+    crashed = await team.threads.fork("t", of_type(events, "tool_started")[-1].seq)
+    [unknown] = [p for p in (await team.resume(crashed)).pending if p.kind == "unknown"]
+    result = await team.resume(crashed, {unknown.id: Reject()})
+    assert [(p.kind, p.tool) for p in result.pending] == [("approval", "charge")]

@@ -27,6 +27,8 @@ def finish(
     line: Line, call: Call, content: str, outcome: ev.Outcome = "ok", move: ev.Move | None = None
 ) -> None:
     """Give a call a result in the engine's own words."""
+    if call.attempts:
+        close_children(line, call.id)
     line.record(ev.ToolFinished(call.id, call.name, content, outcome, move=move))
 
 
