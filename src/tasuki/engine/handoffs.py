@@ -58,6 +58,8 @@ async def _shown(line: Line, move: ev.Move) -> ev.Selection:
     # If the filter is gone, the target gets the task alone: never more than was meant.
     rule = edge.context if edge and callable(edge.context) else rule
     shown = await shown_after(line.frame.talk, move, rule)
+    if rule == "none" and move.has_input:  # it is new, so each of N branches need not search the transcript
+        return tuple(shown)
     return line.frame.talk.select(move.to, shown, line.thread.shown.get((line.frame.agent, move.edge), ()))
 
 
