@@ -8,7 +8,7 @@ from typing import Annotated, TypedDict
 from uuid import UUID, uuid4
 
 import pytest
-from helpers import assert_every_call_has_one_result, results_shown
+from helpers import approve_all, assert_every_call_has_one_result, results_shown
 from pydantic import BaseModel, Field
 
 from tasuki import Agent, Command, Context, StateError, Team, UsageError, pipeline
@@ -209,3 +209,21 @@ async def test_a_lone_write_holds_though_the_state_loads_in_another_form_than_it
     team = pipeline(team_of(tidy, script=[call("tidy"), "ok"], state=Shelf))
     result = await team.run("go", state={"sizes": [3, 2, 1], "carts": {"ann": {}}})
     assert result.state == {"sizes": [1, 3], "carts": {"ann": {"prices": {"tea": 3}}}}
+
+
+async def test_an_after_tool_hook_reads_and_builds_on_what_its_tool_wrote_at_any_cut():
+    def add(ctx: Context):
+        ctx.state.total += 10
+        return Command(update={"count": 2})
+
+    def add_fee(ctx: Context, done):
+        ctx.state.total += ctx.state.count
+
+    def reply(request):
+        return "ok" if request.messages[-1].role == "tool" else call("add")
+
+    model = ScriptedModel([reply], repeat=True)
+    team = Team(Agent("a", tools=[add], after_tool=add_fee), model=model, state=Cart)
+    for event in (await team.run("go", thread="t", state={"count": 1})).events:
+        result = await approve_all(team, await team.resume(await team.threads.fork("t", event.seq)))
+        assert (result.state.total, result.state.count) == (13, 3)

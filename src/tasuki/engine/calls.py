@@ -14,13 +14,15 @@ from tasuki.engine.arguments import arguments_of, missing_tool
 from tasuki.engine.children import delegation_effect
 from tasuki.engine.closing import merge_writes
 from tasuki.engine.effects import Effect, is_decided, perform
-from tasuki.engine.frame import Call
+from tasuki.engine.frame import Call, Snapshot, Write
 from tasuki.engine.kit import Offer
 from tasuki.engine.line import Line, together
 from tasuki.engine.live_context import LiveContext
 from tasuki.engine.offers import all_offers
+from tasuki.engine.patches import patched
 from tasuki.engine.planning import plan_command
 from tasuki.engine.results import Moved, as_content, finish
+from tasuki.engine.state import merge
 from tasuki.engine.tool_nodes import is_sent_to_tool_node
 from tasuki.engine.transfers import settle_control
 from tasuki.errors import CallbackError, ToolError, UsageError
@@ -97,7 +99,7 @@ def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:
 async def _review(line: Line, call: Call, returned: Any) -> None:
     """The result is on record before the hook sees it, so a hook that fails never repeats the tool."""
     assert call.result is not None
-    hook, ctx = line.kit.after_tool, LiveContext(line, f"{call.id}.after")
+    hook, ctx = line.kit.after_tool, LiveContext(line, f"{call.id}.after", _state_after(line, call))
     output = returned.result if isinstance(returned, Command | Moved) else returned
     output = recorded_value(call.result) if output is None else output
     role, told = (
@@ -112,3 +114,12 @@ async def _review(line: Line, call: Call, returned: Any) -> None:
         command = Command(ev.END, command.update, recorded_value(call.result))
     move = None if command.goto is None else plan_command(line, command, "code", call.id)
     line.record(ev.ToolReviewed(call.id, call.name, content, ctx.end(command.update), move))
+
+
+def _state_after(line: Line, call: Call) -> Snapshot | None:
+    """A hook follows its tool, so it reads that call's writes, though the reply's are not yet merged."""
+    if not call.changes:
+        return None
+    scope = line.frame.scope
+    changes, _ = merge(scope, [Write(call.name, call.changes)], line.state_types)
+    return len(line.thread.events), patched(scope.state, changes)

@@ -55,7 +55,7 @@ def drop_debts(line: Line) -> None:
 
 def merge_writes(line: Line, *, strict: bool = True) -> None:
     """Take up a step's writes. A clash stops the run; the next message keeps the first writer's value."""
-    changes, refused = merge(line.frame.scope, line.frame.writes, (line.state_type, *line.roster.state_types))
+    changes, refused = merge(line.frame.scope, line.frame.writes, line.state_types)
     if refused and strict:
         raise StateError(refused[0])
     line.record(ev.StateChanged(tuple(changes), " ".join(refused)))

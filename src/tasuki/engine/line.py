@@ -120,6 +120,10 @@ class Line:
             return kit
         raise ResumeError(f"{self.node!r} was an agent when this thread stopped. Send it a new message.")
 
+    @property
+    def state_types(self) -> tuple[StateType, ...]:
+        return self.state_type, *self.roster.state_types
+
     def exits(self, name: str) -> Exits | None:
         return (self.roster.exits if self.wired else self.roster.forced).get(name)
 
