@@ -167,3 +167,15 @@ async def test_after_a_pause_finished_children_and_recorded_calls_are_not_run_ag
         await team.resume(paused.thread, {paused.pending[0].id: Approve()})
     assert ran == ["reserve", "pay"]
     assert results_shown(model, "lead") == ['["4A","Paid.","Written."]']
+
+
+async def test_two_teams_with_the_same_members_names_remember_apart():
+    inner = Team(Agent("lead", tools=[Agent("scout").as_tool(remember=True)]))
+    script = {
+        "top": [call("red", task="x"), call("blue", task="x"), call("red", task="x"), "Done."],
+        "lead": [step for task in ("one", "two", "three") for step in (call("scout", task=task), "ok")],
+        "scout": ["1", "2", "3"],
+    }
+    with ScriptedModel(script) as model:
+        await Team(Agent("top", tools=[inner.as_tool("red"), inner.as_tool("blue")]), model=model).run("go")
+    assert [message.content for message in model.shown("scout").messages] == ["one", "1", "three"]

@@ -126,12 +126,22 @@ async def _delegate(line: Line, call_id: str, tool: AgentTool, task: Json) -> Fr
         shown = await shown_to_delegate(frame.talk, frame.agent, tool.context, repr(tool))
         earlier = line.thread.shown.get((frame.agent, tool.name), ())
         opening.shown = frame.talk.select(frame.agent, shown, earlier)
-        opening.memory = f"{frame.agent}/{tool.name}" if tool.remember else ""
+        opening.memory = _memory_key(frame, tool) if tool.remember else ""
         # Alone, the task is simply the child's request. Beside the user's words, it must not pass for them.
         quoted = Message("user", to_text(task), frame.agent, name=tool.target)
         note = Message("system", _DELEGATED.format(frame.agent), tool.target)
         opening.messages = (quoted, note) if shown else (Message("user", to_text(task)),)
     return await _answer_of(open_frame(line, opening, options=tool))
+
+
+def _memory_key(frame: Frame, tool: AgentTool) -> str:
+    """Two nested teams may use the same names, and must not remember each other's work."""
+    key = f"{frame.agent}/{tool.name}"
+    while frame.parent:
+        if frame.kind == "team":
+            key = f"{frame.parent.agent}/{key}"
+        frame = frame.parent
+    return key
 
 
 async def _answer_of(child: Line) -> Frame:
