@@ -137,7 +137,7 @@ async def _instructions(line: Line, kit: Kit) -> str:
     text = await ask(line, role, instructions)
     if not isinstance(text, str):
         raise CallbackError(f"{role} must be text, not {type(text).__name__}.")
-    return well_formed(text)
+    return text
 
 
 def _message(line: Line, reply: Reply, offers: dict[str, Offer]) -> Message:
