@@ -21,8 +21,8 @@ from tasuki import (
     UsageError,
     tool,
 )
-from tasuki.engine.journal import MOST_CACHED_THREADS
-from tasuki.engine.thread import Thread
+from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.writer import MOST_CACHED_THREADS
 from tasuki.testing import ScriptedModel, call, transfer
 
 

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tasuki.agent import Agent, ToolNode
+from tasuki.approvals import Answer, Approve, Decision, Pending, Reject
 from tasuki.commands import Command, Question, Send, ToolOutput
 from tasuki.context import Context
-from tasuki.decisions import Answer, Approve, Decision, Pending, Reject
 from tasuki.delegation import AgentTool
 from tasuki.errors import (
     AuthenticationError,
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from tasuki.mcp import MCPServer as MCPServer
     from tasuki.server import create_app as create_app
     from tasuki.teamfile import load_team
-    from tasuki.telemetry import OpenTelemetry as OpenTelemetry
+    from tasuki.tracing.otel import OpenTelemetry as OpenTelemetry
 
 # These load on first use. Those that need an extra are not in __all__, so that `import *` works without it.
 _LAZY = {
@@ -64,7 +64,7 @@ _LAZY = {
     "MCPServer": "mcp",
     "create_app": "server",
     "load_team": "teamfile",
-    "OpenTelemetry": "telemetry",
+    "OpenTelemetry": "tracing.otel",
 }
 
 __all__ = [

@@ -22,7 +22,7 @@ class ToolSpec(Struct, frozen=True):
     parameters: dict[str, Any]
 
 
-class Brief(Struct, frozen=True, omit_defaults=True, dict=True):
+class AgentPrompt(Struct, frozen=True, omit_defaults=True, dict=True):
     """The standing part of a request. An agent reuses one object for as long as it is unchanged.
 
     `output` is the JSON Schema of an object that the reply's text must be. It never comes with tools:
@@ -49,7 +49,7 @@ class Request(Struct):
     """
 
     agent: str
-    brief: Brief
+    brief: AgentPrompt
     messages: Sequence[Message]
     require_tool: bool = False
     prefix: str = ""

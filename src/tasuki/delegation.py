@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
+from tasuki._utils.names import tool_name
+from tasuki._utils.schema import Json, SchemaValidationError
 from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError
 from tasuki.events import LiveEvent
 from tasuki.handoff import ContextRule, checked_context
-from tasuki.names import tool_name
 from tasuki.nodes import Node
-from tasuki.shapes import Json, Mismatch
 from tasuki.tools import Approval, checked_name
 
 Instructions = str | Callable[[Context], str | Awaitable[str]]
@@ -77,7 +77,7 @@ class AgentTool:
         self.remember = options.get("remember", False)
         self.approval = options.get("approval", False)
         self.label = options.get("label", "")
-        self._shape = None if isinstance(agent, str) else agent.input_shape
+        self._shape = None if isinstance(agent, str) else agent.input_schema
 
     def __repr__(self) -> str:
         return f"AgentTool({self.target!r})"
@@ -95,12 +95,12 @@ class AgentTool:
         )
 
     def task(self, arguments: dict[str, Any]) -> Json:
-        """The child's input for a call's arguments, or `Mismatch`."""
+        """The child's input for a call's arguments, or `SchemaValidationError`."""
         if self._shape:
             return self._shape.checked(self._shape.unwrap(arguments))
         task = arguments.get("task")
         if not isinstance(task, str) or not task.strip():
-            raise Mismatch("task: give the task as text")
+            raise SchemaValidationError("task: give the task as text")
         return task
 
     def bound(self, target: Node, default_name: str) -> AgentTool:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from tasuki.completion import Brief
+from tasuki.completion import AgentPrompt
 from tasuki.messages import Attachment, Message
 from tasuki.usage import Usage
 
@@ -146,7 +146,7 @@ class Briefed(BaseEvent, tag="briefed"):
 
     type: ClassVar[Literal["briefed"]] = "briefed"
     digest: str
-    brief: Brief | None = None
+    brief: AgentPrompt | None = None
 
 
 class Trimmed(BaseEvent, tag="trimmed"):

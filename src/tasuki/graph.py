@@ -7,18 +7,18 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Generic, Self, Union, Unpack, get_args, get_origin
 
+from tasuki._utils.callbacks import required_arguments
 from tasuki.agent import Agent, ToolNode
-from tasuki.callbacks import required_arguments
 from tasuki.commands import Command, Question
 from tasuki.context import Context
-from tasuki.engine.roster import TeamNode
+from tasuki.engine.compile.team import TeamNode
+from tasuki.engine.compile.wiring import Exits, Switch, Wiring
 from tasuki.errors import TeamError, nearest
 from tasuki.events import END, START
 from tasuki.handoff import Handoff
 from tasuki.nodes import FunctionNode, Human, Node
-from tasuki.signatures import Signature
 from tasuki.team import Deps, Output, State, Team, TeamOptions
-from tasuki.wiring import Exits, Switch, Wiring
+from tasuki.tools.signatures import Signature
 
 NodeLike = Node | Team[Any, Any, Any] | Callable[[Context], Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from tasuki.callbacks import consult, off_loop, required_arguments
+from tasuki._utils.callbacks import call_user_function, required_arguments, run_in_thread_if_sync
 from tasuki.context import Context
 from tasuki.errors import CallbackError, TeamError
 
@@ -48,7 +48,7 @@ class Guardrail:
         """The reason to block `value`, or `None`."""
         role = f"The guardrail {self.name!r}"
         arguments = (ctx, value) if self._takes_context else (value,)
-        verdict = await consult(role, off_loop, self.check, *arguments)
+        verdict = await call_user_function(role, run_in_thread_if_sync, self.check, *arguments)
         if verdict is None or verdict is True:
             return None
         if verdict is False or isinstance(verdict, str):

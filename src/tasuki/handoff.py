@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
+from tasuki._utils.names import TRANSFER_PREFIX, tool_name
+from tasuki._utils.schema import TypeSchema, schema_of
 from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError
 from tasuki.messages import Message
-from tasuki.names import TRANSFER_PREFIX, tool_name
 from tasuki.nodes import Node
-from tasuki.shapes import Shape, shape_of
 from tasuki.tools import Approval, checked_name
 
 Filter = Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]]
@@ -98,13 +98,15 @@ class Handoff:
         )
 
     @cached_property
-    def input_shape(self) -> Shape | None:
-        return shape_of(self.input)
+    def input_schema(self) -> TypeSchema | None:
+        return schema_of(self.input)
 
     @cached_property
     def tool(self) -> ToolSpec:
         """The transfer as a model is told of it."""
-        schema = self.input_shape.object_schema if self.input_shape else {"type": "object", "properties": {}}
+        schema = (
+            self.input_schema.object_schema if self.input_schema else {"type": "object", "properties": {}}
+        )
         return ToolSpec(self.name, self.description, schema)
 
     def note_from(self, source: str, *, forced: bool = False) -> str | None:
@@ -125,7 +127,7 @@ class Handoff:
         """A copy that leads to the team's own `target`."""
         edge = copy.copy(self)
         edge.to, edge._name = target, self._name or default_name
-        for derived in ("input_shape", "tool"):
+        for derived in ("input_schema", "tool"):
             vars(edge).pop(derived, None)
         return edge
 

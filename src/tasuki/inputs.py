@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tasuki._utils.schema import Json, to_json, to_text, well_formed
 from tasuki.errors import UsageError
 from tasuki.messages import Attachment, Message, Role, ToolCall
-from tasuki.shapes import Json, to_json, to_text, well_formed
 
 _ROLES: dict[Any, Role] = {
     "user": "user",

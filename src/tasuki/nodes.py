@@ -7,9 +7,9 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
+from tasuki._utils.schema import TypeSchema, schema_of
 from tasuki.errors import TeamError
 from tasuki.events import END
-from tasuki.shapes import Shape, shape_of
 
 
 class Node:
@@ -33,13 +33,13 @@ class Node:
         return self.description or ""
 
     @cached_property
-    def input_shape(self) -> Shape | None:
-        return shape_of(self.input)
+    def input_schema(self) -> TypeSchema | None:
+        return schema_of(self.input)
 
     @cached_property
-    def output_shape(self) -> Shape | None:
+    def output_schema(self) -> TypeSchema | None:
         """`None` for plain text."""
-        return None if self.output is str else shape_of(self.output)
+        return None if self.output is str else schema_of(self.output)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

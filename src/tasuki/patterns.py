@@ -5,15 +5,15 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import TypeVar, Unpack
 
+from tasuki._utils.schema import to_json
 from tasuki.agent import Agent
 from tasuki.context import Context
-from tasuki.engine.results import Moved
+from tasuki.engine.steps.results import Moved
 from tasuki.errors import TeamError, ToolError
 from tasuki.events import START, Move
 from tasuki.graph import Graph, NodeLike, function_node
 from tasuki.handoff import Handoff
 from tasuki.nodes import Human
-from tasuki.shapes import to_json
 from tasuki.team import Deps, Output, State, Team, TeamOptions
 
 Member = TypeVar("Member")

@@ -11,8 +11,8 @@ import msgspec
 from typing_extensions import TypeVar
 
 from tasuki import events as ev
-from tasuki.decisions import Pending
-from tasuki.engine.thread import Thread
+from tasuki.approvals import Pending
+from tasuki.engine.journal.thread import Thread
 from tasuki.errors import OutputError
 from tasuki.inputs import paired
 from tasuki.messages import Message

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tasuki import events as ev
+from tasuki._utils.schema import to_text
 from tasuki.result import usage_of
-from tasuki.shapes import to_text
 from tasuki.usage import Usage
 
 Kind = Literal["run", "agent", "fan_out", "model", "router", "tool", "wait", "note"]

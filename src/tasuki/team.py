@@ -12,30 +12,30 @@ from typing import Any, Generic, Self, TypedDict, Unpack
 from typing_extensions import TypeForm, TypeVar
 
 from tasuki import events as ev
+from tasuki._utils.blocking import block_on
+from tasuki._utils.schema import Schema, schema_of, well_formed
 from tasuki.agent import ModelChoice, ToolLike, as_tools, check_model
-from tasuki.blocking import block_on
-from tasuki.decisions import Decision
+from tasuki.approvals import Decision
 from tasuki.delegation import AgentTool, DelegationOptions
-from tasuki.engine.line import Sink
-from tasuki.engine.replies import named_model
-from tasuki.engine.roster import Roster, Settings, TeamNode
+from tasuki.engine.compile.edges import Edge, edges_of
+from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
+from tasuki.engine.compile.validation import validate
+from tasuki.engine.compile.wiring import Wiring
+from tasuki.engine.cursor import Sink
+from tasuki.engine.runner import Observer, Runner, Setup
 from tasuki.engine.state import StateType
-from tasuki.engine.validation import validate
+from tasuki.engine.steps.model import named_model
+from tasuki.engine.stream import events_of
 from tasuki.errors import TeamError, ThreadNotFound, UsageError, nearest
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.inputs import read_input
 from tasuki.limits import Limits, checked_limits
 from tasuki.nodes import Node
-from tasuki.outline import Edge, edges_of
 from tasuki.result import Event, Result
-from tasuki.runner import Observer, Runner, Setup
-from tasuki.shapes import Schema, shape_of, well_formed
 from tasuki.stores import OnBusy, Store
-from tasuki.streams import events_of
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
-from tasuki.wiring import Wiring
 
 Deps = TypeVar("Deps", default=Any)
 State = TypeVar("State", default=Any)
@@ -125,7 +125,7 @@ class Team(Generic[Deps, State, Output]):
     ) -> None:
         if problem := _unknown_option(options, TeamOptions.__optional_keys__, "Team"):
             raise TeamError(problem)
-        self.roster = Roster((entry, *others), _settings(options), wiring or Wiring())
+        self.roster = CompiledTeam((entry, *others), _settings(options), wiring or Wiring())
         validate(self.roster)
         self.threads = Threads(options.get("store"))
         self.deps_type = options.get("deps")
@@ -264,7 +264,7 @@ class Team(Generic[Deps, State, Output]):
 
     def mermaid(self) -> str:
         """The team as a Mermaid flowchart."""
-        from tasuki.drawing import mermaid
+        from tasuki.engine.compile.drawing import mermaid
 
         return mermaid(self.entry, self.members, self.edges)
 
@@ -372,7 +372,7 @@ def _settings(options: Mapping[str, Any]) -> Settings:
     guardrails = tuple(options.get("guardrails") or ())
     if stray := next((g for g in guardrails if not isinstance(g, Guardrail)), None):
         raise TeamError(f"{stray!r} is not a Guardrail. Say what it checks: Guardrail(check, on='input').")
-    output = None if options.get("output") is str else shape_of(options.get("output"))
+    output = None if options.get("output") is str else schema_of(options.get("output"))
     if output:
         output.check("The team's output")
     check_model(options.get("model"), "The team")

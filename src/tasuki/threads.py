@@ -14,8 +14,8 @@ import msgspec
 
 from tasuki import events as ev
 from tasuki.completion import Request
-from tasuki.engine.journal import Journal, Journals
-from tasuki.engine.thread import Thread
+from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.writer import Journal, Journals
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound, UsageError
 from tasuki.messages import Message
 from tasuki.result import Result

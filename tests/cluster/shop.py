@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tasuki import Agent, Context, ModelError, Team, tool
-from tasuki.server import Refusal
+from tasuki.server import HTTPError
 from tasuki.testing import Reply, ScriptedModel, call, transfer
 
 FOLDER = Path(os.environ.get("SHOP_FOLDER", "."))
@@ -79,7 +79,7 @@ def watch(thread, _):
 
 def deps(owner, metadata):
     if metadata.get("plan") == "lapsed":
-        raise Refusal(402, "unpaid", "Renew your plan.")
+        raise HTTPError(402, "unpaid", "Renew your plan.")
     return metadata.get("plan")
 
 

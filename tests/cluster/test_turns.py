@@ -7,9 +7,9 @@ from cluster import shop
 from cluster.fleet import until
 
 from tasuki import Agent, Team, TeamError, ThreadBusy, UsageError
-from tasuki.cluster import Cluster, Worker, notes
+from tasuki.cluster import Cluster, Worker, notifications
 from tasuki.cluster import worker as worker_module
-from tasuki.server import Refusal, Turn
+from tasuki.server import HTTPError, Turn
 
 
 def turn(text, thread="t", **fields):
@@ -87,7 +87,7 @@ async def test_text_too_long_for_one_note_streams_whole(cluster, worker, fleet):
 
 
 async def test_no_note_is_needed(client, worker, monkeypatch):
-    monkeypatch.setattr(notes.Publisher, "send", lambda *_: None)
+    monkeypatch.setattr(notifications.Publisher, "send", lambda *_: None)
     assert (await send(client, "charge a")).json()["output"] == "Done a"
 
 
@@ -105,7 +105,7 @@ async def test_cancel_drops_a_turn_that_has_no_worker(cluster, worker, fleet):
     await worker()
     feed = await cluster.submit(turn("charge a"))
     assert await cluster.cancel("t")
-    with pytest.raises(Refusal, match="cancelled"):
+    with pytest.raises(HTTPError, match="cancelled"):
         await heard(feed)
     assert not await cluster.is_busy("t")
 
@@ -117,7 +117,7 @@ async def test_deleting_a_thread_leaves_none_of_its_text(cluster, team, worker, 
     assert places_of(fleet, "secret") == {f"public.tasuki_{name}" for name in ("inbox", "threads", "appends")}
 
     await team.threads.delete("secret-thread")
-    with pytest.raises(Refusal, match="deleted"):
+    with pytest.raises(HTTPError, match="deleted"):
         await heard(waiting)
     await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status WHERE status <> 'SUCCESS'"))
     assert not places_of(fleet, "secret")
@@ -149,10 +149,10 @@ async def test_limits_hold_across_servers(team, worker):
     await worker()
     one, other = (Cluster(team, max_runs=2, max_runs_per_owner=1) for _ in range(2))
     await one.submit(turn("charge a", owner="ann"))
-    with pytest.raises(Refusal, match="one owner"):
+    with pytest.raises(HTTPError, match="one owner"):
         await other.submit(turn("charge b", owner="ann"))
     await other.submit(turn("charge c", owner="bob"))
-    with pytest.raises(Refusal, match="2 runs in flight"):
+    with pytest.raises(HTTPError, match="2 runs in flight"):
         await one.submit(turn("charge d"))
     await asyncio.gather(one.drain(0), other.drain(0))
 

@@ -144,7 +144,7 @@ async def test_a_worker_is_shown_no_call_that_it_cannot_make_and_is_corrected_if
 
 async def test_order_does_not_depend_on_the_clock(tmp_path, monkeypatch):
     ticks = iter(range(10**6, 0, -1))
-    monkeypatch.setattr("tasuki.engine.line.time", lambda: float(next(ticks)))
+    monkeypatch.setattr("tasuki.engine.cursor.time", lambda: float(next(ticks)))
     teams = [
         Team(Agent("a"), model=ScriptedModel([name], repeat=True), store=tmp_path / "t.db") for name in "xy"
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from tasuki.completion import Brief, Request
+from tasuki.completion import AgentPrompt, Request
 from tasuki.messages import Message
 
 
@@ -96,5 +96,5 @@ class Ear:
 
 async def ask(model, ear=None, text="Hi."):
     return await model.complete(
-        Request("clerk", Brief("Help."), [Message("user", text)]), ear or Ear(streaming=False)
+        Request("clerk", AgentPrompt("Help."), [Message("user", text)]), ear or Ear(streaming=False)
     )

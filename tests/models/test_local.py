@@ -15,10 +15,10 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-from tasuki.completion import Brief, Request, ToolSpec
-from tasuki.engine.kit import FINAL_ANSWER
+from tasuki._utils.hub import hub_path
+from tasuki.completion import AgentPrompt, Request, ToolSpec
+from tasuki.engine.compile.agent import FINAL_ANSWER
 from tasuki.errors import ContextOverflow, ModelError, ReplyTruncated, TeamError
-from tasuki.hub import hub_path
 from tasuki.messages import Message, ToolCall
 from tasuki.models import Model
 from tasuki.models.local import DEFAULT_MODEL, LocalModel, gguf_path, runtime
@@ -66,7 +66,7 @@ class Ears:
 
 async def ask(messages, *, model=None, ears=None, require_tool=False, **brief):
     view = [Message("user", messages)] if isinstance(messages, str) else messages
-    request = Request("clerk", Brief(**brief), view, require_tool)
+    request = Request("clerk", AgentPrompt(**brief), view, require_tool)
     return await (model or Model(NAME)).complete(request, ears or Ears())
 
 
@@ -218,7 +218,7 @@ def test_a_process_exits_quietly_in_mid_reply():
     gguf_path()
     process = python(f"""
 import asyncio, sys
-from tasuki.completion import Brief, Request
+from tasuki.completion import AgentPrompt, Request
 from tasuki.messages import Message
 from tasuki.models.local import LocalModel
 
@@ -227,7 +227,7 @@ class Quits:
     def text(self, delta):
         sys.exit(7)
 
-asyncio.run(LocalModel().complete(Request("a", Brief(), [Message("user", {STORY!r})]), Quits()))
+asyncio.run(LocalModel().complete(Request("a", AgentPrompt(), [Message("user", {STORY!r})]), Quits()))
 """)
     assert (process.communicate(), process.returncode) == (("", ""), 7)
 

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from tasuki._utils.hub import hub_path
 from tasuki.errors import MissingExtra, ModelError
-from tasuki.hub import hub_path
 from tasuki.models.local import files, gguf_path
 
 

@@ -11,7 +11,7 @@ from models.canned import Answer, Ear, ask
 
 from tasuki import errors
 from tasuki.models import Model
-from tasuki.models.sse import EventStream
+from tasuki.models.http.sse import EventStream
 
 HI = [{"role": "user", "content": "Hi."}]
 STOPS = {

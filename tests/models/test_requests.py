@@ -7,7 +7,7 @@ import pytest
 from models.canned import Answer, Ear, ask, fails
 from pydantic import BaseModel, Field
 
-from tasuki.completion import Brief, Request, ToolSpec
+from tasuki.completion import AgentPrompt, Request, ToolSpec
 from tasuki.messages import NOTE_TAG, Attachment, Message, ToolCall
 from tasuki.models import Model
 
@@ -20,7 +20,7 @@ HISTORY = {
     "mistral:mistral-small-latest": "messages",
     "deepseek:deepseek-v4-flash": "messages",
 }
-TOOLS = Brief("Help.", (ToolSpec("look", "Look.", {"type": "object", "properties": {}}),))
+TOOLS = AgentPrompt("Help.", (ToolSpec("look", "Look.", {"type": "object", "properties": {}}),))
 THINKING = {"type": "thinking", "thinking": "", "signature": "SIGNED"}
 REASONED = {
     "anthropic:claude-haiku-4-5": {
@@ -144,7 +144,7 @@ def test_a_schema_of_an_older_draft_is_sent_in_a_form_that_providers_take(server
         "properties": {"pair": {"type": "array", "items": pair}, "any": {"type": "array"}},
         "not": {"required": ["pair", "any"]},
     }
-    request = Request("a", Brief("", (ToolSpec("look", "", schema),)), [Message("user", "Hi.")])
+    request = Request("a", AgentPrompt("", (ToolSpec("look", "", schema),)), [Message("user", "Hi.")])
     claude, gpt = (
         Model(name, base_url=server.url).preview(request)["tools"][0]
         for name in ("anthropic:claude-haiku-4-5", "openai:gpt-5.5")
@@ -212,7 +212,7 @@ class Tally(BaseModel):
 def test_an_output_schema_is_enforced_where_it_can_be_and_asked_for_elsewhere(
     output, strict, on_claude, on_gemini
 ):
-    request = Request("a", Brief(output=output.model_json_schema()), [Message("user", "Hi.")])
+    request = Request("a", AgentPrompt(output=output.model_json_schema()), [Message("user", "Hi.")])
     assert Model("openai:gpt-5.5").preview(request)["text"]["format"]["strict"] is strict
     claude = Model("anthropic:claude-opus-5-5").preview(request)
     assert ("output_config" in claude, "system" not in claude) == (on_claude, on_claude)

@@ -9,8 +9,8 @@ import threading
 import numpy as np
 import pytest
 
+from tasuki._utils.hub import hub_path
 from tasuki.errors import MissingExtra, TasukiError, TeamError, UsageError
-from tasuki.hub import hub_path
 from tasuki.routing import Example, Route, Router, classifier, examples_from_file, fitted
 from tasuki.routing.router import DEFAULT_MODEL
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from tasuki import tables
+from tasuki._utils import tables
+from tasuki._utils.tables import Column, read_table
 from tasuki.errors import UsageError
-from tasuki.tables import Column, read_table
 
 COLUMNS = [Column("message", ("text", "input")), Column("agent"), Column("tools", required=False)]
 

@@ -60,7 +60,7 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
 
 
 def _errors(error: TeamFileError, document: Document | None) -> list[Finding]:
-    from tasuki.teamfile.blame import subjects_at
+    from tasuki.teamfile.source_map import subjects_at
 
     findings = []
     for problem in error.problems:
@@ -73,7 +73,7 @@ def _errors(error: TeamFileError, document: Document | None) -> list[Finding]:
 
 
 def _placed(finding: Finding, document: Document) -> Finding:
-    from tasuki.teamfile.blame import place_of_edge
+    from tasuki.teamfile.source_map import place_of_edge
 
     if edge := finding.edge:
         place = place_of_edge(document, edge.source, edge.target, edge.kind)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from tasuki.outline import Edge
+from tasuki.engine.compile.edges import Edge
 
 Code = Literal[
     "invalid", "unreachable", "ambiguous-handoffs", "missing-tool", "missing-program", "context-undone"

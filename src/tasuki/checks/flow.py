@@ -8,10 +8,10 @@ from typing import Any
 
 from tasuki.agent import Agent
 from tasuki.checks.findings import EdgeRef, Finding
-from tasuki.checks.steering import ANYONE, targets_of
+from tasuki.checks.goto_analysis import ANYONE, targets_of
+from tasuki.engine.compile.edges import Edge
 from tasuki.handoff import Handoff
 from tasuki.nodes import Human
-from tasuki.outline import Edge
 from tasuki.team import Team
 
 

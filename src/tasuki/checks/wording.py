@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from functools import cache
 
+from tasuki._utils.names import TRANSFER_PREFIX, tool_name
 from tasuki.agent import Agent
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow
 from tasuki.completion import FINAL_ANSWER
+from tasuki.engine.compile.edges import Edge
 from tasuki.errors import nearest
 from tasuki.handoff import Handoff
-from tasuki.names import TRANSFER_PREFIX, tool_name
-from tasuki.outline import Edge
 from tasuki.tools import Toolset
 
 _FILLER = frozenset(

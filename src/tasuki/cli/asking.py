@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tasuki import Answer, Approve, Decision, Pending, Reject, UsageError
+from tasuki._utils.schema import to_text
 from tasuki.cli.exits import report
 from tasuki.cli.options import json_object, json_or_text
 from tasuki.cli.terminal import BOLD, YELLOW, has_colour, printable, styled
 from tasuki.cli.transcript import call_text
-from tasuki.shapes import to_text
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession

@@ -8,7 +8,7 @@ from functools import partial
 import typer
 
 from tasuki import TasukiError
-from tasuki.blocking import block_on
+from tasuki._utils.blocking import block_on
 from tasuki.cli.asking import Person
 from tasuki.cli.conversation import AnyResult, Conversation, new_thread_id
 from tasuki.cli.exits import ExitCode, exit_code

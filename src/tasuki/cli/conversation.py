@@ -13,7 +13,8 @@ from typing import Any
 import typer
 
 from tasuki import Decision, Event, LimitExceeded, Limits, Result, TasukiError, ThreadNotFound, UsageError
-from tasuki.blocking import block_on
+from tasuki._utils.blocking import block_on
+from tasuki._utils.schema import schema_of, to_text
 from tasuki.cli.asking import Person, describe
 from tasuki.cli.exits import ExitCode, exit_code, report
 from tasuki.cli.importing import import_first
@@ -21,9 +22,8 @@ from tasuki.cli.loading import deps_factory, load_deps, open_team
 from tasuki.cli.options import json_or_text
 from tasuki.cli.terminal import YELLOW, note, print_json, print_text
 from tasuki.cli.transcript import Transcript
-from tasuki.figures import spending
 from tasuki.result import RunResult, event_to_json
-from tasuki.shapes import shape_of, to_text
+from tasuki.tracing.formatting import spending
 
 AnyResult = Result[Any, Any]
 
@@ -59,7 +59,7 @@ class Conversation:
 
     def typed(self, text: str) -> Any:
         """An entry that takes a typed value is given JSON as that. A reply such as 42 stays text."""
-        shape = shape_of(self.team.members[self.team.entry].input)
+        shape = schema_of(self.team.members[self.team.entry].input)
         if (wanted := shape.schema.get("type") if shape else "string") == "string":
             return text
         value = json_or_text(text)

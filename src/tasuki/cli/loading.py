@@ -13,7 +13,7 @@ import typer
 
 import tasuki
 from tasuki import Team, ThreadNotFound, Threads, UsageError
-from tasuki.blocking import block_on
+from tasuki._utils.blocking import block_on
 from tasuki.cli.importing import FORMS, TEAM_FILE_SUFFIXES, import_object
 from tasuki.cli.terminal import note, stdout_reserved
 from tasuki.models import default_model

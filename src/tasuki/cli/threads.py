@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 from tasuki import Human, UsageError
-from tasuki.blocking import block_on
+from tasuki._utils.blocking import block_on
 from tasuki.cli.asking import describe
 from tasuki.cli.loading import (
     StoreOption,
@@ -34,7 +34,7 @@ from tasuki.cli.terminal import (
     printable,
 )
 from tasuki.events import Status
-from tasuki.figures import counted, duration
+from tasuki.tracing.formatting import counted, duration
 
 threads = typer.Typer(help="List stored threads, and look after them.")
 

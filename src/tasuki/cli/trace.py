@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from tasuki import Model, Threads, UsageError
-from tasuki.blocking import block_on
+from tasuki._utils.blocking import block_on
+from tasuki._utils.schema import to_text
 from tasuki.cli.loading import AnyTeam, StoreOption, TeamOption, import_team, open_threads
 from tasuki.cli.options import JsonOption, ThreadArgument
 from tasuki.cli.terminal import (
@@ -29,9 +30,8 @@ from tasuki.cli.terminal import (
 )
 from tasuki.cli.transcript import call_text
 from tasuki.completion import Request
-from tasuki.figures import dollars, duration, spending
-from tasuki.shapes import to_text
 from tasuki.spans import Span, spans_of
+from tasuki.tracing.formatting import dollars, duration, spending
 from tasuki.usage import Usage
 
 _ROW = "{:>6} {:>9} {:>7} {:>9}  "

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import msgspec
 
 from tasuki import events as ev
+from tasuki._utils.schema import to_text
 from tasuki.cli.terminal import (
     BOLD,
     CYAN,
@@ -21,7 +22,6 @@ from tasuki.cli.terminal import (
     width_of,
 )
 from tasuki.result import Event, RunResult
-from tasuki.shapes import to_text
 
 _INDENT = "    "
 _TRIGGERS = {"code": "by code", "forced": "forced", "person": "by a person"}

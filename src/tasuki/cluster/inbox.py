@@ -12,13 +12,13 @@ import psycopg
 from msgspec import Struct
 
 from tasuki.errors import UsageError
-from tasuki.server import Refusal, Turn
+from tasuki.server import HTTPError, Turn
 from tasuki.stores import Store
 from tasuki.stores.database import key_of
 from tasuki.stores.encoding import to_json
 from tasuki.stores.postgres import PostgresStore
 from tasuki.stores.postgres.server import Connection
-from tasuki.stores.postgres.workers import Link
+from tasuki.stores.postgres.workers import PgConnection
 
 DBOS_SCHEMA = "tasuki_dbos"
 WORKFLOW = "turn"
@@ -107,7 +107,7 @@ class Inbox:
                 "Give --store postgresql://user:password@host/database, or set TASUKI_STORE."
             )
         self.server = store.server
-        self._links = [Link(self.server) for _ in range(_CONNECTIONS)]
+        self._links = [PgConnection(self.server) for _ in range(_CONNECTIONS)]
         self._rota = itertools.cycle(self._links)
         for link in self._links:
             link.close_with(self)
@@ -141,12 +141,14 @@ class Inbox:
             "most_owned": most_owned,
         }
         if not (rows := await self._rows(_ACCEPT, values)):
-            raise Refusal(503, "no_workers", "No worker has joined this database yet. Start `tasuki worker`.")
+            raise HTTPError(
+                503, "no_workers", "No worker has joined this database yet. Start `tasuki worker`."
+            )
         total, owned, length, _ = rows[0]
         if total >= most:
-            raise Refusal(429, "too_many_runs", f"The workers have {most} runs in flight, their limit.")
+            raise HTTPError(429, "too_many_runs", f"The workers have {most} runs in flight, their limit.")
         if owned >= most_owned:
-            raise Refusal(
+            raise HTTPError(
                 429, "too_many_runs", f"You have {most_owned} runs in flight, the limit for one owner."
             )
         return int(length)

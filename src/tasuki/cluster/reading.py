@@ -11,10 +11,10 @@ import msgspec
 
 from tasuki import events as ev
 from tasuki.cluster.inbox import Inbox
-from tasuki.cluster.notes import Ended, Note, Said, Saved, address, decode
+from tasuki.cluster.notifications import Ended, Note, Said, Saved, address, decode
 from tasuki.cluster.sessions import Listener
 from tasuki.errors import StoreError
-from tasuki.server import Refusal
+from tasuki.server import HTTPError
 from tasuki.stores import Store
 
 _CHECK_SECONDS = 1.0
@@ -27,7 +27,7 @@ class Reader:
         self.thread, self.address, self.job = thread, address(thread), job
         self.after = 0
         self.is_accepted = self.has_ended = False
-        self.refusal: Refusal | None = None
+        self.refusal: HTTPError | None = None
         self._store = store
         self._length = 0  # the most that the journal is known to have
         self._said: list[Said] = []
@@ -44,7 +44,7 @@ class Reader:
             case Ended():
                 self._length = max(self._length, self.after + 1)
                 if note.job == self.job and not self.has_ended:
-                    self.has_ended, self.refusal = True, note.refusal and Refusal(*note.refusal)
+                    self.has_ended, self.refusal = True, note.refusal and HTTPError(*note.refusal)
         self._stirred.set()
 
     async def wait(self, seconds: float) -> bool:

@@ -71,7 +71,7 @@ class Session(ABC):
             self._closed.wait(_PAUSE)
 
 
-class Presence(Session):
+class Heartbeat(Session):
     """A worker's lock on its own id. PostgreSQL frees it when the worker dies or falls silent."""
 
     def __init__(self, server: Server) -> None:

@@ -12,10 +12,10 @@ from typing import Any
 
 from tasuki import events as ev
 from tasuki.cluster.inbox import Inbox, Job
-from tasuki.cluster.notes import Ended, Publisher, ended
+from tasuki.cluster.notifications import Ended, Publisher, ended
 from tasuki.cluster.reading import Reader, Readers
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound
-from tasuki.server import Feed, Refusal, Turn, Turns
+from tasuki.server import Feed, HTTPError, Turn, Turns
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER
 from tasuki.server.turns import begins, last_stretch, run_of
 from tasuki.stores.database import key_of
@@ -81,7 +81,7 @@ class Cluster(Turns):
         if withdrawn:  # it may have no worker to end it
             job_id, job = withdrawn
             await self._inbox.end(job_id, discard=not job.turn.keep)
-            self._publisher.send(ended(thread, job_id, Refusal(*_CANCELLED)))
+            self._publisher.send(ended(thread, job_id, HTTPError(*_CANCELLED)))
         return stopped or withdrawn is not None
 
     async def drain(self, seconds: float) -> None:
@@ -145,7 +145,7 @@ class Cluster(Turns):
             events = await self.team.threads.events(turn.thread)
             if not begun and (turn.input is None or any(begins(turn, event) for event in events)):
                 return last_stretch(run_of(turn, events))
-        raise Refusal(*_DROPPED)
+        raise HTTPError(*_DROPPED)
 
 
 async def _until_ended(reader: Reader) -> Feed:
@@ -168,6 +168,6 @@ async def _until_ended(reader: Reader) -> Feed:
 def _current_trace() -> str:
     if "opentelemetry.trace" not in sys.modules:
         return ""
-    from tasuki.telemetry import current_trace
+    from tasuki.tracing.otel import current_trace
 
     return current_trace()

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from tasuki.cluster.inbox import Assignment, Inbox, Job
-from tasuki.cluster.notes import Publisher, Speaker, ended
+from tasuki.cluster.leases import JobLease, Reassigned, ShiftStore, current_lease
+from tasuki.cluster.notifications import Publisher, Speaker, ended
 from tasuki.cluster.queue import Queue
-from tasuki.cluster.sessions import Presence
-from tasuki.cluster.shifts import Reassigned, Shift, ShiftStore, current_shift
+from tasuki.cluster.sessions import Heartbeat
 from tasuki.errors import RunCancelled, StoreError, TasukiError, TeamError, ThreadNotFound, UsageError
-from tasuki.server import DepsFactory, Refusal, run_turn
-from tasuki.server.refusals import refusal_for
+from tasuki.server import DepsFactory, HTTPError, run_turn
+from tasuki.server.errors import refusal_for
 from tasuki.team import Team
 
 log = logging.getLogger("tasuki")
@@ -67,12 +67,12 @@ class Worker:
         self._publisher = Publisher(self._inbox)
         self._team = team.override(store=ShiftStore(team.threads.store, self._inbox, self._publisher))
         self._deps, self._concurrency, self._drain_seconds = deps, concurrency, drain_seconds
-        self._shifts: dict[asyncio.Task[None], Shift] = {}
+        self._shifts: dict[asyncio.Task[None], JobLease] = {}
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[[], object] = lambda: None) -> None:
         """Work until `stop` is set, and then drain. It raises `StoreError` only if it cannot begin."""
         name = await self._inbox.queue_name()
-        presence = Presence(self._inbox.server)
+        presence = Heartbeat(self._inbox.server)
         try:
             await asyncio.to_thread(presence.wait)
             start = partial(self._start, asyncio.get_running_loop(), presence.id)
@@ -98,16 +98,16 @@ class Worker:
 
     def _start(self, loop: asyncio.AbstractEventLoop, worker: int, job_id: str) -> Future[None]:
         # An empty context keeps DBOS from taking the users' code for part of its workflow.
-        work = self._work(Shift(job_id, worker))
+        work = self._work(JobLease(job_id, worker))
         return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop)
 
-    async def _work(self, shift: Shift) -> None:
+    async def _work(self, shift: JobLease) -> None:
         """DBOS starts the thread's next job when this returns, so this one must be over or another's."""
         task = asyncio.current_task()
         assert task is not None
         self._shifts[task] = shift
         task.add_done_callback(self._shifts.pop)
-        current_shift.set(shift)
+        current_lease.set(shift)
         failures = 0
         while assignment := await _patiently(partial(self._inbox.assignment, shift.job, shift.worker)):
             try:
@@ -120,13 +120,13 @@ class Worker:
                 failures += 1
                 await asyncio.sleep(0.2 * failures)
 
-    async def _attempt(self, shift: Shift, assignment: Assignment, failures: int) -> None:
+    async def _attempt(self, shift: JobLease, assignment: Assignment, failures: int) -> None:
         turn, status, refusal = assignment.job.turn, "", None
         if assignment.withdrawn:
-            refusal = Refusal(409, "cancelled", "The run was cancelled.")
+            refusal = HTTPError(409, "cancelled", "The run was cancelled.")
         elif assignment.attempt > MOST_ATTEMPTS or failures >= MOST_ATTEMPTS:
             log.error("The run on thread %r was cut short %d times, and is left.", turn.thread, MOST_ATTEMPTS)
-            refusal = Refusal(
+            refusal = HTTPError(
                 500, "run_failed", "The run was cut short too often. The workers' logs say why."
             )
         else:
@@ -135,10 +135,10 @@ class Worker:
         await _patiently(partial(self._inbox.end, shift.job, discard=discard))
         self._publisher.send(ended(turn.thread, shift.job, refusal))
 
-    async def _run(self, job: Job) -> tuple[str, Refusal | None]:
+    async def _run(self, job: Job) -> tuple[str, HTTPError | None]:
         """The run's status, or why there was no run. What it raises calls for another look at the job."""
         if job.trace and "opentelemetry.trace" in sys.modules:
-            from tasuki.telemetry import continue_trace
+            from tasuki.tracing.otel import continue_trace
 
             continue_trace(job.trace)
         # Even a thread that is not to be kept is stored for now, so that its run can be read and taken over.
@@ -163,7 +163,7 @@ class Worker:
         await asyncio.gather(*self._shifts, return_exceptions=True)
         await self._publisher.flush()
 
-    async def _take_over(self, queue: Queue, presence: Presence) -> None:
+    async def _take_over(self, queue: Queue, presence: Heartbeat) -> None:
         if presence.age > _GRACE_SECONDS and (lost := await self._inbox.lost_workers()):
             log.warning("Taking over the runs of %d lost worker(s).", len(lost))
             await asyncio.to_thread(queue.take_over, lost)

@@ -6,7 +6,7 @@ from math import inf
 from time import time
 
 from tasuki.completion import ChatModel
-from tasuki.engine.line import Line
+from tasuki.engine.cursor import FrameCursor
 from tasuki.errors import LimitExceeded, ModelBehaviorError, TasukiError, TeamError
 from tasuki.usage import Usage
 
@@ -17,7 +17,7 @@ class OutOfTurns(TasukiError):
     """A delegate used up its `max_turns`."""
 
 
-def check_model_call(line: Line, model: ChatModel) -> None:
+def check_model_call(line: FrameCursor, model: ChatModel) -> None:
     limits, frame, thread = line.run.limits, line.frame, line.thread
     if limits.repairs is not None and frame.slips > limits.repairs:
         *_, before, told = frame.talk.transcript
@@ -40,7 +40,7 @@ def check_model_call(line: Line, model: ChatModel) -> None:
     check_step(line)
 
 
-def check_step(line: Line) -> None:
+def check_step(line: FrameCursor) -> None:
     limits, thread = line.run.limits, line.thread
     if limits.steps is not None and thread.steps >= limits.steps:
         raise exceeded(line, "steps")
@@ -48,7 +48,7 @@ def check_step(line: Line) -> None:
         raise exceeded(line, "seconds")
 
 
-def check_arrival(line: Line, target: str, *, is_hop: bool) -> None:
+def check_arrival(line: FrameCursor, target: str, *, is_hop: bool) -> None:
     limits = line.run.limits
     if is_hop and limits.hops is not None and line.thread.hops >= limits.hops:
         raise exceeded(line, "hops", target)
@@ -56,12 +56,12 @@ def check_arrival(line: Line, target: str, *, is_hop: bool) -> None:
         raise exceeded(line, "visits", target)
 
 
-def check_depth(line: Line, child: str) -> None:
+def check_depth(line: FrameCursor, child: str) -> None:
     if line.run.limits.depth is not None and line.frame.depth >= line.run.limits.depth:
         raise exceeded(line, "depth", child)
 
 
-def charge(line: Line, usage: Usage, model: str, at: float) -> Usage:
+def charge(line: FrameCursor, usage: Usage, model: str, at: float) -> Usage:
     """Count a call toward a cost limit. Without one, the slow price list is not loaded."""
     if line.run.limits.cost is None:
         return usage
@@ -72,7 +72,7 @@ def charge(line: Line, usage: Usage, model: str, at: float) -> Usage:
     return usage
 
 
-def _check_cost(line: Line, model: ChatModel, most: float) -> None:
+def _check_cost(line: FrameCursor, model: ChatModel, most: float) -> None:
     if not model.priced:
         raise TeamError(
             f"The run has a cost limit, but the price of {model.name!r} (agent {line.frame.agent!r}) or of a "
@@ -88,7 +88,7 @@ def _check_cost(line: Line, model: ChatModel, most: float) -> None:
         raise exceeded(line, "cost")
 
 
-def exceeded(line: Line, limit: str, target: str = "") -> LimitExceeded:
+def exceeded(line: FrameCursor, limit: str, target: str = "") -> LimitExceeded:
     path, frame = [*line.frame.path, *filter(None, [target])], line.frame
     while frame.parent:
         frame = frame.parent

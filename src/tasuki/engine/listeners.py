@@ -8,7 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tasuki.engine.line import Run, Sink
+from tasuki.engine.cursor import Run, Sink
 
 log = logging.getLogger("tasuki")
 

@@ -11,26 +11,26 @@ from collections.abc import Awaitable
 
 from tasuki import events as ev
 from tasuki.agent import Agent
-from tasuki.engine.calls import settle
-from tasuki.engine.children import run_team
-from tasuki.engine.closing import drop_debts, merge_writes
-from tasuki.engine.edges import fixed_targets, targets_of
-from tasuki.engine.functions import run_function
-from tasuki.engine.graphs import advance, run_branches
-from tasuki.engine.guards import check_input
-from tasuki.engine.handoffs import take_move
-from tasuki.engine.line import Held, Line
-from tasuki.engine.outputs import checked_output
-from tasuki.engine.replies import judge, think
-from tasuki.engine.roster import TeamNode
-from tasuki.engine.tool_nodes import move_after_tools
+from tasuki.engine.compile.team import TeamNode
+from tasuki.engine.cursor import FrameCursor, Held
+from tasuki.engine.steps.closing import drop_debts, merge_writes
+from tasuki.engine.steps.edges import fixed_targets, targets_of
+from tasuki.engine.steps.functions import run_function
+from tasuki.engine.steps.graph import advance, run_branches
+from tasuki.engine.steps.guardrails import check_input
+from tasuki.engine.steps.handoffs import take_move
+from tasuki.engine.steps.model import judge, think
+from tasuki.engine.steps.output import checked_output
+from tasuki.engine.steps.subagents import run_team
+from tasuki.engine.steps.tool_nodes import move_after_tools
+from tasuki.engine.steps.tools import settle
 from tasuki.nodes import FunctionNode
 
 _STEPS_BETWEEN_YIELDS = 64
 _FRAMES_TO_A_STACK = 16
 
 
-async def drive(line: Line) -> None:
+async def drive(line: FrameCursor) -> None:
     """Step a frame until it ends. A pause, a limit or a failure leaves by an exception."""
     frame, steps = line.frame, 0
     while not frame.closed:
@@ -55,12 +55,12 @@ async def drive(line: Line) -> None:
             await asyncio.sleep(0)  # steps that never wait must not starve other runs, or a cancel
 
 
-def drive_child(line: Line) -> Awaitable[None]:
+def drive_child(line: FrameCursor) -> Awaitable[None]:
     """A task starts a new stack, so only `Limits` bound how deep frames go."""
     return drive(line) if line.frame.depth % _FRAMES_TO_A_STACK else asyncio.create_task(drive(line))
 
 
-async def _act(line: Line) -> None:
+async def _act(line: FrameCursor) -> None:
     """Have the frame's current node do its work."""
     frame = line.frame
     if frame.agent == line.thread.holder:
@@ -81,7 +81,7 @@ async def _act(line: Line) -> None:
         raise Held(node.name)
 
 
-async def _leave(line: Line, answer: ev.Answered) -> None:
+async def _leave(line: FrameCursor, answer: ev.Answered) -> None:
     """After an answer: follow the node's edges, else pay the newest debt, else end the frame."""
     frame, targets = line.frame, []
     if not answer.end and line.exits(frame.agent):
@@ -91,7 +91,7 @@ async def _leave(line: Line, answer: ev.Answered) -> None:
     await (advance(line, targets) if targets else _end(line))
 
 
-async def _end(line: Line) -> None:
+async def _end(line: FrameCursor) -> None:
     frame = line.frame
     drop_debts(line)
     output = await checked_output(line) if line.is_team else None

@@ -9,11 +9,11 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, 
 
 import msgspec
 
-from tasuki.engine.frame import Scope, Write
-from tasuki.engine.patches import checksum, diff, is_stale, patched
+from tasuki._utils.schema import describe, portable, to_json
+from tasuki.engine.journal.frame import Scope, Write
+from tasuki.engine.journal.patches import checksum, diff, is_stale, patched
 from tasuki.errors import CallbackError, StateError, TeamError, nearest
 from tasuki.events import Change
-from tasuki.shapes import describe, portable, to_json
 
 Plain = dict[str, Any]
 _ABSENT = object()

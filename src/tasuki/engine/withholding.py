@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tasuki import events as ev
 from tasuki.completion import FINAL_ANSWER
-from tasuki.engine.frame import Frame
+from tasuki.engine.journal.frame import Frame
 
 # Fields that hold text, or that code may have copied it into, each with what listeners get instead.
 _BLANKS: dict[type, dict[str, Any]] = {

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from tasuki import events as ev
+from tasuki._utils.schema import to_json, to_text
 from tasuki.errors import UsageError
 from tasuki.result import Result
-from tasuki.shapes import to_json, to_text
 
 CHECKS = ("agent", "path", "tools", "output")
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
+from tasuki._utils.schema import to_json
 from tasuki.errors import UsageError
 from tasuki.evals.cases import Case
 from tasuki.evals.outcome import Outcome
 from tasuki.evals.statistics import Share, sign_test
-from tasuki.figures import counted
-from tasuki.shapes import to_json
+from tasuki.tracing.formatting import counted
 
 
 class Comparison(Struct, frozen=True):

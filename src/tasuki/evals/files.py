@@ -12,11 +12,11 @@ from typing import Any
 
 import msgspec
 
-from tasuki import tables
+from tasuki._utils import tables
+from tasuki._utils.schema import to_json, to_text
+from tasuki._utils.tables import Column, Row, read_table
 from tasuki.errors import UsageError
 from tasuki.evals.cases import CHECKS, Case
-from tasuki.shapes import to_json, to_text
-from tasuki.tables import Column, Row, read_table
 
 _ALIASES = {
     "agent": ("target", "route", "label", "intent", "category"),

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from tasuki._utils.schema import to_json, to_text
 from tasuki.evals.cases import Case
-from tasuki.shapes import to_json, to_text
 from tasuki.usage import Usage
 
 ERROR = "(error)"

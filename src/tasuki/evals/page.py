@@ -11,7 +11,7 @@ from tasuki.evals.comparison import Comparison
 from tasuki.evals.outcome import Outcome
 from tasuki.evals.report import Report
 from tasuki.evals.statistics import Share
-from tasuki.figures import counted, duration
+from tasuki.tracing.formatting import counted, duration
 
 _MOST_MISTAKES, _MOST_AGENTS, _MOST_CASES, _LONGEST_CELL = 15, 12, 500, 400
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from tasuki.evals.statistics import Share
-from tasuki.figures import counted, duration
+from tasuki.tracing.formatting import counted, duration
 
 _LETTER = 6.4  # about the width of a label's letter
 _LONGEST_LABEL = 34

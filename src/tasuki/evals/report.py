@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tasuki._utils.schema import to_json
 from tasuki.errors import UsageError
 from tasuki.evals.cases import CHECKS
 from tasuki.evals.comparison import Comparison, compare
 from tasuki.evals.outcome import ERROR, Outcome
 from tasuki.evals.statistics import Share, percentile
-from tasuki.figures import counted, dollars, duration
-from tasuki.shapes import to_json
+from tasuki.tracing.formatting import counted, dollars, duration
 from tasuki.usage import Usage
 
 FORMAT = 1

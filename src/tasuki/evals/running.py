@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any, TypedDict, Unpack
 
 from tasuki import events as ev
-from tasuki.blocking import block_on
+from tasuki._utils.blocking import block_on
 from tasuki.errors import AuthenticationError, MissingExtra, TeamError, UsageError, nearest
 from tasuki.evals.cases import Case, failed_checks, observed
 from tasuki.evals.files import read_cases

@@ -21,9 +21,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 from pydantic import ValidationError
 
+from tasuki._utils.schema import describe
 from tasuki.errors import OutcomeUnknown, TasukiError, ToolError
 from tasuki.mcp.address import Address, MCPUnavailable, redacted, resolved
-from tasuki.shapes import describe
 
 MAX_PAGES = 100
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tasuki.blocking import BackgroundLoop
+from tasuki._utils.blocking import BackgroundLoop
 from tasuki.mcp.address import Address
 from tasuki.mcp.results import result_value
 

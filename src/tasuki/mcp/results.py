@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from tasuki._utils.schema import to_text
 from tasuki.errors import ToolError
 from tasuki.messages import Attachment
-from tasuki.shapes import to_text
 
 if TYPE_CHECKING:
     import mcp_types as types

@@ -12,10 +12,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from tasuki._utils.names import tool_name
 from tasuki.errors import MissingExtra, TeamError, nearest
 from tasuki.mcp.address import Address, MCPUnavailable, Text
 from tasuki.mcp.link import Link
-from tasuki.names import tool_name
 from tasuki.tools import Approval, Tool, Toolset, checked_name
 
 if TYPE_CHECKING:

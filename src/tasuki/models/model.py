@@ -55,7 +55,7 @@ class Model:
         """Answer a request, with retries and fallbacks, or raise a `ModelError`."""
         if not self._fallbacks:
             return await self._own.complete(request, listener)
-        from tasuki.models.retries import first_answer
+        from tasuki.models.http.retries import first_answer
 
         return await first_answer((self._own, *self._fallbacks), request, listener)
 
@@ -81,7 +81,7 @@ class Model:
             from tasuki.models.local import LocalModel
 
             return LocalModel(self._name.removeprefix("local:"), **self._access, **self._given)
-        from tasuki.models.remote import RemoteModel
+        from tasuki.models.http.client import RemoteModel
 
         return RemoteModel(self._name, self._settings, **self._access)
 
@@ -106,7 +106,7 @@ class Model:
 
 
 def _without_secrets(url: str) -> str:
-    from tasuki.models.failures import secrets_among
+    from tasuki.models.http.errors import secrets_among
 
     address, _, query = url.partition("?")
     kept = [field for field in query.split("&") if not secrets_among([(field.partition("=")[0], "")])]

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from tasuki._utils.hub import hub_path
 from tasuki.errors import TeamError
-from tasuki.hub import hub_path
 
 Matrix = NDArray[np.float32]
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from tasuki._utils.tables import Column, read_table
 from tasuki.errors import StoreError, UsageError
 from tasuki.events import Answered, HandedOff, ModelReplied, Posted, RunStarted, StoredEvent
 from tasuki.routing.followups import needs_conversation
 from tasuki.stores import Store, open_store
-from tasuki.tables import Column, read_table
 
 log = logging.getLogger("tasuki")
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tasuki.hub import cache_folder
+from tasuki._utils.hub import cache_folder
 from tasuki.routing.classifier import Classifier, fit
 from tasuki.routing.embedding import MAX_TOKENS, Embedder, load_embedder
-from tasuki.routing.lessons import Lesson
+from tasuki.routing.training_data import Lesson
 
 log = logging.getLogger("tasuki")
 

@@ -14,7 +14,7 @@ from tasuki.errors import MissingExtra, TeamError
 from tasuki.routing.base import BaseRouter, Choice, Route
 from tasuki.routing.examples import Example, examples_from_file, examples_from_threads
 from tasuki.routing.followups import needs_conversation
-from tasuki.routing.lessons import gather_lessons
+from tasuki.routing.training_data import gather_lessons
 from tasuki.stores import Store
 
 if TYPE_CHECKING:

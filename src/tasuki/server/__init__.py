@@ -5,10 +5,10 @@ from tasuki.errors import MissingExtra
 try:
     from tasuki.server.app import create_app
     from tasuki.server.callers import Caller
+    from tasuki.server.errors import HTTPError
     from tasuki.server.guard import Guard, caller_of, is_loopback
     from tasuki.server.local import LocalTurns
     from tasuki.server.process import serve
-    from tasuki.server.refusals import Refusal
     from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, run_turn
 except ModuleNotFoundError as error:
     if error.name not in ("ag_ui", "fastapi", "sse_starlette", "starlette", "uvicorn"):
@@ -20,8 +20,8 @@ __all__ = [
     "DepsFactory",
     "Feed",
     "Guard",
+    "HTTPError",
     "LocalTurns",
-    "Refusal",
     "Turn",
     "Turns",
     "caller_of",

@@ -10,16 +10,16 @@ from ag_ui.encoder import EventEncoder
 from fastapi import APIRouter, Request, Response
 
 from tasuki import events as ev
+from tasuki._utils.schema import well_formed
 from tasuki.errors import UsageError
 from tasuki.server.callers import Caller
-from tasuki.server.narration import TextEnded, Told
+from tasuki.server.public_events import public_view
+from tasuki.server.resumable import StreamEvent, TextEnded
 from tasuki.server.schemas import THREAD_ID, Approval, Choice, Outcome, Rejection, Reply, Waiting
 from tasuki.server.service import Service, new_id, parties
 from tasuki.server.streaming import EVENT_STREAM, RunStream
+from tasuki.server.subscriptions import RunSubscription
 from tasuki.server.transcripts import spoken, unheard
-from tasuki.server.views import public_view
-from tasuki.server.watching import Watch
-from tasuki.shapes import well_formed
 
 router = APIRouter(tags=["ag-ui"])
 
@@ -52,7 +52,7 @@ async def run_agent(request: Request, body: ag.RunAgentInput) -> Response:
 
 
 class _Stream:
-    def __init__(self, watch: Watch, body: ag.RunAgentInput) -> None:
+    def __init__(self, watch: RunSubscription, body: ag.RunAgentInput) -> None:
         self._watch, self._earlier = watch, body.messages
         self._ids: dict[str, Any] = {"thread_id": body.thread_id, "run_id": well_formed(body.run_id)}
         self._step = ""
@@ -66,7 +66,7 @@ class _Stream:
             yield chunk
         yield _encode([*self._step_to(""), self._last_event(await self._watch.outcome())])
 
-    def _translate(self, event: Told) -> Iterator[ag.BaseEvent]:
+    def _translate(self, event: StreamEvent) -> Iterator[ag.BaseEvent]:
         match event:
             case ev.TextDelta(draft=False):
                 if not self._parts:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tasuki import events as ev
-from tasuki.server.narration import TextEnded, Told
+from tasuki.server.resumable import StreamEvent, TextEnded
 from tasuki.team import Team
 
 CHAT_HOLD = 300
@@ -29,7 +29,7 @@ class Answer:
         self._ahead = ""  # what the client already has of this reply, from a call that failed
         self._gap = ""  # what parts this reply from a remark that the client has
 
-    def hear(self, event: Told) -> list[str]:
+    def hear(self, event: StreamEvent) -> list[str]:
         """The pieces to send now."""
         if type(event) is ev.TextDelta and not event.draft:
             if self._is_whole:

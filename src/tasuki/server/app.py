@@ -18,13 +18,13 @@ from starlette.middleware.cors import CORSMiddleware
 from tasuki.errors import TasukiError, UsageError
 from tasuki.server import agui, chat, rest
 from tasuki.server.answers import CHAT_HOLD
+from tasuki.server.errors import ErrorBody, HTTPError, refusal_for, stopping, too_large
 from tasuki.server.guard import MAX_BODY, Auth, Guard
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns
 from tasuki.server.quota import Quota
-from tasuki.server.refusals import ErrorBody, Refusal, refusal_for, stopping, too_large
 from tasuki.server.service import Service, service_of
+from tasuki.server.subscriptions import THREAD_HEADER
 from tasuki.server.turns import DepsFactory, Turns
-from tasuki.server.watching import THREAD_HEADER
 from tasuki.team import Team
 
 _ORIGIN = re.compile(r"[\w+.-]+://[^/*,\s]+|null")
@@ -139,20 +139,22 @@ async def _refuse(request: Request, error: Exception) -> Response:
             return too_large(request.scope[MAX_BODY_SIZE_SCOPE_KEY]).response()
         code = "not_found" if error.status_code == 404 else "bad_request"
         message = f"{error.detail}. {_ROUTES}" if error.status_code in (404, 405) else error.detail
-        response = Refusal(error.status_code, code, message).response()
+        response = HTTPError(error.status_code, code, message).response()
         response.headers.update(error.headers or {})
         return response
     return refusal_for(error).response()
 
 
-def _invalid(request: Request, error: RequestValidationError) -> Refusal:
+def _invalid(request: Request, error: RequestValidationError) -> HTTPError:
     if request.method == "POST" and "json" not in request.headers.get("content-type", ""):
-        return Refusal(415, "not_json", "Send a JSON body, with 'Content-Type: application/json'.")
+        return HTTPError(415, "not_json", "Send a JSON body, with 'Content-Type: application/json'.")
     faults = error.errors()[:5]
     if faults[0]["type"] == "json_invalid":
         cause, place = faults[0]["ctx"]["error"], faults[0]["loc"][-1]
-        return Refusal(422, "invalid_request", f"The body is not valid JSON. {cause}: character {place + 1}.")
+        return HTTPError(
+            422, "invalid_request", f"The body is not valid JSON. {cause}: character {place + 1}."
+        )
     sentences = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in faults]
     if any("decisions" in fault["loc"] for fault in faults):
         sentences.append('Decisions look like {"ID": {"decision": "approve"}}.')
-    return Refusal(422, "invalid_request", " ".join(sentences))
+    return HTTPError(422, "invalid_request", " ".join(sentences))

@@ -9,14 +9,14 @@ import msgspec
 from fastapi import APIRouter, Header, Request, Response
 from pydantic import BaseModel, BeforeValidator, Field
 
+from tasuki._utils.schema import to_text, well_formed
 from tasuki.server.answers import Answer
-from tasuki.server.refusals import Problem
+from tasuki.server.errors import Problem
 from tasuki.server.schemas import THREAD_ID, Name, Outcome
 from tasuki.server.service import new_id, parties
 from tasuki.server.streaming import EVENT_STREAM, RunStream
+from tasuki.server.subscriptions import RunSubscription, sse
 from tasuki.server.transcripts import spoken, unheard
-from tasuki.server.watching import Watch, sse
-from tasuki.shapes import to_text, well_formed
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
@@ -95,7 +95,7 @@ async def complete(
 
 
 class _Stream:
-    def __init__(self, watch: Watch, head: dict[str, Any], answer: Answer) -> None:
+    def __init__(self, watch: RunSubscription, head: dict[str, Any], answer: Answer) -> None:
         self._watch, self._head, self._answer = watch, head | {"object": "chat.completion.chunk"}, answer
 
     async def chunks(self, with_usage: bool) -> AsyncGenerator[bytes, None]:
@@ -130,7 +130,7 @@ def _spoilt(outcome: Outcome) -> Problem:
     return Problem(code="model_error", message=message)
 
 
-def _usage(watch: Watch) -> dict[str, int]:
+def _usage(watch: RunSubscription) -> dict[str, int]:
     usage = watch.usage
     return {
         "prompt_tokens": usage.input_tokens,

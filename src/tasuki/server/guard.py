@@ -11,10 +11,10 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tasuki.callbacks import off_loop
+from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki.errors import CallbackError, UsageError
 from tasuki.server.callers import Caller
-from tasuki.server.refusals import Refusal, refusal_for, too_large
+from tasuki.server.errors import HTTPError, refusal_for, too_large
 
 Auth = Callable[[HTTPConnection], Caller | str | Awaitable[Caller | str | None] | None]
 """Says who made a request: a `Caller`, an ordinary caller's id, or `None` to refuse it. It may be async."""
@@ -60,7 +60,7 @@ class Guard:
         if scope["type"] != "lifespan" and not self._is_open(scope):
             try:
                 scope[_CALLER] = await self._admit(HTTPConnection(scope))
-            except Refusal as refusal:
+            except HTTPError as refusal:
                 return await refusal.response()(scope, receive, send)
         return await self._app(scope, receive, send)
 
@@ -71,14 +71,14 @@ class Guard:
     async def _admit(self, request: HTTPConnection) -> Caller:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if self._local_only and not _is_local(request):
-            raise Refusal(403, "not_local", "With no token or auth function, only this machine may call.")
+            raise HTTPError(403, "not_local", "With no token or auth function, only this machine may call.")
         # A hostile page can point its own name at this address, and then only Host gives it away.
         if self._hosts and host not in self._hosts and host.rpartition(":")[0] not in self._hosts:
-            raise Refusal(
+            raise HTTPError(
                 403, "bad_host", "This server does not answer to that Host. Use localhost, or hosts=."
             )
         if origin is not None and origin not in self._origins and origin.partition("://")[2] != host:
-            raise Refusal(
+            raise HTTPError(
                 403, "bad_origin", "Pages of that Origin may not call. List it: --origin, or origins=."
             )
         caller = await self._identify(request)
@@ -94,7 +94,7 @@ class Guard:
             return _OPERATOR
         if caller := self._auth and await _ask(self._auth, request):
             return caller
-        raise Refusal(401, "unauthorized", "Send valid credentials, such as 'Authorization: Bearer TOKEN'.")
+        raise HTTPError(401, "unauthorized", "Send valid credentials, such as 'Authorization: Bearer TOKEN'.")
 
 
 def caller_of(request: HTTPConnection) -> Caller:
@@ -119,13 +119,13 @@ def _is_local(request: HTTPConnection) -> bool:
 
 async def _ask(auth: Auth, request: HTTPConnection) -> Caller | None:
     try:
-        found = await off_loop(auth, request)
+        found = await run_in_thread_if_sync(auth, request)
         if found and not isinstance(found, Caller | str):
             raise UsageError(f"It must return a Caller, an id or None, not {type(found).__name__}.")
-    except Refusal:
+    except HTTPError:
         raise
     except HTTPException as error:
-        raise Refusal(error.status_code, "unauthorized", str(error.detail)) from None
+        raise HTTPError(error.status_code, "unauthorized", str(error.detail)) from None
     except Exception as error:
         failure = CallbackError("The auth function failed")
         failure.__cause__ = error

@@ -12,7 +12,7 @@ from time import monotonic
 
 from tasuki import events as ev
 from tasuki.result import Event, RunResult
-from tasuki.server.refusals import Refusal
+from tasuki.server.errors import HTTPError
 from tasuki.server.turns import Feed, Turn
 
 _GATHER_SECONDS = 0.025
@@ -27,10 +27,10 @@ class Live:
         self.turn = turn
         self.events: list[ev.LiveEvent] = []
         self.ending: ev.RunEnded | None = None
-        self.task: asyncio.Task[Refusal | None]
+        self.task: asyncio.Task[HTTPError | None]
         self._unsaved: list[ev.LiveEvent] = []
         self._saved = 0
-        self._refusal: Refusal | None = None
+        self._refusal: HTTPError | None = None
         self._is_over = False
         self._changed = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
@@ -51,7 +51,7 @@ class Live:
         for event in waiting:
             self._queue(event)
 
-    def close(self, refusal: Refusal | None) -> None:
+    def close(self, refusal: HTTPError | None) -> None:
         """End every feed: with `refusal`, or else with the run's ending."""
         if self.ending and not refusal:
             self.events.append(self.ending)

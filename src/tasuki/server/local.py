@@ -8,9 +8,9 @@ from contextlib import aclosing
 from typing import Any
 
 from tasuki.errors import RunCancelled, TasukiError, TeamError, ThreadBusy
+from tasuki.server.errors import HTTPError, refusal_for, stopping
 from tasuki.server.live import Live, current_turn, report_save
 from tasuki.server.quota import Quota
-from tasuki.server.refusals import Refusal, refusal_for, stopping
 from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn
 from tasuki.team import Team
 
@@ -81,7 +81,7 @@ class LocalTurns(Turns):
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
-    async def _run(self, live: Live) -> Refusal | None:
+    async def _run(self, live: Live) -> HTTPError | None:
         """Gives the refusal, if there is no ending in the journal to say how the turn went."""
         current_turn.set(live)
         try:

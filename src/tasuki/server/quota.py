@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from tasuki.server.refusals import Refusal
+from tasuki.server.errors import HTTPError
 
 
 class Quota:
@@ -17,9 +17,9 @@ class Quota:
 
     def take(self, owner: str | None) -> None:
         if self._total >= self._most:
-            raise Refusal(429, self._code, f"The server has {self._most} {self._what}, its limit.")
+            raise HTTPError(429, self._code, f"The server has {self._most} {self._what}, its limit.")
         if owner and self._by_owner[owner] >= (most := self._most_per_owner):
-            raise Refusal(429, self._code, f"You have {most} {self._what}, the limit for one owner.")
+            raise HTTPError(429, self._code, f"You have {most} {self._what}, the limit for one owner.")
         self._total += 1
         self._by_owner[owner] += 1
 

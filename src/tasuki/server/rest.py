@@ -12,12 +12,12 @@ from tasuki.events import Status
 from tasuki.nodes import Human
 from tasuki.server import schemas
 from tasuki.server.callers import OWNER, Caller
-from tasuki.server.narration import Narrator, Told
-from tasuki.server.refusals import forbidden, not_found
+from tasuki.server.errors import forbidden, not_found
+from tasuki.server.public_events import history, public_view, waiting
+from tasuki.server.resumable import ResumableStream, StreamEvent
 from tasuki.server.service import parties
 from tasuki.server.streaming import EVENT_STREAM, RunStream
-from tasuki.server.views import history, public_view, waiting
-from tasuki.server.watching import Watch, sse
+from tasuki.server.subscriptions import RunSubscription, sse
 from tasuki.stores import ThreadInfo
 
 router = APIRouter(prefix="/threads", tags=["threads"])
@@ -103,7 +103,7 @@ async def messages(request: Request, thread: Thread) -> list[schemas.Said]:
     """The conversation as its owner saw it."""
     service, caller = parties(request)
     info = await service.info(caller, thread)
-    return list(history(Narrator(service.team), await service.team.threads.events(info.id)))
+    return list(history(ResumableStream(service.team), await service.team.threads.events(info.id)))
 
 
 @router.get("/{thread}/pending")
@@ -181,15 +181,15 @@ def _is_message(given: object) -> bool:
     return isinstance(given, dict) and "role" in given and bool(given.keys() & {"content", "tool_calls"})
 
 
-async def _respond(watch: Watch, stream: bool) -> Response:
+async def _respond(watch: RunSubscription, stream: bool) -> Response:
     if stream:
         return RunStream(_events(watch), watch.headers)
     outcome = await watch.finish()
     return Response(outcome.model_dump_json(), headers=watch.headers, media_type="application/json")
 
 
-async def _events(watch: Watch) -> AsyncGenerator[bytes, None]:
-    def render(event: Told) -> bytes:
+async def _events(watch: RunSubscription) -> AsyncGenerator[bytes, None]:
+    def render(event: StreamEvent) -> bytes:
         shown = public_view(event)
         return sse(shown, watch.narrator.place) if shown else b""
 

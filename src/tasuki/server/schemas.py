@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints
 
 from tasuki.events import PendingKind, Status
-from tasuki.server.refusals import Problem
+from tasuki.server.errors import Problem
 
 THREAD_ID = r"^[^/\x00-\x1f]{1,256}$"
 

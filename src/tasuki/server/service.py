@@ -11,16 +11,16 @@ from typing import Any
 from starlette.requests import Request
 
 from tasuki import events as ev
+from tasuki._utils.schema import to_json
 from tasuki.errors import UsageError
 from tasuki.server.callers import OWNER, Caller, owner_of, prefix_of
+from tasuki.server.errors import forbidden, not_found, stopping
 from tasuki.server.guard import caller_of
-from tasuki.server.narration import Narrator
 from tasuki.server.quota import Quota
-from tasuki.server.refusals import forbidden, not_found, stopping
+from tasuki.server.resumable import ResumableStream
 from tasuki.server.schemas import Approval, Choice, Rejection
+from tasuki.server.subscriptions import RunSubscription
 from tasuki.server.turns import Turn, Turns, Verdict, last_stretch
-from tasuki.server.watching import Watch
-from tasuki.shapes import to_json
 from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
@@ -62,7 +62,7 @@ class Service:
         request_id: str | None = None,
         *,
         keep: bool = True,
-    ) -> Watch:
+    ) -> RunSubscription:
         """Start a run. Without `thread`, it gets a new one."""
         if OWNER in metadata:
             raise UsageError(f"The metadata key {OWNER!r} is the server's. Use another.")
@@ -80,7 +80,7 @@ class Service:
         )
         return await self._submit(caller, turn, ())
 
-    async def resume(self, caller: Caller, thread: str, choices: Mapping[str, Choice]) -> Watch:
+    async def resume(self, caller: Caller, thread: str, choices: Mapping[str, Choice]) -> RunSubscription:
         info = await self.info(caller, thread)
         events = await self.team.threads.events(info.id)
         asked = {event.id: event for event in events if type(event) is ev.Asked}
@@ -92,12 +92,14 @@ class Service:
         turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info))
         return await self._submit(caller, turn, events)
 
-    async def follow(self, caller: Caller, thread: str, place: str | None, wait: bool) -> Watch | None:
+    async def follow(
+        self, caller: Caller, thread: str, place: str | None, wait: bool
+    ) -> RunSubscription | None:
         """Go on from `place`, else from the start of the latest run. `None` if there is nothing to come."""
         await self.find(caller, thread)
         stored_id = caller.stored_id(thread)
         events = await self.team.threads.store.read(stored_id)
-        narrator = Narrator(self.team, place or str(len(events) - len(last_stretch(events))))
+        narrator = ResumableStream(self.team, place or str(len(events) - len(last_stretch(events))))
         narrator.seq = min(narrator.seq, len(events))  # a power cut can undo events that were saved and told
         if narrator.seq == len(events) and not await self.turns.is_busy(stored_id):
             if not events:
@@ -105,7 +107,9 @@ class Service:
             if not wait and type(events[-1]) in (ev.RunEnded, ev.Posted):
                 return None
         feed = self.turns.follow(stored_id, narrator.seq, wait)
-        return Watch(self.team.threads, stored_id, caller, feed, narrator).recall(events[: narrator.seq])
+        return RunSubscription(self.team.threads, stored_id, caller, feed, narrator).recall(
+            events[: narrator.seq]
+        )
 
     async def fork(self, caller: Caller, thread: str, at: int | None) -> str:
         info = await self.info(caller, thread)
@@ -121,11 +125,11 @@ class Service:
         self.turns.draining = True
         await self.turns.drain(self.drain_seconds)
 
-    async def _submit(self, caller: Caller, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> Watch:
+    async def _submit(self, caller: Caller, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> RunSubscription:
         if self.turns.draining:
             raise stopping()
         feed = await self.turns.submit(turn)
-        watch = Watch(self.team.threads, turn.thread, caller, feed, Narrator(self.team))
+        watch = RunSubscription(self.team.threads, turn.thread, caller, feed, ResumableStream(self.team))
         return await watch.recall(earlier).begin()
 
 

@@ -10,12 +10,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tasuki import events as ev
-from tasuki.callbacks import off_loop
-from tasuki.decisions import Answer, Approve, Decision, Reject
+from tasuki._utils.callbacks import run_in_thread_if_sync
+from tasuki.approvals import Answer, Approve, Decision, Reject
 from tasuki.errors import CallbackError
 from tasuki.result import Event, Result
 from tasuki.server.callers import OWNER
-from tasuki.server.refusals import Refusal
+from tasuki.server.errors import HTTPError
 from tasuki.team import Team
 
 Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
@@ -69,7 +69,7 @@ class Turns(ABC):
 
     @abstractmethod
     async def submit(self, turn: Turn) -> Feed:
-        """Accept a turn, which then runs whether or not its feed is read, or raise `Refusal` (429).
+        """Accept a turn, which then runs whether or not its feed is read, or raise `HTTPError` (429).
 
         The feed has the turn's own events, up to one `run_ended`. It raises whatever kept the turn from
         starting. A turn with nothing left to do gives the `last_stretch` of its run.
@@ -150,8 +150,8 @@ def run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
 async def _make_deps(deps: DepsFactory, team: Team[Any, Any, Any], turn: Turn, new: dict[str, Any]) -> Any:
     info = await team.threads.store.info(turn.thread) if turn.keep else None
     try:
-        return await off_loop(deps, turn.owner, (info.metadata if info else {}) | new)
-    except Refusal:
+        return await run_in_thread_if_sync(deps, turn.owner, (info.metadata if info else {}) | new)
+    except HTTPError:
         raise
     except Exception as error:
         raise CallbackError("The deps factory failed") from error

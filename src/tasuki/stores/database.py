@@ -18,7 +18,7 @@ from tasuki.errors import StoreError
 from tasuki.events import StoredEvent
 from tasuki.stores.base import Claim, OnBusy, Store, ThreadInfo, lost_claim
 from tasuki.stores.encoding import decode_info, decode_lines, encode_lines, to_json, unreadable
-from tasuki.stores.gate import Gate, Ticket, busy
+from tasuki.stores.thread_locks import ThreadLocks, Ticket, busy
 
 _LONGEST_PAUSE = 0.05
 _ASK_EVERY = 0.25
@@ -158,7 +158,7 @@ class DatabaseStore(Store):
 
     @property
     @abstractmethod
-    def _gate(self) -> Gate: ...
+    def _gate(self) -> ThreadLocks: ...
 
     @abstractmethod
     def _new_claim(self, ticket: Ticket) -> DatabaseClaim: ...

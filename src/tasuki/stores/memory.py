@@ -7,14 +7,14 @@ from typing import Any
 
 from tasuki.events import Status, StoredEvent
 from tasuki.stores.base import Claim, OnBusy, Store, ThreadInfo, lost_claim
-from tasuki.stores.gate import Gate, Ticket
+from tasuki.stores.thread_locks import ThreadLocks, Ticket
 
 
 class MemoryStore(Store):
     """Keeps the events themselves, so nothing is encoded."""
 
     def __init__(self) -> None:
-        self._gate = Gate()
+        self._gate = ThreadLocks()
         self._events: dict[str, list[StoredEvent]] = {}
         self._infos: dict[str, ThreadInfo] = {}
 

@@ -12,8 +12,8 @@ from tasuki.evals import append_case
 from tasuki.server import Turn
 from tasuki.server.schemas import Body
 from tasuki.server.service import new_id
+from tasuki.server.subscriptions import sse
 from tasuki.server.turns import Verdict
-from tasuki.server.watching import sse
 from tasuki.studio import chat, traces
 from tasuki.studio.edits import Edit
 from tasuki.studio.steps import Located

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 # isort: off
-from tasuki.server import Guard, Refusal  # first, because it says which extra is missing
+from tasuki.server import Guard, HTTPError  # first, because it says which extra is missing
 
 # isort: on
 import mimetypes
@@ -69,6 +69,6 @@ async def _refuse(_: Request, error: Exception) -> Response:
     """Whoever has the token is the team's author, so an error is told in full."""
     if isinstance(error, RequestValidationError):
         error = UsageError("The studio does not understand that request. Reload the page.")
-    if not isinstance(error, Refusal):
-        error = Refusal(404 if isinstance(error, ThreadNotFound) else 422, type(error).__name__, str(error))
+    if not isinstance(error, HTTPError):
+        error = HTTPError(404 if isinstance(error, ThreadNotFound) else 422, type(error).__name__, str(error))
     return error.response()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tasuki import Pending
 from tasuki import events as ev
-from tasuki.shapes import to_text
+from tasuki._utils.schema import to_text
 from tasuki.studio.picture import Picture, box_id
 from tasuki.studio.traces import FAILURES
 from tasuki.studio.workspace import Workspace

@@ -15,7 +15,7 @@ from tasuki.errors import UsageError
 from tasuki.studio.drawing import picture_of_file
 from tasuki.studio.edits import Delete, Edit, Editor
 from tasuki.studio.picture import Picture
-from tasuki.studio.splicing import data_of, rewritten
+from tasuki.studio.yaml_edit import data_of, rewritten
 from tasuki.teamfile import Document, TeamFileError, parse, read
 from tasuki.teamfile.reading import MAX_SIZE
 from tasuki.teamfile.spec import VERSION

@@ -15,7 +15,7 @@ from tasuki.studio import forms
 from tasuki.studio.forms import Field, Value
 from tasuki.studio.picture import TEAM, Link, Picture, arrow_id, box_id
 from tasuki.studio.references import listed, repoint, target_of
-from tasuki.studio.splicing import Renamed, data_of
+from tasuki.studio.yaml_edit import Renamed, data_of
 from tasuki.teamfile import Document, templates
 from tasuki.teamfile.spec import AgentSpec, DelegateSpec, HandoffSpec, TeamSpec, ToolSpec
 

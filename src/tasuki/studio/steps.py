@@ -13,10 +13,10 @@ from tasuki import events as ev
 from tasuki.completion import Request
 from tasuki.evals import Case
 from tasuki.evals.cases import tools_called
-from tasuki.figures import counted, duration, spending
-from tasuki.omissions import left_out
 from tasuki.spans import Span, spans_of
 from tasuki.studio.traces import name_of, step_id
+from tasuki.tracing.formatting import counted, duration, spending
+from tasuki.tracing.hidden_messages import left_out
 
 _PARTS = {
     "run": ("Message", "Outcome"),

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from tasuki import Threads, Usage
 from tasuki import events as ev
-from tasuki.figures import counted, dollars, duration, spending
-from tasuki.shapes import to_text
+from tasuki._utils.schema import to_text
 from tasuki.spans import Span, spans_of
 from tasuki.stores import ThreadInfo
+from tasuki.tracing.formatting import counted, dollars, duration, spending
 
 MAX_LISTED = 200
 FAILURES = ("error", "failed", "invalid", "blocked", "unknown")

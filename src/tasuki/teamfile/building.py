@@ -20,12 +20,12 @@ from tasuki.nodes import Human
 from tasuki.routing import Router
 from tasuki.team import Team, TeamOptions
 from tasuki.teamfile import spec as written
-from tasuki.teamfile.blame import place_of_refusal
 from tasuki.teamfile.document import Document, read
 from tasuki.teamfile.fields import CodeName, Computed, MemberName, ModelName, Section
 from tasuki.teamfile.problems import Fault, Place, TeamFileError
 from tasuki.teamfile.resources import Resources
 from tasuki.teamfile.schemas import state_type
+from tasuki.teamfile.source_map import place_of_refusal
 from tasuki.tools import Tool, Toolset
 
 MAX_NESTING = 16

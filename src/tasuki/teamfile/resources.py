@@ -8,10 +8,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from tasuki._utils.schema import TypeSchema
 from tasuki.completion import ChatModel, Listener, Reply, Request
 from tasuki.errors import AuthenticationError, TasukiError, TeamError, nearest
 from tasuki.models import Model
-from tasuki.shapes import Shape
 from tasuki.teamfile.document import Document
 from tasuki.teamfile.fields import CodeName
 from tasuki.teamfile.modules import folder_of, offers_of
@@ -88,7 +88,7 @@ class Resources:
             return self.code(self._spec.schemas[written])
         if (key := repr(written)) not in self._schemas:
             schema = _Shared(Expansion(self._spec.schemas).of(written, place))
-            Shape(schema).check("This schema")
+            TypeSchema(schema).check("This schema")
             self._schemas[key] = str if schema == {"type": "string"} else schema
         return self._schemas[key]
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, NotRequired
 from pydantic import AfterValidator, Field, WithJsonSchema
 from typing_extensions import TypedDict
 
+from tasuki._utils.schema import Schema, TypeSchema
 from tasuki.errors import nearest
-from tasuki.shapes import Schema, Shape
 from tasuki.teamfile.problems import Fault, Place
 from tasuki.teamfile.reading import MAX_DEPTH, as_json, is_nothing
 
@@ -168,14 +168,14 @@ def state_type(schema: Schema, reducers: Mapping[str, Callable[[Any, Any], Any]]
     fields = schema.get("properties")
     if not isinstance(fields, dict):
         raise Fault("The state must list its fields, as in {count: integer, notes: [string]}.", "state")
-    Shape(schema).check("The state")
+    TypeSchema(schema).check("The state")
     for name in reducers.keys() - fields.keys():
         raise Fault(f"The state has no field {name!r}. {nearest(name, fields)}", "reducers", name)
     definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     hints: dict[str, Any] = {}
     for name, given in fields.items():
         field = given if isinstance(given, dict) else {"allOf": [given]}
-        notes = [AfterValidator(Shape(field | definitions).load), WithJsonSchema(field)]
+        notes = [AfterValidator(TypeSchema(field | definitions).load), WithJsonSchema(field)]
         notes += [Field(default=field["default"])] if "default" in field else []
         notes += [reducers[name]] if name in reducers else []
         hints[name] = NotRequired[Annotated[Any, *notes]]

@@ -8,16 +8,16 @@ from tasuki.testing.context import FakeContext
 from tasuki.testing.scripted import ScriptedModel, ScriptError, call, transfer
 
 if TYPE_CHECKING:
+    from tasuki.testing.cassette import ReplayError
     from tasuki.testing.recording import Recording
     from tasuki.testing.rules import broken_rules
     from tasuki.testing.strict import BrokenStream, StrictProvider
-    from tasuki.testing.tape import ReplayError
 
 # These load on first use: the server alone takes longer to import than the rest of Tasuki.
 _LAZY = {
     "BrokenStream": "strict",
     "Recording": "recording",
-    "ReplayError": "tape",
+    "ReplayError": "cassette",
     "StrictProvider": "strict",
     "broken_rules": "rules",
 }

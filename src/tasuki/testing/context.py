@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tasuki._utils.schema import to_json
 from tasuki.agent import Agent
 from tasuki.context import Context, Deps, State
 from tasuki.inputs import as_messages
 from tasuki.messages import Message
-from tasuki.shapes import to_json
 from tasuki.testing.scripted import ScriptError
 from tasuki.tools import Tool
 

@@ -15,8 +15,8 @@ from tasuki.completion import Listener, Reply, Request
 from tasuki.errors import ModelError
 from tasuki.models import Model
 from tasuki.models.hosts import HOSTS
-from tasuki.testing import tape
-from tasuki.testing.tape import AGAIN, ReplayError, Take
+from tasuki.testing import cassette
+from tasuki.testing.cassette import AGAIN, ReplayError, Take
 
 Complete = Callable[[Model, Request, Listener], Coroutine[Any, Any, Reply]]
 
@@ -48,7 +48,7 @@ class Recording:
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._takes = [] if self.recording else tape.load(self.path)
+        self._takes = [] if self.recording else cassette.load(self.path)
         self._keys = {os.environ.get(name, "") for host in HOSTS.values() for name in host.key_variables}
         self._failure: ReplayError | None = None
         self._complete: Complete = Model.complete
@@ -69,7 +69,7 @@ class Recording:
         if error_type is not None:
             return
         if self.recording:
-            tape.save(self.path, self._takes, self._without_keys)
+            cassette.save(self.path, self._takes, self._without_keys)
         elif unused := [take.sent["agent"] for take in self._takes if take.outcome]:
             raise ReplayError(f"{self.path} holds calls that this run never made, by {unused}. {AGAIN}")
 
@@ -80,11 +80,11 @@ class Recording:
         try:
             reply = await self._complete(model, request, listener)
         except ModelError as error:
-            take.outcome = tape.describe_error(error)
+            take.outcome = cassette.describe_error(error)
             raise
         finally:
             _within_call.reset(token)
-        take.outcome = tape.describe_reply(reply)
+        take.outcome = cassette.describe_reply(reply)
         return reply
 
     async def _replay(self, model: Model, request: Request, listener: Listener) -> Reply:
@@ -97,23 +97,23 @@ class Recording:
         )
         raise self._failure
 
-    def _find(self, sent: tape.Json) -> Take:
+    def _find(self, sent: cassette.Json) -> Take:
         with self._lock:
             for index, take in enumerate(self._takes):
                 if take.sent == sent:
                     return self._takes.pop(index)
             # What follows from the first mismatch would only hide it.
-            self._failure = self._failure or tape.mismatch(self.path, sent, self._takes)
+            self._failure = self._failure or cassette.mismatch(self.path, sent, self._takes)
         raise self._failure
 
-    def _describe(self, model: Model, request: Request) -> tape.Json:
+    def _describe(self, model: Model, request: Request) -> cassette.Json:
         def steady(text: str) -> str:
             text = re.sub(_CALL_ID, "[call id]", self._without_keys(text))
             for pattern in self.ignore:
                 text = re.sub(pattern, "[ignored]", text)
             return text
 
-        sent: tape.Json = tape.with_texts(tape.describe_request(model.name, request), steady)
+        sent: cassette.Json = cassette.with_texts(cassette.describe_request(model.name, request), steady)
         return sent
 
     def _without_keys(self, text: str) -> str:

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+from tasuki._utils.names import TRANSFER_PREFIX, tool_name
+from tasuki._utils.schema import to_json, to_text
 from tasuki.completion import Listener, Reply, Request
 from tasuki.errors import TasukiError
 from tasuki.messages import Message, ToolCall
-from tasuki.names import TRANSFER_PREFIX, tool_name
-from tasuki.shapes import to_json, to_text
 from tasuki.usage import Usage
 
 _ANY_AGENT = ""

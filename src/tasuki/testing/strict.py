@@ -14,7 +14,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from tasuki import errors
-from tasuki.completion import Brief, Listener, Reply, Request
+from tasuki.completion import AgentPrompt, Listener, Reply, Request
 from tasuki.messages import Message
 from tasuki.models import Model
 from tasuki.testing.loopback import Loopback
@@ -215,7 +215,7 @@ def _parse(data: bytes) -> Json:
 
 def _outside_call(data: bytes) -> _Call:
     """Another client's request has no agent, and the script sees its body as one message."""
-    request = Request("", Brief(), [Message("user", data.decode(errors="replace"))])
+    request = Request("", AgentPrompt(), [Message("user", data.decode(errors="replace"))])
     return _Call(request, asyncio.get_running_loop())
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tasuki._utils.hub import cache_folder, hub_path
 from tasuki.errors import MissingExtra, ModelError
-from tasuki.hub import cache_folder, hub_path
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

@@ -10,17 +10,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tasuki.completion import Brief, Listener, Reply, Request
+from tasuki.completion import AgentPrompt, Listener, Reply, Request
 from tasuki.errors import ContextOverflow, TeamError, nearest
 from tasuki.messages import Message, ToolCall
-from tasuki.models import wire
-from tasuki.models.failures import Failure
 from tasuki.models.hosts import Host
+from tasuki.models.http.errors import Failure
 from tasuki.models.local.files import DEFAULT_MODEL
 from tasuki.models.local.grammars import PROSE
 from tasuki.models.local.guided import Guide
 from tasuki.models.local.runtime import Runtime, load
-from tasuki.models.openai_chat import ChatCodec
+from tasuki.models.providers import wire
+from tasuki.models.providers.openai_chat import ChatCodec
 from tasuki.models.settings import check_settings
 from tasuki.usage import Usage
 
@@ -122,7 +122,7 @@ class _Call:
 
     async def _ask(self, messages: Sequence[Message], grammar: str, *, aloud: bool = False) -> str:
         system, *turns = messages
-        request = Request("", Brief(system.content), turns)
+        request = Request("", AgentPrompt(system.content), turns)
         # At temperature 0, a small model's prose gets stuck on one word unless repeats cost something.
         defaults = GUIDED | {"grammar": grammar, "frequency_penalty": 0.3 if grammar == PROSE else 0}
         return (await self._generate(request, defaults, self._on_text if aloud else None)).text

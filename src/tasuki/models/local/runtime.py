@@ -17,7 +17,7 @@ import msgspec
 
 from tasuki.errors import MissingExtra, ModelError
 from tasuki.models.local.files import gguf_path
-from tasuki.models.wire import Json, dumps
+from tasuki.models.providers.wire import Json, dumps
 
 SMALL = 2_000_000_000  # parameters
 

@@ -14,9 +14,9 @@ from tasuki.events import Status, StoredEvent
 from tasuki.stores import database
 from tasuki.stores.base import ThreadInfo
 from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
-from tasuki.stores.gate import Gate, Ticket
 from tasuki.stores.postgres.server import Connection, Server
-from tasuki.stores.postgres.workers import Link, Session
+from tasuki.stores.postgres.workers import PgConnection, Session
+from tasuki.stores.thread_locks import ThreadLocks, Ticket
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class PostgresStore(DatabaseStore):
             raise UsageError("A PostgresStore needs at least 1 connection, and a lease of at least 0.5 s.")
         self.server = Server(url)
         self._session = Session(self.server, lease)
-        self._links = [Link(self.server) for _ in range(connections)]
+        self._links = [PgConnection(self.server) for _ in range(connections)]
         self._rota = itertools.cycle(self._links)
         for link in (self._session, *self._links):
             link.close_with(self)
@@ -135,7 +135,7 @@ class PostgresStore(DatabaseStore):
         return await asyncio.wrap_future(next(self._rota).submit(work))
 
     @property
-    def _gate(self) -> Gate:
+    def _gate(self) -> ThreadLocks:
         return self._session.gate
 
     def _new_claim(self, ticket: Ticket) -> DatabaseClaim:

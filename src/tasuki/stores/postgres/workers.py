@@ -11,8 +11,8 @@ from typing import Any
 import psycopg
 
 from tasuki.errors import StoreError
-from tasuki.stores.gate import Gate, Ticket
 from tasuki.stores.postgres.server import Connection, Server
+from tasuki.stores.thread_locks import ThreadLocks, Ticket
 from tasuki.stores.worker import Job, Worker
 
 # A session holds an advisory lock on its own id, so whoever can share that lock knows that it has ended.
@@ -30,7 +30,7 @@ _SWEEP = """
 _inherited: list[Connection] = []
 
 
-class Link(Worker[Connection]):
+class PgConnection(Worker[Connection]):
     """One connection, opened again whenever it breaks."""
 
     def __init__(self, server: Server) -> None:
@@ -76,7 +76,7 @@ class Link(Worker[Connection]):
             raise failure
 
 
-class Session(Link):
+class Session(PgConnection):
     """Takes and frees claims, which last only as long as its connection.
 
     The server ends that as soon as the process dies, or once it has been silent for `lease` seconds.
@@ -90,7 +90,7 @@ class Session(Link):
 
     def start_afresh(self) -> None:
         super().start_afresh()
-        self.gate = Gate()
+        self.gate = ThreadLocks()
         self._holders: dict[int, Ticket] = {}
 
     def connect(self) -> Connection:

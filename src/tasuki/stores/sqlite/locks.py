@@ -18,8 +18,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tasuki.errors import StoreError
-from tasuki.stores.gate import Gate, Ticket
 from tasuki.stores.sqlite.files import PRIVATE, explain
+from tasuki.stores.thread_locks import ThreadLocks, Ticket
 
 _WATCH_EVERY = 0.05
 _FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
@@ -59,7 +59,7 @@ class LockFile:
 
     def start_afresh(self) -> None:
         """Hold nothing, which is also the state of a forked child."""
-        self.gate = Gate()
+        self.gate = ThreadLocks()
         self._mutex = threading.RLock()
         self._descriptor: int | None = None
         self._holders: dict[bytes, tuple[Ticket, int]] = {}

@@ -17,10 +17,10 @@ from tasuki.errors import StoreError
 from tasuki.events import Status, StoredEvent
 from tasuki.stores.base import ThreadInfo
 from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
-from tasuki.stores.gate import Gate, Ticket
 from tasuki.stores.sqlite import rows
 from tasuki.stores.sqlite.locks import LockFile
 from tasuki.stores.sqlite.workers import LOCK_TIMEOUT, Reader, Writer
+from tasuki.stores.thread_locks import ThreadLocks, Ticket
 from tasuki.stores.worker import Commit, after_fork
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ class SQLiteStore(DatabaseStore):
         return file
 
     @property
-    def _gate(self) -> Gate:
+    def _gate(self) -> ThreadLocks:
         return self._file.locks.gate
 
     def _new_claim(self, ticket: Ticket) -> DatabaseClaim:

@@ -1,0 +1,1 @@
+"""Everything that is fixed when a `Team` is built."""

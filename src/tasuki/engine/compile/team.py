@@ -1,0 +1,225 @@
+"""A team's members, with every name resolved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tasuki._utils.names import TRANSFER_PREFIX, tool_name
+from tasuki._utils.schema import TypeSchema
+from tasuki.agent import Agent, ModelChoice, ToolNode
+from tasuki.delegation import AgentTool
+from tasuki.engine.compile.agent import CompiledAgent, Offer
+from tasuki.engine.compile.wiring import Exits, Wiring
+from tasuki.engine.state import StateType
+from tasuki.errors import TeamError, nearest
+from tasuki.events import END
+from tasuki.guardrails import Guardrail
+from tasuki.handoff import Handoff
+from tasuki.nodes import Node
+from tasuki.tools import Tool, Toolset
+
+_EdgeIndex = tuple[dict[str, Handoff], dict[str, Handoff]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a team's members share."""
+
+    model: ModelChoice | None = None
+    state: StateType = field(default_factory=StateType)
+    output: TypeSchema | None = None
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    guardrails: Sequence[Guardrail] = ()
+    sticky: bool = True
+
+
+class TeamNode(Node):
+    """A whole team as one member of another. It runs in a child frame."""
+
+    def __init__(self, name: str, roster: CompiledTeam, description: str | None = None) -> None:
+        self.name, self.roster = name, roster
+        entry = roster.nodes[roster.entry]
+        self.description, self.input = description or entry.summary, entry.input
+        self.output = roster.settings.output and roster.settings.output.kind
+
+
+class CompiledTeam:
+    """The declared members and all that they refer to. Names that are missing fall to `outer`."""
+
+    def __init__(
+        self, declared: Sequence[Node], settings: Settings, wiring: Wiring, outer: CompiledTeam | None = None
+    ) -> None:
+        self.settings, self.wiring, self._outer = settings, wiring, outer
+        self.nodes: dict[str, Node] = {}
+        self.kits: dict[str, CompiledAgent] = {}
+        self.forced: dict[str, Exits] = {}  # each agent's `then`
+        self.exits: dict[str, Exits] = {}  # those, and the graph's edges
+        self._gather(declared)
+        self.entry = declared[0].name
+        self._rivals = {
+            prefix: Counter(tool_name(name, prefix) for name in self.nodes)
+            for prefix in ("", TRANSFER_PREFIX)
+        }
+        self._plain_edges: dict[str, Handoff] = {}
+        self._edge_indexes: dict[str, _EdgeIndex] = {}
+        for node in self.nodes.values():
+            self._prepare(node)
+
+    def name_of(self, target: Node | Handoff | str) -> str:
+        if isinstance(target, Handoff):
+            target = target.to
+        if not isinstance(target, Node | str):
+            raise TeamError(f"A target must be a member of the team, its name or a Handoff, not {target!r}.")
+        return target if isinstance(target, str) else self.wiring.aliases.get(target, target.name)
+
+    def member(self, target: Node | Handoff | str, user: str) -> Node:
+        name = self.name_of(target)
+        if node := self.nodes.get(name):
+            return node
+        if name == END:
+            raise TeamError(
+                f"{user} leads to END, which is no member. Leave that out: an answer ends the run."
+            )
+        raise TeamError(
+            f"{user} leads to {name!r}, which is not in the team. {nearest(name, self.nodes)} "
+            "To add an agent that no edge holds, list it: Team(entry, other, ...)."
+        )
+
+    def edge(self, target: Node | Handoff | str, user: str) -> Handoff:
+        """A handoff that is bound to this team. Plain ones are shared, which keeps a large swarm cheap."""
+        if isinstance(target, Handoff):
+            node = self.member(target.to, user)
+            return target.bound(node, self._tool_name(node.name, TRANSFER_PREFIX))
+        name = self.name_of(target)
+        return self._plain_edges.get(name) or self._plain_edges.setdefault(
+            name, self.edge(Handoff(target), user)
+        )
+
+    def chosen_edge(self, source: str, goto: Node | Handoff | str) -> Handoff:
+        """The edge for a `Command`. A bare target takes the declared edge to it, with its restrictions."""
+        user = f"A Command from {source!r}"
+        declared = None if isinstance(goto, Handoff) else self.declared_edge(source, self.name_of(goto))
+        return declared or self.edge(goto, user)
+
+    def declared_edge(self, source: str, target: str) -> Handoff | None:
+        return self._edges_from(source)[0].get(target)
+
+    def edge_named(self, source: str, name: str) -> Handoff | None:
+        return self._edges_from(source)[1].get(name)
+
+    @cached_property
+    def state_types(self) -> list[StateType]:
+        """Those that this team and the teams within it declare."""
+        return [team.settings.state for team in self.nested() if team.settings.state.kind]
+
+    def nested(self) -> Iterator[CompiledTeam]:
+        """This roster and those of the teams within it."""
+        yield self
+        for node in self.nodes.values():
+            if isinstance(node, TeamNode):
+                yield from node.roster.nested()
+
+    def lacks_model(self) -> bool:
+        if self.settings.model:
+            return False
+        inner = (node.roster for node in self.nodes.values() if isinstance(node, TeamNode))
+        return any(not kit.agent.model for kit in self.kits.values()) or any(r.lacks_model() for r in inner)
+
+    def _edges_from(self, source: str) -> _EdgeIndex:
+        """A node's declared edges, by target and by name. Of two alike, the first stands."""
+        if source not in self._edge_indexes:
+            edges = [
+                edge for owner in (self.exits, self.kits) if source in owner for edge in owner[source].edges
+            ]
+            edges.reverse()
+            self._edge_indexes[source] = {e.target: e for e in edges}, {e.name: e for e in edges}
+        return self._edge_indexes[source]
+
+    def _gather(self, declared: Sequence[Node]) -> None:
+        for node in declared:
+            self._admit(node)
+        stand_ins = {(node.name, node.lineage) for node in declared if isinstance(node, Agent)}
+        queue = list(self.nodes.values())
+        for node in queue:  # the queue grows as it is read
+            for other in self._references(node):
+                if (other.name, getattr(other, "lineage", None)) not in stand_ins and self._admit(other):
+                    queue.append(other)
+
+    def _admit(self, node: Node) -> bool:
+        """Add a member, and say whether it is new."""
+        if not isinstance(node, Node):
+            raise TeamError(f"A team's members are agents, each an argument of its own, not {node!r}.")
+        is_new = node.name not in self.nodes
+        if self.nodes.setdefault(node.name, node) is not node:
+            raise TeamError(f"Two different members are named {node.name!r}. Rename one, or use one object.")
+        return is_new
+
+    def _references(self, node: Node) -> Iterable[Node]:
+        items = [*self._declared_items(node), *([node.then] if isinstance(node, Agent) and node.then else ())]
+        for item in items:
+            target = (
+                item.to if isinstance(item, Handoff) else item.agent if isinstance(item, AgentTool) else item
+            )
+            if isinstance(target, str) and self._outer and target not in self.nodes:
+                target = self._outer.nodes.get(target)
+            if isinstance(target, Node) and target not in self.wiring.aliases:
+                yield target
+
+    def _declared_items(self, node: Node) -> list[Any]:
+        """Its tools, with names looked up, and then its handoffs."""
+        if not isinstance(node, Agent | ToolNode):
+            return []
+        tools = [self._named_tool(item, node) if isinstance(item, str) else item for item in node.tools]
+        return [*tools, *(node.handoffs if isinstance(node, Agent) else ())]
+
+    def _named_tool(self, name: str, user: Node) -> Any:
+        if name not in self.settings.tools:
+            raise TeamError(
+                f"{user!r} names the tool {name!r}, which is not in Team(tools=...). "
+                f"{nearest(name, self.settings.tools)}"
+            )
+        return self.settings.tools[name]
+
+    def _prepare(self, node: Node) -> None:
+        name, user = node.name, f"Agent {node.name!r}"
+        if exits := self.wiring.exits.get(name):
+            edges = [e if e.target == END else self.edge(e, f"An edge from {name!r}") for e in exits.edges]
+            self.exits[name] = Exits(edges, exits.switches)
+        if not isinstance(node, Agent):
+            return
+        declared = self._declared_items(self._tool_node(node)) if node.tool_node else []
+        items = [self._bind(item, user) for item in (*declared, *self._declared_items(node))]
+        if node.then is not None:
+            if exits:
+                raise TeamError(f"{user} has both then= and edges in the graph. Keep one of them.")
+            # A handoff to the same target is not offered, but what it restricts must still hold.
+            twins = [e for e in items if isinstance(e, Handoff) and e.target == self.name_of(node.then)]
+            edge = twins[0] if twins and not isinstance(node.then, Handoff) else self.edge(node.then, user)
+            self.exits[name] = self.forced[name] = Exits([edge])
+        self.kits[name] = CompiledAgent(node, items, self.exits[name].fixed if name in self.exits else ())
+
+    def _tool_node(self, agent: Agent) -> Node:
+        tool_nodes = [name for name, node in self.nodes.items() if isinstance(node, ToolNode)]
+        if agent.tool_node not in tool_nodes:
+            raise TeamError(
+                f"{agent!r} has tool_node={agent.tool_node!r}, but the graph has no such ToolNode. "
+                f"{nearest(str(agent.tool_node), tool_nodes)}"
+            )
+        return self.nodes[str(agent.tool_node)]
+
+    def _bind(self, item: Any, user: str) -> Offer | Toolset:
+        if isinstance(item, Tool | Toolset):
+            return item
+        if isinstance(item, AgentTool):
+            node = self.member(item.agent, user)
+            return item.bound(node, self._tool_name(node.name))
+        if not isinstance(item, Node | Handoff | str):
+            raise TeamError(f"{user} lists {item!r} as a handoff. Use an agent, its name or a Handoff.")
+        return self.edge(item, user)
+
+    def _tool_name(self, member: str, prefix: str = "") -> str:
+        return tool_name(member, prefix, distinct=self._rivals[prefix][tool_name(member, prefix)] > 1)

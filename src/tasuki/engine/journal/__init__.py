@@ -1,0 +1,1 @@
+"""A thread's state, as a fold of its events. Nothing here calls user code."""

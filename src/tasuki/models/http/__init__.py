@@ -1,0 +1,1 @@
+"""Sending requests: connections, streams, timeouts and retries."""

@@ -1,0 +1,1 @@
+"""One codec for each API. A codec does no I/O."""

@@ -1,0 +1,99 @@
+"""Errors as clients hear of them: a status, a code, and words that hold nothing private."""
+
+from __future__ import annotations
+
+import logging
+
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from tasuki import events as ev
+from tasuki._utils.schema import well_formed
+from tasuki.errors import ResumeError, StoreError, TasukiError, ThreadBusy, ThreadNotFound, UsageError
+
+log = logging.getLogger("tasuki")
+
+_SEE_LOG = "The server's log has the cause."
+_MODEL_FAILED = (502, "model_error", f"The model could not answer. {_SEE_LOG}")
+_FAILURES = {
+    "GuardrailTripped": (400, "blocked", "A guardrail blocked the message or its answer."),
+    "LimitExceeded": (400, "limit_exceeded", "The run reached one of the team's limits."),
+    "ContextOverflow": (400, "context_length_exceeded", "The conversation is too long for the model."),
+    "ModelRefusal": (400, "refused", "The model declined to answer."),
+    "RateLimitError": (429, "rate_limited", "The model's provider is limiting requests. Try again later."),
+    "AuthenticationError": _MODEL_FAILED,
+    "ModelBehaviorError": _MODEL_FAILED,
+    "ModelError": _MODEL_FAILED,
+    "ReplyTruncated": _MODEL_FAILED,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+
+
+class Problem(BaseModel):
+    """What went wrong. `code` is stable; `message` is for people."""
+
+    code: str
+    message: str
+
+
+class ErrorBody(BaseModel):
+    """The body of every refusal. OpenAI's clients read this shape too."""
+
+    error: Problem
+
+
+class HTTPError(TasukiError):
+    """A request is turned down with this HTTP status. The client reads `message`."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.problem = status, Problem(code=code, message=well_formed(message))
+
+    def response(self) -> Response:
+        body = ErrorBody(error=self.problem).model_dump_json()
+        return Response(body, self.status, _HEADERS.get(self.status), "application/json")
+
+
+def not_found() -> HTTPError:
+    return HTTPError(404, "thread_not_found", "You have no thread with this id.")
+
+
+def forbidden(what: str) -> HTTPError:
+    return HTTPError(403, "forbidden", f"Only an operator may {what}.")
+
+
+def too_large(most: int) -> HTTPError:
+    return HTTPError(413, "too_large", f"A request's body may have at most {most:,} bytes.")
+
+
+def stopping() -> HTTPError:
+    return HTTPError(503, "stopping", "The server is stopping. Send the request again.")
+
+
+def refusal_for(error: Exception) -> HTTPError:
+    """What to tell a client of an error that kept a request from being carried out."""
+    match error:
+        case HTTPError():
+            return error
+        case UsageError():
+            return HTTPError(422, "invalid_request", str(error))
+        case ThreadNotFound():
+            return not_found()
+        case ThreadBusy():
+            return HTTPError(409, "thread_busy", "The thread is running. Wait for its run, or cancel it.")
+    log.error("A request failed", exc_info=error)
+    if isinstance(error, ResumeError):
+        return HTTPError(409, "cannot_resume", "The team has changed since the run stopped. Send a message.")
+    if isinstance(error, StoreError):
+        return HTTPError(503, "store_error", f"The store failed. {_SEE_LOG}")
+    return HTTPError(500, "server_error", f"The request failed. {_SEE_LOG}")
+
+
+def failure_of(ending: ev.RunEnded) -> HTTPError | None:
+    """Why a run failed. Its recorded error may quote a provider or blocked text, so only the type is used."""
+    if ending.status == "cancelled":
+        return HTTPError(409, "cancelled", "The run was cancelled.")
+    if ending.status != "failed":
+        return None
+    kind = ending.error.partition(":")[0]
+    return HTTPError(*_FAILURES.get(kind, (500, "run_failed", f"The run failed. {_SEE_LOG}")))

@@ -1,0 +1,1 @@
+"""Runs as traces: for OpenTelemetry, the terminal and the studio."""
