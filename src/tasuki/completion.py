@@ -34,6 +34,10 @@ class AgentPrompt(Struct, frozen=True, omit_defaults=True, dict=True):
     output: dict[str, Any] | None = None
 
 
+Brief = AgentPrompt
+"""The type of `Request.brief`, under the name that a `Request` is documented with."""
+
+
 class Request(Struct):
     """One call to a model.
 

@@ -105,10 +105,41 @@ class ModelError(TasukiError):
     """A model call failed. `status` is the HTTP status, and `usage` what the failed call still cost."""
 
     def __init__(
-        self, message: str, *, agent: str = "", status: int | None = None, usage: Usage | None = None
+        self,
+        message: str,
+        *,
+        agent: str = "",
+        status: int | None = None,
+        usage: Usage | None = None,
+        transient: bool | None = None,
+        input_refused: bool | None = None,
     ) -> None:
         super().__init__(message)
-        self.agent, self.status, self.usage = agent, status, usage
+        self.agent = agent
+        self.status = status
+        self.usage = usage
+        self._transient = transient
+        self._input_refused = input_refused
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same call may succeed later: after a 429, a 5xx, a timeout or a lost connection."""
+        if self._transient is not None:
+            return self._transient
+        status = self.status or 0
+        return isinstance(self, RateLimitError) or status in (408, 409, 429) or status >= 500
+
+    @property
+    def input_refused(self) -> bool:
+        """Whether the request's content was refused, such as a bad image or a filtered prompt.
+
+        It is false for bad settings or credentials, and for an overflow.
+        """
+        if self._input_refused is not None:
+            return self._input_refused
+        if isinstance(self, AuthenticationError | RateLimitError | ContextOverflow | ModelBehaviorError):
+            return False
+        return isinstance(self, ModelRefusal) or self.status in (400, 413, 415, 422)
 
     def __str__(self) -> str:
         return f"Agent {self.agent!r}: {self.args[0]}" if self.agent else str(self.args[0])
@@ -123,7 +154,17 @@ class RateLimitError(ModelError):
 
 
 class ContextOverflow(ModelError):
-    """The request does not fit the model's context window."""
+    """The request does not fit the model's context window.
+
+    `limit` is the window and `size` the request, in tokens. Each is `None` unless the provider stated it.
+    """
+
+    def __init__(
+        self, message: str, *, limit: int | None = None, size: int | None = None, **details: Any
+    ) -> None:
+        super().__init__(message, **details)
+        self.limit = limit
+        self.size = size
 
 
 class ModelRefusal(ModelError):
@@ -135,7 +176,7 @@ class ReplyTruncated(ModelError):
 
 
 class ModelBehaviorError(ModelError):
-    """The model kept making slips after it was asked to mend them."""
+    """The model kept writing invalid replies after it was asked to correct them."""
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

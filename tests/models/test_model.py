@@ -98,6 +98,51 @@ async def test_only_passing_faults_are_retried(server, answer, kind, attempts):
     assert (type(caught.value), caught.value.status, len(server.seen)) == (kind, answer.status, attempts)
 
 
+@pytest.mark.parametrize(
+    ("answer", "transient", "input_refused"),
+    [
+        (fails(429), True, False),
+        (fails(503), True, False),
+        (streams(HALF, then="drop"), True, False),
+        (fails(400, "Could not process image"), False, True),
+        (fails(400, "content_filter"), False, True),
+        (fails(500, "image input is not supported"), False, True),
+        (fails(400, "API key not valid."), False, False),
+        (fails(400, "prompt is too long"), False, False),
+        (Answer({"error": {"message": "Too low.", "param": "temperature"}}, 400), False, False),
+        (Answer({"error": {"message": "Bad image.", "param": "messages[1]"}}, 400), False, True),
+        (fails(404, "No such model."), False, False),
+    ],
+)
+async def test_an_error_says_whether_it_is_transient_or_about_the_input(
+    server, answer, transient, input_refused
+):
+    server.answers = [answer]
+    with pytest.raises(errors.ModelError) as caught:
+        await ask(chat(server, retries=0))
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert (error.transient, error.input_refused) == (transient, input_refused)
+
+
+@pytest.mark.parametrize(
+    ("message", "limit", "size"),
+    [
+        ("prompt is too long: 3333404 tokens > 200000 maximum", 200000, 3333404),
+        ("request (2009 tokens) exceeds the available context size (512 tokens)", 512, 2009),
+        ("maximum context length is 8,192 tokens. However, you requested 9000 tokens", 8192, 9000),
+        ("maximum context length is 4097 tokens. However, your messages resulted in 5000", 4097, 5000),
+        ("The input token count (1200) exceeds the maximum number of tokens allowed (1000).", 1000, 1200),
+        ("Prompt contains 40 tokens, too large for model with 32 maximum context length", 32, 40),
+        ("prompt too long; exceeded max context length by 1119046 tokens", None, None),
+    ],
+)
+async def test_an_overflow_has_the_limit_and_the_size_that_the_provider_states(server, message, limit, size):
+    server.answers = [fails(400, message)]
+    with pytest.raises(errors.ContextOverflow) as caught:
+        await ask(chat(server))
+    assert (caught.value.limit, caught.value.size) == (limit, size)
+
+
 @pytest.mark.parametrize("then", ["end", "drop", "stall"])
 async def test_a_broken_stream_is_void_and_the_fallback_answers(server, then):
     server.answers, ear = [streams(HALF, then=then), Answer(CLAUDE)], Ear()

@@ -139,7 +139,7 @@ class RemoteModel:
                 attempts += 1
                 delay = delay_after(failure, attempts, self._settings.retries)
             if delay is None:
-                raise failure.kind(reason, agent=request.agent, status=failure.status, usage=spent)
+                raise failure.as_error(reason, request.agent, spent)
             listener.retry(reason, self.name, delay)
             await asyncio.sleep(delay)
 

@@ -65,7 +65,7 @@ class LocalModel:
             message = f"{self.name}: {failure}"
             if failure.kind is ContextOverflow:
                 message += " with context_window, if the model was trained for more."
-            raise failure.kind(message, agent=request.agent, usage=call.usage) from None
+            raise failure.as_error(message, request.agent, call.usage) from None
         return replace(reply, usage=call.usage, model=self.name)
 
     async def aclose(self) -> None:

@@ -308,7 +308,7 @@ class AnthropicReader(Reader):
         if reason in _CUTS:
             raise errors.cut_off(reason)
         if reason == "schema_enforcement_failed":
-            raise errors.slipped(reason)
+            raise errors.malformed(reason)
         blocks = self._blocks.items()
         return [piece for at, block in blocks if (piece := _piece(block, "".join(self._fragments[at])))]
 

@@ -271,7 +271,7 @@ def _stopped(reason: str, message: str) -> errors.Failure:
     if reason in ("MAX_TOKENS", "CONTINUATION"):
         return errors.cut_off(told)
     if reason in _SLIPS:
-        return errors.slipped(told)
+        return errors.malformed(told)
     if re.search(_FILTERS, reason):
         return errors.refused(told)
     failure = errors.Failure(f"The model stopped early: {told}", retry=reason == "OTHER")

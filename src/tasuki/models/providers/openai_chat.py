@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tasuki.completion import AgentPrompt, Request
+from tasuki.errors import ModelError
 from tasuki.messages import Attachment, Message, ToolCall
-from tasuki.models.http import errors
 from tasuki.models.providers import wire
 from tasuki.models.providers.codec import Mode, Transcript, Turn
 from tasuki.models.providers.openai_chat_reader import ChatReader
@@ -51,7 +51,7 @@ class ChatCodec(OpenAICodec):
         if not (brief.tools and self.version >= 5.4):
             return self.settings.reasoning
         if self.model.startswith("gpt-6-astra"):
-            raise errors.Failure(f"It takes no tools over Chat Completions. Use 'openai:{self.model}'.")
+            raise ModelError(f"{self.name} takes no tools over Chat Completions. Use 'openai:{self.model}'.")
         return "none" if self.settings.reasoning or self.version >= 5.6 else None
 
     def transcript(self, request: Request) -> ChatTranscript:

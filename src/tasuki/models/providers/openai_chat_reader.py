@@ -181,7 +181,7 @@ class ChatReader(Reader):
         if finish in _CUTS:
             raise errors.cut_off(finish)
         if "malformed_function_call" in finish:
-            raise errors.slipped(finish)
+            raise errors.malformed(finish)
         if opening := self._opening:
             self._opening = None
             self._on_text(opening.rest())
