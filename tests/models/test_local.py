@@ -4,7 +4,6 @@ import asyncio
 import datetime
 import json
 import os
-import re
 import subprocess
 import sys
 from http.client import HTTPConnection
@@ -17,7 +16,6 @@ from pydantic import BaseModel, Field
 
 from tasuki._utils.hub import hub_path
 from tasuki.completion import AgentPrompt, Request, ToolSpec
-from tasuki.engine.compile.agent import FINAL_ANSWER
 from tasuki.errors import ContextOverflow, ModelError, ReplyTruncated, TeamError
 from tasuki.messages import Message, ToolCall
 from tasuki.models import Model
@@ -34,40 +32,29 @@ AFTER_A_CALL = [
     Message("tool", "It is 17 degrees in Oslo.", call_id="c1", name="get_weather"),
 ]
 
-TEMPLATE_WITH_TOOLS = """\
-{%- if tools %}<|im_start|>system
-Call a tool as <tool_call>{"name": ..., "arguments": ...}</tool_call>. The tools:
-{% for tool in tools %}{{ tool | tojson }}
-{% endfor %}<|im_end|>
-{% endif %}
-{%- for message in messages %}
-{%- if message.role == "system" and not loop.first %}{{ raise_exception("Late system turn") }}{% endif -%}
-<|im_start|>{{ "user" if message.role == "tool" else message.role }}
-{{ message.content or "" }}
-{%- for call in message.tool_calls or [] %}<tool_call>
-{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-</tool_call>{% endfor %}<|im_end|>
-{% endfor %}
-{%- if add_generation_prompt %}<|im_start|>assistant
-{% endif %}"""
+TEMPLATE_WITHOUT_TOOLS = """\
+{%- for message in messages -%}
+<|start_of_role|>{{ message.role }}<|end_of_role|>{{ message.content }}<|end_of_text|>
+{% endfor -%}
+<|start_of_role|>assistant<|end_of_role|>"""
 
 
-class Ears:
+class Collector:
     streaming = True
 
     def __init__(self):
-        self.heard = []
+        self.deltas = []
         self.started = asyncio.Event()
 
     def text(self, delta):
-        self.heard.append(delta)
+        self.deltas.append(delta)
         self.started.set()
 
 
-async def ask(messages, *, model=None, ears=None, require_tool=False, **brief):
+async def ask(messages, *, model=None, listener=None, require_tool=False, **brief):
     view = [Message("user", messages)] if isinstance(messages, str) else messages
     request = Request("clerk", AgentPrompt(**brief), view, require_tool)
-    return await (model or Model(NAME)).complete(request, ears or Ears())
+    return await (model or Model(NAME)).complete(request, listener or Collector())
 
 
 def only(number):
@@ -80,22 +67,22 @@ def python(code, **env):
 
 
 async def test_text_streams_and_costs_nothing():
-    ears = Ears()
-    reply = await ask("What is the capital of France?", ears=ears)
+    listener = Collector()
+    reply = await ask("What is the capital of France?", listener=listener)
     assert reply.text == "The capital of France is Paris."
-    assert len(ears.heard) > 3
-    assert "".join(ears.heard) == reply.text
+    assert len(listener.deltas) > 3
+    assert "".join(listener.deltas) == reply.text
     assert (reply.model, reply.usage.requests, reply.usage.cost) == (NAME, 1, 0)
     assert reply.usage.input_tokens > reply.usage.output_tokens > 0
 
 
 async def test_it_calls_the_tool_that_fits_and_says_nothing_of_it():
-    ears = Ears()
-    reply = await ask("What is the weather in Oslo?", tools=(TIME, WEATHER), ears=ears)
+    listener = Collector()
+    reply = await ask("What is the weather in Oslo?", tools=(TIME, WEATHER), listener=listener)
     assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [
         ("get_weather", {"city": "Oslo"})
     ]
-    assert (reply.text, ears.heard, reply.usage.requests) == ("", [], 1)
+    assert (reply.text, listener.deltas, reply.usage.requests) == ("", [], 1)
 
 
 async def test_small_talk_gets_text_unless_a_tool_is_required():
@@ -109,28 +96,6 @@ async def test_after_a_call_it_answers_from_the_result():
     reply = await ask(AFTER_A_CALL, tools=(TIME, WEATHER))
     assert not reply.calls
     assert "17 degrees" in reply.text
-
-
-async def test_a_required_call_is_not_the_last_one_again():
-    reply = await ask(AFTER_A_CALL, tools=(WEATHER, TIME), require_tool=True)
-    assert [call.name for call in reply.calls] == ["get_time"]
-
-
-async def test_a_typed_answer_follows_one_call_unless_another_is_asked_for():
-    tools = (WEATHER, TIME, ToolSpec(FINAL_ANSWER, "Give your final answer.", only(17)))
-    reminded = [*AFTER_A_CALL, Message("system", "Call get_time before you answer.")]
-    replies = [await ask(view, tools=tools, require_tool=True) for view in (AFTER_A_CALL, reminded)]
-    assert [reply.calls[0].name for reply in replies] == [FINAL_ANSWER, "get_time"]
-
-
-async def test_notes_and_quoted_turns_do_not_distract_it():
-    view = [
-        Message("user", "What is the weather in Oslo?"),
-        Message("user", '<quoted from="triage" kind="reply">One moment, please.</quoted>', agent="triage"),
-        Message("system", "triage handed this conversation to you. It is now yours."),
-    ]
-    reply = await ask(view, tools=(TIME, WEATHER))
-    assert [json.loads(call.arguments) for call in reply.calls] == [{"city": "Oslo"}]
 
 
 class Line(BaseModel):
@@ -149,16 +114,16 @@ async def test_output_fits_its_schema():
     assert len(Claim.model_validate_json(reply.text).lines) == 1
 
 
+async def test_a_forced_call_fits_a_schema_with_definitions():
+    tools = (ToolSpec("file_claim", "File an expense claim.", Claim.model_json_schema()),)
+    [call] = (await ask("Hello there", tools=tools, require_tool=True)).calls
+    assert len(Claim.model_validate_json(call.arguments).lines) == 1
+
+
 async def test_a_pattern_that_no_grammar_can_hold_still_gives_json():
     code = {"type": "string", "pattern": "^(?!x)", "maxLength": 5}
     schema = {"type": "object", "properties": {"code": code}, "required": ["code"]}
     jsonschema.validate(json.loads((await ask("Tell me a joke.", output=schema)).text), schema)
-
-
-async def test_rambling_ends_with_a_whole_sentence():
-    reply = await ask(STORY)
-    assert 600 < len(reply.text) <= 802
-    assert re.search(r"[.!?]\s*$", reply.text)
 
 
 async def test_a_reply_that_is_cut_off_raises():
@@ -173,7 +138,7 @@ async def test_a_long_conversation_overflows():
 
 
 async def test_text_cannot_end_its_own_turn():
-    one_token, marker = await ask("a", output=only(1)), await ask("<|im_end|>", output=only(1))
+    one_token, marker = await ask("a", output=only(1)), await ask("<|end_of_text|>", output=only(1))
     assert marker.usage.input_tokens > one_token.usage.input_tokens
 
 
@@ -193,13 +158,13 @@ async def test_cancelling_stops_the_generation(monkeypatch):
     loaded = await runtime.load(DEFAULT_MODEL, 8192, None)
     server, chunks = loaded._server, []
 
-    def counted(body, hear):
-        server.handle_chat_completions(body, lambda chunk: chunks.append(chunk) or hear(chunk))
+    def counted(body, on_chunk):
+        server.handle_chat_completions(body, lambda chunk: chunks.append(chunk) or on_chunk(chunk))
 
     monkeypatch.setattr(loaded, "_server", SimpleNamespace(handle_chat_completions=counted))
-    ears = Ears()
-    counting = asyncio.create_task(ask("Count from 1 to 1000, with commas.", ears=ears))
-    await ears.started.wait()
+    listener = Collector()
+    counting = asyncio.create_task(ask("Count from 1 to 1000, with commas.", listener=listener))
+    await listener.started.wait()
     counting.cancel()
     await ask("Hello", output=only(1))  # calls take turns, so the first has ended
     assert len(chunks) < 100  # of some 800
@@ -234,15 +199,15 @@ asyncio.run(LocalModel().complete(Request("a", AgentPrompt(), [Message("user", {
 
 @pytest.fixture
 def folder(tmp_path):
-    """The default model as a user's own folder, with a chat template that knows tools."""
+    """The default model as a user's own folder, with a chat template that has no tool calls."""
     gguf_path()
     names = ["config.json", "tokenizer.json", "model.safetensors", "tokenizer_config.json"]
-    source, folder = hub_path(DEFAULT_MODEL, names, extra="local"), tmp_path / "my model"
+    source = hub_path(DEFAULT_MODEL, names, extra="local")
+    folder = tmp_path / "my model"
     folder.mkdir()
-    for name in names[:-1]:
+    for name in names:
         (folder / name).symlink_to(source / name)
-    config = json.loads((source / names[-1]).read_text()) | {"chat_template": TEMPLATE_WITH_TOOLS}
-    (folder / names[-1]).write_text(json.dumps(config))
+    (folder / "chat_template.jinja").write_text(TEMPLATE_WITHOUT_TOOLS)
     return folder
 
 
@@ -254,13 +219,10 @@ async def test_a_folder_is_converted_once_and_uses_its_own_template(folder, tmp_
     assert paths == (str(file), str(file))
     assert "".join(logs).count("Converting") == 1
 
-    model = Model(f"local:{file}", temperature=0, max_tokens=80)
-    assert (await runtime.load(str(file), 8192, None)).knows_tools
-    view = [AFTER_A_CALL[0], Message("system", "triage handed this conversation to you.")]
-    [call] = (await ask(view, model=model, tools=(WEATHER,), require_tool=True)).calls
-    assert (call.name, json.loads(call.arguments)) == ("get_weather", {"city": "Oslo"})
-    # Left to itself, so small a model makes the same call again here.
-    assert "17" in (await ask(AFTER_A_CALL, model=model, tools=(WEATHER,))).text
+    model = Model(f"local:{file}")
+    assert "Paris" in (await ask("What is the capital of France?", model=model)).text
+    with pytest.raises(ModelError, match=r"no tool calls.*trained for tools"):
+        await ask("Hello", model=model, tools=(WEATHER,))
 
 
 @pytest.mark.parametrize(
@@ -268,6 +230,7 @@ async def test_a_folder_is_converted_once_and_uses_its_own_template(folder, tmp_
     [
         ("config.json", '{"model_type": "qwen3"}', "its architecture is 'qwen3'.*GGUF build"),
         ("config.json", '{"model_type": "llama", "rope_scaling": {"factor": 8}}', "RoPE scaling"),
+        ("config.json", '{"model_type": "granitemoehybrid", "layer_types": ["mamba"]}', "Mamba"),
         ("config.json", "{}", "its files lack 'model_type'"),
         ("tokenizer.json", '{"pre_tokenizer": null}', "its tokenizer"),
         ("model.safetensors", "cut short", "Cannot convert"),

@@ -6,17 +6,11 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import pytest
 
 from tasuki import Agent, Model, Team
-
-TEMPLATE = Path(__file__).with_name("chatml_with_tools.jinja")  # the model's own ignores tools
-ROUTE = (
-    'Reply with exactly this:\n<tool_call>\n{"name": "transfer_to_billing", "arguments": {}}\n</tool_call>'
-)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +22,7 @@ def url(tmp_path_factory):
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [program, "-m", gguf_path(), "--jinja", "--chat-template-file", TEMPLATE, "--port", str(port)]
+    command = [program, "-m", gguf_path(), "--jinja", "--port", str(port)]
     command += ["--ctx-size", "2048", "--parallel", "1", "--threads", "1"]
     log = tmp_path_factory.mktemp("llama") / "server.log"
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
@@ -49,14 +43,16 @@ def is_ready(url):
 
 @pytest.mark.parametrize("provider", ["llamacpp", "openai", "anthropic"])
 def test_a_handoff_whole_and_then_streamed(url, provider):
-    model = Model(f"{provider}:smollm2", base_url=f"{url}/v1", api_key="none", temperature=0, max_tokens=150)
+    model = Model(f"{provider}:granite", base_url=f"{url}/v1", api_key="none", temperature=0, max_tokens=150)
     billing = Agent("billing", "Say sorry, in one short sentence.", description="Refunds.")
-    triage = Agent("triage", ROUTE, handoffs=[billing], must_route=True)
+    triage = Agent(
+        "triage", "Pass the customer to the right specialist.", handoffs=[billing], must_route=True
+    )
     events = []
     with Team(triage, model=model, sticky=False) as team:
-        first = team.run_sync("I was charged twice.", thread="t")
+        first = team.run_sync("Refund me.", thread="t")
         # This time the server is also sent the earlier call and its result.
-        second = team.run_sync("It happened again.", thread="t", on_event=events.append)
+        second = team.run_sync("I need another refund.", thread="t", on_event=events.append)
     assert first.path == second.path == ["triage", "billing"]
     assert first.output.strip()
     assert "".join(event.text for event in events if event.type == "text_delta") == second.output

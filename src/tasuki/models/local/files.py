@@ -12,7 +12,7 @@ from pathlib import Path
 from tasuki._utils.hub import cache_folder, hub_path
 from tasuki.errors import MissingExtra, ModelError
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(?:/(?P<file>.+\.gguf))?", re.IGNORECASE)
 # A repository of GGUF files holds many sizes of one model. These are the usual choices, best first.
@@ -21,7 +21,7 @@ MODEL_FILES = ("*config.json", "tokenizer.json", "*.jinja", "*.safetensors")
 
 
 def gguf_path(name: str = "") -> Path:
-    """The GGUF file for `local:NAME`. It blocks while it downloads and converts, which it does only once."""
+    """Return the GGUF file for `local:NAME`. The first call blocks while it downloads and converts."""
     name = name or DEFAULT_MODEL
     path = Path(name).expanduser().absolute()
     if not path.exists():
@@ -89,7 +89,7 @@ def _converted(folder: Path, name: str) -> Path:
 
 
 def _fingerprint(folder: Path) -> str:
-    """Changes when the model does, with no need to read its weights."""
+    """Return a digest that changes when the model does, without reading its weights."""
     files = sorted(file for pattern in MODEL_FILES for file in folder.glob(pattern))
     facts = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]

@@ -1,64 +1,72 @@
-"""Grammars that hold a reply to a shape and a length.
+"""LLGuidance grammars that hold a reply to a JSON Schema.
 
-llama.cpp has two grammar engines. JSON goes to LLGuidance, which reads JSON Schema. Text goes to GBNF,
-because LLGuidance allows only one of a model's end tokens, and a model that wants another cannot stop.
+The grammars that llama.cpp makes for itself allow free whitespace, and any text before a required tool
+call. A small model can go on with either until it runs out of tokens.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-# A small model can repeat itself without end, so past this many characters it must finish its sentence.
+from tasuki.completion import ToolSpec
+
 TEXT_LENGTH = 600
-SENTENCE_LENGTH = 200
 LIST_LENGTH = 16
 LARGEST = 10**15
 
-PROSE = rf"root ::= [^ \t\r\n<] .{{0,{TEXT_LENGTH}}} ([^.!?。\n]{{0,{SENTENCE_LENGTH}}} [.!?。\n])?"
-"""Any text that ends in good time. It cannot open with a tag, as an echo of a quoted turn would."""
-
-# Free whitespace is one more way to go on for ever. `lenient` skips the keywords that LLGuidance lacks.
+# `lenient` skips the keywords that LLGuidance lacks.
 JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 # LLGuidance has no lookarounds or backreferences, and a grammar that it cannot compile is silently ignored.
-FANCY_PATTERN = re.compile(r"\(\?<?[=!]|\\[1-9bB]")
-NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
-NAMED = ("properties", "patternProperties", "$defs", "definitions")
+UNSUPPORTED_PATTERN = re.compile(r"\(\?<?[=!]|\\[1-9bB]")
+SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+NAMED_SUBSCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 
 
-def one_of(texts: Iterable[str], *, or_prose: bool) -> str:
-    """One of `texts`, or else the first two characters of a sentence."""
-    choices = [json.dumps(text) for text in texts] + ["[A-Z] [a-z ']"] * or_prose
-    return f"root ::= {' | '.join(choices)}"
+def json_value(schema: dict[str, Any], *, bounded: bool) -> str:
+    """Return a grammar for JSON that fits `schema`. `bounded` limits each length that it leaves open."""
+    return _grammar([_json_rule(schema, bounded)])
 
 
-def json_of(schema: dict[str, Any], *, bounded: bool) -> str:
-    """JSON that fits `schema`. `bounded` limits each length that the schema leaves open."""
-    return (
-        f"%llguidance {{}}\nstart: %json {json.dumps(_adapted(schema, bounded) | {'x-guidance': JSON_STYLE})}"
-    )
+def tool_call(tools: Sequence[ToolSpec], *, bounded: bool) -> str:
+    """Return a grammar for one call to any of `tools`, as `{"name": ..., "arguments": ...}`."""
+    choices = []
+    for tool in tools:
+        opening = json.dumps(f'{{"name": "{tool.name}", "arguments": ')
+        choices.append(f'{opening} {_json_rule(tool.parameters, bounded)} "}}"')
+    return _grammar(choices)
 
 
-def _adapted(schema: Any, bounded: bool) -> Any:
+def _grammar(choices: Sequence[str]) -> str:
+    return f"%llguidance {{}}\nstart: {' | '.join(choices)}"
+
+
+def _json_rule(schema: dict[str, Any], bounded: bool) -> str:
+    return f"%json {json.dumps(_adapt(schema, bounded) | {'x-guidance': JSON_STYLE})}"
+
+
+def _adapt(schema: Any, bounded: bool) -> Any:
+    """Rewrite a schema, at every depth, so that LLGuidance compiles it and allows no extra keys."""
     if isinstance(schema, list):
-        return [_adapted(item, bounded) for item in schema]
+        return [_adapt(item, bounded) for item in schema]
     if not isinstance(schema, dict):
         return schema
     adapted = (_bounds(schema) if bounded else {}) | schema
-    adapted |= {key: _adapted(schema[key], bounded) for key in NESTED if key in schema}
-    for key in schema.keys() & NAMED:
-        adapted[key] = {name: _adapted(part, bounded) for name, part in schema[key].items()}
+    for key in schema.keys() & SUBSCHEMAS:
+        adapted[key] = _adapt(schema[key], bounded)
+    for key in schema.keys() & NAMED_SUBSCHEMAS:
+        adapted[key] = {name: _adapt(part, bounded) for name, part in schema[key].items()}
     if "properties" in schema:
         adapted.setdefault("additionalProperties", False)
-    if FANCY_PATTERN.search(schema.get("pattern", "")):
+    if UNSUPPORTED_PATTERN.search(schema.get("pattern", "")):
         del adapted["pattern"]  # the engine still checks it
     return adapted
 
 
 def _bounds(schema: dict[str, Any]) -> dict[str, Any]:
-    """A keyword has no effect on values of another type, so these need not ask for the type."""
+    """Return upper limits for every type: a keyword has no effect on values of another type."""
     if schema.keys() & {"enum", "const", "$ref", "anyOf", "oneOf", "allOf", "properties"}:
         return {}
     return {

@@ -26,7 +26,7 @@ _loaded: dict[Path, Runtime] = {}
 
 
 async def load(name: str, context_window: int, threads: int | None) -> Runtime:
-    """The process's one copy of the model `name`."""
+    """Return the process's one copy of the model `name`, loading it on first use."""
     return await asyncio.wrap_future(_loader.submit(_load, name, context_window, threads))
 
 
@@ -64,13 +64,16 @@ class Runtime:
         params = llama.CommonParams()
         params.model.path = str(path)
         params.api_keys = [key]  # it always listens on a loopback port, which any local user can reach
-        params.ui = params.endpoint_slots = params.warmup = False
+        params.ui = False
+        params.endpoint_slots = False
+        params.warmup = False
         params.verbosity = -1
         params.n_ctx = context_window
         params.n_batch = 256  # a long prompt can be abandoned only between batches
         params.cache_ram_mib = 1024  # for the prompts of agents that are waiting their turn
         if threads:
-            params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+            params.cpuparams.n_threads = threads
+            params.cpuparams_batch.n_threads = threads
         try:
             self._server = llama.Server(params)
         except RuntimeError as error:
@@ -79,8 +82,8 @@ class Runtime:
                 "and that it fits in memory."
             ) from error
         self._worker = ThreadPoolExecutor(1, "tasuki-generate")
-        self.knows_tools: bool = self._get("/props", key)["chat_template_caps"]["supports_tool_calls"]
-        self.small: bool = self._get("/v1/models", key)["data"][0]["meta"]["n_params"] < SMALL
+        self.supports_tools: bool = self._get("/props", key)["chat_template_caps"]["supports_tool_calls"]
+        self.is_small: bool = self._get("/v1/models", key)["data"][0]["meta"]["n_params"] < SMALL
 
     def _get(self, route: str, key: str) -> Any:
         # Not urllib, which would send the key to a proxy if one is set.
@@ -89,21 +92,21 @@ class Runtime:
             return msgspec.json.decode(connection.getresponse().read())
 
     async def chat(self, body: Json) -> AsyncGenerator[bytes]:
-        """The chunks of a streamed Chat Completions reply. Closing the stream stops the generation."""
+        """Yield the chunks of a streamed Chat Completions reply. Closing the stream stops the generation."""
         loop = asyncio.get_running_loop()
         chunks: asyncio.Queue[bytes | None] = asyncio.Queue()
         abandoned = threading.Event()
 
-        def hear(chunk: bytes) -> bool:
+        def on_chunk(chunk: bytes) -> bool:
             try:
                 loop.call_soon_threadsafe(chunks.put_nowait, chunk)
             except RuntimeError:  # the loop has closed
                 return True
             return abandoned.is_set()
 
-        # Progress chunks give `hear` a chance to stop it while it still reads the prompt.
+        # Progress chunks give `on_chunk` a chance to stop it while it still reads the prompt.
         streamed = dumps(body | {"return_progress": True})
-        job = loop.run_in_executor(self._worker, self._server.handle_chat_completions, streamed, hear)
+        job = loop.run_in_executor(self._worker, self._server.handle_chat_completions, streamed, on_chunk)
         job.add_done_callback(lambda _: chunks.put_nowait(None))
         try:
             while (chunk := await chunks.get()) is not None:
