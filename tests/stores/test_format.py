@@ -6,10 +6,9 @@ import pytest
 from stores.format_fixture import FIXTURES, RECEIPT, build_team
 
 from tasuki import Answer, Approve, Reject
-from tasuki.stores.encoding import FORMAT
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=[1])
 def location(request, tmp_path):
     return shutil.copy(FIXTURES / f"format-{request.param}.sqlite", tmp_path)
 

@@ -14,7 +14,7 @@ import pytest
 from stores.journals import Pen, delete, texts, write
 
 from tasuki.errors import StoreError, ThreadBusy
-from tasuki.stores import open_store
+from tasuki.stores import LogEntry, open_store
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and signals")
 
@@ -205,6 +205,7 @@ async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path):
         thread = chance.choice(threads)
         text, note = (thread * chance.randrange(1, chance.choice([8, 60, 600])) for _ in range(2))
         await write(store, thread, text, metadata={"note": note})
+        await store.append_log("log", [LogEntry(note.encode(), thread)])
     chance.shuffle(threads)
     while threads:
         await delete(store, threads.pop())

@@ -11,7 +11,7 @@ from tasuki.cluster.inbox import Inbox
 from tasuki.cluster.notifications import Publisher, Saved, address
 from tasuki.errors import RunCancelled
 from tasuki.events import StoredEvent
-from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
+from tasuki.stores import Claim, LogEntry, OnBusy, Store, ThreadInfo
 from tasuki.stores.base import lost_claim
 
 
@@ -64,6 +64,15 @@ class ShiftStore(Store):
 
     async def threads(self, **filters: Any) -> list[ThreadInfo]:
         return await self._store.threads(**filters)
+
+    async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
+        return await self._store.append_log(name, entries)
+
+    async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
+        return await self._store.read_log(name, after, limit)
+
+    async def trim_log(self, name: str, through: int) -> None:
+        await self._store.trim_log(name, through)
 
     async def aclose(self) -> None:
         await self._store.aclose()

@@ -6,10 +6,10 @@ import os
 import re
 
 from tasuki.errors import UsageError
-from tasuki.stores.base import Claim, OnBusy, Store, ThreadInfo
+from tasuki.stores.base import Claim, LogEntry, OnBusy, Store, ThreadInfo
 from tasuki.stores.memory import MemoryStore
 
-__all__ = ["Claim", "MemoryStore", "OnBusy", "Store", "ThreadInfo", "open_store"]
+__all__ = ["Claim", "LogEntry", "MemoryStore", "OnBusy", "Store", "ThreadInfo", "open_store"]
 
 _CHOICES = "Give the path of a SQLite file, such as 'threads.db', a postgresql:// URL, or None for memory."
 

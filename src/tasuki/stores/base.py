@@ -35,6 +35,17 @@ class ThreadInfo(Struct, frozen=True):
         return not metadata or metadata.items() <= self.metadata.items()
 
 
+class LogEntry(Struct, frozen=True):
+    """An entry of a store's shared log. One that names a `thread` is erased with that thread.
+
+    The store assigns `id` when the entry is appended.
+    """
+
+    data: bytes
+    thread: str | None = None
+    id: int = 0
+
+
 class Claim(ABC):
     """The sole right to write one thread, across tasks, threads and processes."""
 
@@ -95,6 +106,25 @@ class Store(ABC):
     @abstractmethod
     async def aclose(self) -> None:
         """Let go of connections and files. The store opens them again if it is used afterwards."""
+
+    async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
+        """Add entries to the log `name`, all or nothing, and return the stored ones with their ids.
+
+        An entry that names a thread which does not exist is dropped, so a late write cannot bring back
+        text from a deleted thread. A store that does not override the log methods drops every entry.
+        """
+        return []
+
+    async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
+        """Return the entries whose id is above `after`, oldest first.
+
+        Entries become visible in the order of their ids, so reading on from the last id misses none.
+        Ids have gaps, and are never reused.
+        """
+        return []
+
+    async def trim_log(self, name: str, through: int) -> None:  # noqa: B027 - optional for subclasses
+        """Erase the entries of the log `name` whose id is at most `through`."""
 
 
 def lost_claim(thread: str) -> StoreError:

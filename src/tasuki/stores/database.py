@@ -16,7 +16,7 @@ import msgspec
 
 from tasuki.errors import StoreError
 from tasuki.events import StoredEvent
-from tasuki.stores.base import Claim, OnBusy, Store, ThreadInfo, lost_claim
+from tasuki.stores.base import Claim, LogEntry, OnBusy, Store, ThreadInfo, lost_claim
 from tasuki.stores.encoding import decode_info, decode_lines, encode_lines, to_json, unreadable
 from tasuki.stores.thread_locks import ThreadLocks, Ticket, busy
 
@@ -49,6 +49,11 @@ class Append(TypedDict):
 
 def info_from(name: bytes, data: bytes) -> ThreadInfo:
     return msgspec.structs.replace(decode_info(data), id=name.decode(errors="surrogatepass"))
+
+
+def entry_from(entry_id: int, name: bytes | None, data: bytes) -> LogEntry:
+    thread = None if name is None else name.decode(errors="surrogatepass")
+    return LogEntry(data=data, thread=thread, id=entry_id)
 
 
 def events_from(row: tuple[int, bytes | None] | None, after: int) -> list[StoredEvent]:

@@ -14,7 +14,7 @@ from tasuki.stores.base import ThreadInfo
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 """The version of what is stored. A store refuses any that is newer."""
 
 _encoder = msgspec.json.Encoder()

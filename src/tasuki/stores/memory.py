@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+import threading
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from tasuki.events import Status, StoredEvent
-from tasuki.stores.base import Claim, OnBusy, Store, ThreadInfo, lost_claim
+from tasuki.stores.base import Claim, LogEntry, OnBusy, Store, ThreadInfo, lost_claim
 from tasuki.stores.thread_locks import ThreadLocks, Ticket
+
+_ID = attrgetter("id")
 
 
 class MemoryStore(Store):
@@ -17,6 +23,10 @@ class MemoryStore(Store):
         self._gate = ThreadLocks()
         self._events: dict[str, list[StoredEvent]] = {}
         self._infos: dict[str, ThreadInfo] = {}
+        self._logs: dict[str, list[LogEntry]] = {}
+        self._logs_naming: dict[str, set[str]] = {}
+        self._log_ids = itertools.count(1)
+        self._mutex = threading.RLock()
 
     def __repr__(self) -> str:
         return "MemoryStore()"
@@ -54,6 +64,43 @@ class MemoryStore(Store):
     async def aclose(self) -> None:
         """There is nothing to let go of, and the threads stay."""
 
+    async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
+        stored = []
+        with self._mutex:
+            for entry in entries:
+                if entry.thread is not None:
+                    if entry.thread not in self._infos:
+                        continue
+                    self._logs_naming.setdefault(entry.thread, set()).add(name)
+                stored.append(LogEntry(data=entry.data, thread=entry.thread, id=next(self._log_ids)))
+            self._logs.setdefault(name, []).extend(stored)
+        return stored
+
+    async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
+        with self._mutex:
+            log = self._logs.get(name, [])
+            start = bisect_right(log, after, key=_ID)
+            return log[start:] if limit is None else log[start : start + limit]
+
+    async def trim_log(self, name: str, through: int) -> None:
+        with self._mutex:
+            log = self._logs.get(name, [])
+            self._replace_log(name, log[bisect_right(log, through, key=_ID) :])
+
+    def _replace_log(self, name: str, entries: list[LogEntry]) -> None:
+        self._logs[name] = entries
+        if not entries:
+            del self._logs[name]
+
+    def _erase(self, thread: str) -> None:
+        with self._mutex:
+            self._infos.pop(thread, None)
+            self._events.pop(thread, None)
+            for name in self._logs_naming.pop(thread, ()):
+                self._replace_log(
+                    name, [entry for entry in self._logs.get(name, []) if entry.thread != thread]
+                )
+
 
 class _MemoryClaim(Claim):
     def __init__(self, store: MemoryStore, ticket: Ticket) -> None:
@@ -66,9 +113,7 @@ class _MemoryClaim(Claim):
         self._store._infos[thread] = info
 
     async def delete(self) -> None:
-        thread = self._held()
-        self._store._infos.pop(thread, None)
-        self._store._events.pop(thread, None)
+        self._store._erase(self._held())
 
     async def release(self) -> None:
         self._ticket.leave()

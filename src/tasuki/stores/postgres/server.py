@@ -14,7 +14,7 @@ from tasuki.stores.encoding import FORMAT
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 _SETUP_LOCK = int.from_bytes(b"Tski")
-_SCHEMA = f"""
+_SCHEMA = """
     CREATE TABLE tasuki_threads (
         id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
         key bytea NOT NULL UNIQUE,
@@ -37,7 +37,18 @@ _SCHEMA = f"""
         token bigint NOT NULL,
         asked boolean NOT NULL DEFAULT false
     );
-    CREATE TABLE tasuki_format AS SELECT {FORMAT} AS version;
+    CREATE TABLE tasuki_format AS SELECT 1 AS version;
+"""
+_UPGRADE = f"""
+    CREATE TABLE tasuki_log (
+        name bytea NOT NULL,
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        thread bigint REFERENCES tasuki_threads ON DELETE CASCADE,
+        data bytea NOT NULL,
+        PRIMARY KEY (name, id)
+    );
+    CREATE INDEX tasuki_log_by_thread ON tasuki_log (thread) WHERE thread IS NOT NULL;
+    UPDATE tasuki_format SET version = {FORMAT};
 """
 # A frozen process must not keep row locks, and the statements rely on seeing what others have committed.
 _SETTINGS = """
@@ -69,7 +80,9 @@ class Server:
         connection = psycopg.connect(**self._parameters, autocommit=True)
         try:
             connection.execute(_SETTINGS)
-            version = _version(connection) or _set_up(connection)
+            version = _version(connection)
+            if version < FORMAT:
+                version = _set_up(connection)
             if version > FORMAT:
                 raise newer_format(f"The store {self.name}", version, FORMAT)
         except BaseException:
@@ -118,4 +131,6 @@ def _set_up(connection: Connection) -> int:
         connection.execute("SELECT pg_advisory_xact_lock(%s)", (_SETUP_LOCK,))
         if not _version(connection):
             connection.execute(_SCHEMA)
+        if _version(connection) < FORMAT:
+            connection.execute(_UPGRADE)
         return _version(connection)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import itertools
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from tasuki.errors import UsageError
 from tasuki.events import Status, StoredEvent
 from tasuki.stores import database
-from tasuki.stores.base import ThreadInfo
+from tasuki.stores.base import LogEntry, ThreadInfo
 from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
 from tasuki.stores.postgres.server import Connection, Server
 from tasuki.stores.postgres.workers import PgConnection, Session
@@ -64,6 +64,18 @@ _LIST = """
     WHERE updated < coalesce(%s::float8, 'infinity') AND status = coalesce(%s, status)
         AND position(%s IN info) > 0
     ORDER BY updated DESC LIMIT %s
+"""
+_APPEND_LOG = """
+    INSERT INTO tasuki_log (name, thread, data)
+    SELECT %(name)s, thread, %(data)s
+    FROM (SELECT (SELECT id FROM tasuki_threads WHERE key = %(key)s FOR KEY SHARE) AS thread) AS named
+    WHERE thread IS NOT NULL OR %(key)s::bytea IS NULL
+    RETURNING id
+"""
+_READ_LOG = """
+    SELECT log.id, thread.name, data FROM tasuki_log AS log
+    LEFT JOIN tasuki_threads AS thread ON thread.id = log.thread
+    WHERE log.name = %s AND log.id > %s ORDER BY log.id LIMIT %s
 """
 
 
@@ -124,6 +136,32 @@ class PostgresStore(DatabaseStore):
                 fetch *= 8
 
         return await self._query(find)
+
+    async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
+        def append(connection: Connection) -> list[LogEntry]:
+            stored = []
+            with connection.transaction():
+                # Writers to one log take turns, so ids become visible in order.
+                connection.execute("SELECT pg_advisory_xact_lock(1, hashtext(%s))", (key_of(name).hex(),))
+                for entry in entries:
+                    key = None if entry.thread is None else key_of(entry.thread)
+                    values = {"name": key_of(name), "key": key, "data": entry.data}
+                    for (entry_id,) in connection.execute(_APPEND_LOG, values):
+                        stored.append(LogEntry(data=entry.data, thread=entry.thread, id=entry_id))
+            return stored
+
+        return await self._query(append)
+
+    async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
+        def read(connection: Connection) -> list[LogEntry]:
+            rows = connection.execute(_READ_LOG, (key_of(name), after, limit), binary=True)
+            return [database.entry_from(*row) for row in rows]
+
+        return await self._query(read)
+
+    async def trim_log(self, name: str, through: int) -> None:
+        trim = "DELETE FROM tasuki_log WHERE name = %s AND id <= %s"
+        await self._query(lambda connection: connection.execute(trim, (key_of(name), through)))
 
     async def aclose(self) -> None:
         # Runs that are still going would lose their claims with the session.

@@ -12,7 +12,7 @@ from pathlib import Path
 from tasuki.errors import StoreError
 from tasuki.stores.database import newer_format
 from tasuki.stores.encoding import FORMAT
-from tasuki.stores.sqlite.rows import PAGE_SIZE, SCHEMA
+from tasuki.stores.sqlite.rows import PAGE_SIZE, SCHEMA, UPGRADE
 
 PRIVATE = 0o600
 APPLICATION_ID = int.from_bytes(b"Tski")
@@ -64,7 +64,10 @@ def _open(path: str) -> tuple[sqlite3.Connection, bool]:
             _is_empty(probe, path)
     connection = _connect(path, "rw")
     try:
-        return connection, _is_empty(connection, path)
+        is_empty = _is_empty(connection, path)
+        if not is_empty and _version(connection) < FORMAT:
+            _upgrade(connection)
+        return connection, is_empty
     except BaseException:
         connection.close()
         raise
@@ -100,9 +103,22 @@ def _set_up(connection: sqlite3.Connection, path: str) -> None:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         if _is_empty(connection, path):
-            for statement in SCHEMA:
+            for statement in SCHEMA + UPGRADE:
                 connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        if _version(connection) < FORMAT:
+            for statement in UPGRADE:
+                connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 

@@ -10,15 +10,15 @@ Overflow Pages" and "B-tree Pages" in https://sqlite.org/fileformat.html.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from sqlite3 import Connection
 from typing import Any
 
 from tasuki.events import StoredEvent
 from tasuki.stores import database
-from tasuki.stores.base import ThreadInfo
-from tasuki.stores.database import Append
+from tasuki.stores.base import LogEntry, ThreadInfo
+from tasuki.stores.database import Append, key_of
 
 PAGE_SIZE = 1024
 SCHEMA = (
@@ -34,6 +34,17 @@ SCHEMA = (
     "CREATE INDEX threads_by_update ON threads (updated)",
     "CREATE TABLE blocks (thread INTEGER NOT NULL, first INTEGER NOT NULL, events BLOB NOT NULL)",
     "CREATE UNIQUE INDEX blocks_in_order ON blocks (thread, first)",
+)
+UPGRADE = (
+    """CREATE TABLE log (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name BLOB NOT NULL,
+        thread INTEGER,
+        size INTEGER NOT NULL,
+        data BLOB NOT NULL
+    )""",
+    "CREATE INDEX log_in_order ON log (name, id)",
+    "CREATE INDEX log_by_thread ON log (thread) WHERE thread IS NOT NULL",
 )
 
 _IN_TREE = (PAGE_SIZE - 12) * 32 // 255 - 23
@@ -107,6 +118,7 @@ def _extend_last_block(connection: Connection, row: Append) -> bool:
 
 
 def delete(connection: Connection, key: bytes) -> None:
+    connection.execute(f"DELETE FROM log WHERE thread = {_THREAD}", {"key": key})
     connection.execute(f"DELETE FROM blocks WHERE thread = {_THREAD}", {"key": key})
     connection.execute("DELETE FROM threads WHERE key = ?", (key,))
 
@@ -130,3 +142,32 @@ def threads(
     filters = {"status": status, "before": before, "needle": database.needle_for(metadata)}
     with closing(connection.execute(_LIST, filters)) as rows:
         return database.matching(rows, metadata, limit)
+
+
+def append_log(connection: Connection, name: bytes, entries: Sequence[LogEntry]) -> list[LogEntry]:
+    stored = []
+    for entry in entries:
+        thread = None
+        if entry.thread is not None:
+            (thread,) = connection.execute(f"SELECT {_THREAD}", {"key": key_of(entry.thread)}).fetchone()
+            if thread is None:
+                continue
+        cursor = connection.execute(
+            "INSERT INTO log (name, thread, size, data) VALUES (?, ?, ?, ?)",
+            (name, thread, len(entry.data), _padded(entry.data)),
+        )
+        stored.append(LogEntry(data=entry.data, thread=entry.thread, id=cursor.lastrowid or 0))
+    return stored
+
+
+def read_log(connection: Connection, name: bytes, after: int, limit: int | None) -> list[LogEntry]:
+    query = f"""
+        SELECT log.id, threads.name, substr(data, {_IN_TREE + 1}, size)
+        FROM log LEFT JOIN threads ON threads.id = thread
+        WHERE log.name = ? AND log.id > ? ORDER BY log.id LIMIT coalesce(?, -1)
+    """
+    return [database.entry_from(*row) for row in connection.execute(query, (name, after, limit))]
+
+
+def trim_log(connection: Connection, name: bytes, through: int) -> None:
+    connection.execute("DELETE FROM log WHERE name = ? AND id <= ?", (name, through))

@@ -8,14 +8,14 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from tasuki.errors import StoreError
 from tasuki.events import Status, StoredEvent
-from tasuki.stores.base import ThreadInfo
+from tasuki.stores.base import LogEntry, ThreadInfo
 from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
 from tasuki.stores.sqlite import rows
 from tasuki.stores.sqlite.locks import LockFile
@@ -80,6 +80,19 @@ class SQLiteStore(DatabaseStore):
     ) -> list[ThreadInfo]:
         found = self._file.query(lambda connection: rows.threads(connection, status, metadata, before, limit))
         return await found or []
+
+    async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
+        work = partial(rows.append_log, name=key_of(name), entries=list(entries))
+        return await asyncio.wrap_future(self._file.writer.submit(work, "plain"))
+
+    async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
+        return (
+            await self._file.query(partial(rows.read_log, name=key_of(name), after=after, limit=limit)) or []
+        )
+
+    async def trim_log(self, name: str, through: int) -> None:
+        work = partial(rows.trim_log, name=key_of(name), through=through)
+        await asyncio.wrap_future(self._file.writer.submit(work, "plain"))
 
     async def aclose(self) -> None:
         # One after the other: only a connection that finds itself the last removes the log.
