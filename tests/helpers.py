@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from tasuki import Approve
+from tasuki import Agent, Approve, Team, Tool
+from tasuki.testing import ScriptedModel, call
 
 
 def text_of(request):
@@ -16,6 +17,18 @@ def seen(model, agent, index=-1):
 
 def results_shown(model, agent, index=-1):
     return [m.content for m in model.shown(agent, index).messages if m.role == "tool"]
+
+
+async def result_message(function, /, **arguments):
+    """The message that a model gets for one call of a tool."""
+    made = function if isinstance(function, Tool) else Tool(function)
+    with ScriptedModel([call(made.name, **arguments), "ok"]) as model:
+        await Team(Agent("a", tools=[made]), model=model).run("go")
+    return model.shown("a").messages[-1]
+
+
+async def result_of(function, /, **arguments):
+    return (await result_message(function, **arguments)).content
 
 
 def of_type(events, kind):

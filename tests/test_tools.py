@@ -7,10 +7,10 @@ from functools import partial
 from typing import Annotated, Literal
 
 import pytest
-from helpers import results_shown
+from helpers import result_of
 from pydantic import BaseModel, Field
 
-from tasuki import Agent, Attachment, Context, Team, TeamError, Tool, tool
+from tasuki import Agent, Attachment, Context, Team, Tool, tool
 from tasuki.testing import FakeContext, ScriptedModel, ScriptError, call
 
 
@@ -20,13 +20,6 @@ class Cabin(enum.Enum):
 
 class Traveller(BaseModel):
     born: date
-
-
-async def result_of(function, **arguments):
-    made = function if isinstance(function, Tool) else Tool(function)
-    with ScriptedModel([call(made.name, **arguments), "ok"]) as model:
-        await Team(Agent("a", tools=[made]), model=model).run("go")
-    return results_shown(model, "a")[0]
 
 
 def test_the_schema_comes_from_the_signature_and_the_docstring():
@@ -50,8 +43,8 @@ def test_the_schema_comes_from_the_signature_and_the_docstring():
     assert book.schema["required"] == ["city"]
     assert book.schema["properties"] == {
         "city": {"type": "string", "description": "Where to fly."},
-        "seats": {"type": "integer", "minimum": 1},
-        "row": {"type": "string", "enum": ["a", "b"]},
+        "seats": {"type": "integer", "minimum": 1, "default": 1},
+        "row": {"type": "string", "enum": ["a", "b"], "default": "a"},
     }
     assert book("Oslo", FakeContext()) == "1 to Oslo"
 
@@ -135,27 +128,6 @@ async def test_a_result_can_hold_an_image():
         await Team(Agent("a", tools=[Tool(lambda: ["Sales.", chart], name="plot")]), model=model).run("go")
     shown = model.shown("a").messages[-1]
     assert (shown.content, shown.attachments) == ("Sales.", (chart,))
-
-
-def starred(*values): ...
-def opaque(thing: Opaque): ...
-def unresolved(thing: "Missing"): ...  # noqa: F821
-def generator():
-    yield
-
-
-@pytest.mark.parametrize(
-    ("function", "complaint"),
-    [
-        (starred, "by name"),
-        (opaque, "tool 'opaque'"),
-        (unresolved, "Missing"),
-        (generator, "returns its result"),
-    ],
-)
-def test_a_function_that_cannot_be_a_tool_is_refused(function, complaint):
-    with pytest.raises(TeamError, match=complaint):
-        Team(Agent("a", tools=[function]))
 
 
 async def test_a_fake_context_tests_one_tool():

@@ -7,6 +7,7 @@ import pytest
 from tasuki._utils import tables
 from tasuki._utils.tables import Column, read_table
 from tasuki.errors import UsageError
+from tasuki.evals import read_cases
 
 COLUMNS = [Column("message", ("text", "input")), Column("agent"), Column("tools", required=False)]
 
@@ -94,3 +95,9 @@ def test_any_text_survives(tmp_path, separator):
                 [["message", "agent"], *([t, "a"] for t in texts)]
             )
     assert [row.text("message") for row in read_table(tmp_path / "cases", COLUMNS)] == texts
+
+
+def test_the_text_column_of_a_cases_file_may_be_named_sentence(tmp_path):
+    (tmp_path / "cases.csv").write_text("sentence,label\nWhere is my order,orders\n")
+    [case] = read_cases(tmp_path / "cases.csv")
+    assert (case.message, case.agent) == ("Where is my order", "orders")

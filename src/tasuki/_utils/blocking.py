@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import contextvars
+import inspect
+import logging
 import os
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from tasuki._utils import frameworks
+
 T = TypeVar("T")
+
+log = logging.getLogger("tasuki")
 
 _SECONDS_TO_WIND_DOWN = 5
 _TASK_NAME = "tasuki-blocking-call"
@@ -30,9 +37,7 @@ class BackgroundLoop:
         with self.lock:
             if self.loop is None:
                 self.loop = asyncio.new_event_loop()
-                self.thread = threading.Thread(
-                    target=self._serve, args=(self.loop,), name="tasuki", daemon=True
-                )
+                self.thread = _LoopThread(target=_serve, args=(self.loop,), name="tasuki", daemon=True)
                 self.thread.start()
             return self.loop
 
@@ -41,13 +46,17 @@ class BackgroundLoop:
             self.loop.call_soon_threadsafe(self.loop.stop)
             self.thread.join(_SECONDS_TO_WIND_DOWN)
 
-    @staticmethod
-    def _serve(loop: asyncio.AbstractEventLoop) -> None:
-        with asyncio.Runner(loop_factory=lambda: loop):  # on exit it closes what is open, as asyncio.run does
-            asyncio.set_event_loop(loop)
-            while True:
-                with suppress(KeyboardInterrupt, SystemExit):  # its task gives it to the caller
-                    return loop.run_forever()
+
+class _LoopThread(threading.Thread):
+    """The thread of a `BackgroundLoop`."""
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop):  # on exit it closes what is open, as asyncio.run does
+        asyncio.set_event_loop(loop)
+        while True:
+            with suppress(KeyboardInterrupt, SystemExit):  # its task gives it to the caller
+                return loop.run_forever()
 
 
 _background = BackgroundLoop()
@@ -56,29 +65,105 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_background.__init__)  # type: ignore[misc]
 
 
+class Caller:
+    """A thread that waits in `block_on`. Meanwhile it runs the functions that need its thread-local state."""
+
+    def __init__(self) -> None:
+        self.thread = threading.current_thread()
+        self.has_loop = asyncio._get_running_loop() is not None
+        self.in_transaction = frameworks.uses_django() and frameworks.in_transaction()
+        self.has_listener = False
+        self._inbox: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def submit(self, job: Callable[[], Any]) -> bool:
+        """Queue `job`. Return False if the thread no longer waits, as for work that outlives the call."""
+        with self._lock:
+            if not self._closed:
+                self._inbox.put(job)
+            return not self._closed
+
+    def serve(self) -> None:
+        """Run the jobs in order, until `close`."""
+        while (job := self._inbox.get()) is not None:
+            job()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._inbox.put(None)
+
+
+current_caller: ContextVar[Caller | None] = ContextVar("tasuki_caller", default=None)
+
+
 def is_blocking(task: asyncio.Task[Any]) -> bool:
-    """Whether some thread stands still until `task` ends."""
+    """Return True if some thread stands still until `task` ends."""
     return task.get_name() == _TASK_NAME
 
 
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
-    if threading.current_thread() is _background.thread:  # an async tool made a blocking call
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
+    """Run `coroutine` on the background loop, and return its result."""
+    if not isinstance(threading.current_thread(), _LoopThread):
+        return _wait_for(coroutine, _background.start())
+    spare = BackgroundLoop()  # an async tool made a blocking call, which holds up its own loop
+    try:
+        return _wait_for(coroutine, spare.start())
+    finally:
+        spare.stop()
+
+
+def _wait_for(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+    caller = Caller()
     ended = threading.Event()
 
-    async def watched() -> T:
+    async def run() -> T:
         if task := asyncio.current_task():
             task.set_name(_TASK_NAME)
+        current_caller.set(caller)
         try:
             return await coroutine
         finally:
             ended.set()
 
-    future: Future[T] = asyncio.run_coroutine_threadsafe(watched(), _background.start())
+    future = asyncio.run_coroutine_threadsafe(run(), loop)
+    future.add_done_callback(lambda _: caller.close())
     try:
-        return future.result()
-    except KeyboardInterrupt:
+        caller.serve()
+    except BaseException:  # Ctrl-C, Celery's time limit or Streamlit's rerun: nobody waits for the run now
         future.cancel()
         ended.wait(_SECONDS_TO_WIND_DOWN)  # let the run record that it was cancelled
         raise
+    return future.result()
+
+
+def on_calling_thread(listener: Callable[[T], Any]) -> Callable[[T], Any]:
+    """Under `block_on`, wrap a sync listener so that it runs on the thread that waits.
+
+    That is where a page, a window or a task's status can be updated. The run does not wait for the listener,
+    but `block_on` returns only when it has had every event.
+    """
+    caller = current_caller.get()
+    task = asyncio.current_task()
+    if caller is None or task is None or not is_blocking(task) or inspect.iscoroutinefunction(listener):
+        return listener
+    loop = task.get_loop()
+    caller.has_listener = True
+
+    def deliver(event: T) -> None:
+        try:
+            outcome = listener(event)
+            if outcome is not None and inspect.isawaitable(outcome):
+                asyncio.run_coroutine_threadsafe(_awaited(outcome), loop).result()
+        except Exception:
+            log.exception("An on_event callback raised")
+
+    def submit(event: T) -> None:
+        caller.submit(partial(deliver, event))
+
+    return submit
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> None:
+    await awaitable

@@ -1,50 +1,145 @@
-"""Calling users' functions, which may be sync or async."""
+"""Calling users' functions, which may be sync or async, on a thread that suits them."""
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
 import inspect
-import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from tasuki.errors import CallbackError, TasukiError
+from tasuki._utils import frameworks
+from tasuki._utils.blocking import Caller, current_caller
+from tasuki._utils.hints import signature_of
+from tasuki._utils.workers import pool
+from tasuki.errors import CallbackError, TasukiError, ToolError
 
 
-@cache
-def _workers() -> ThreadPoolExecutor:
-    # asyncio's own pool has a handful of threads, so a few slow tools would hold up every other run.
-    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="tasuki-tool")
+class Job:
+    """One call of a sync function on another thread. Await `outcome` for its result.
+
+    Attributes:
+        started: Whether a thread has taken it, so that it runs whatever becomes of `outcome`.
+        finished: Whether the function has returned or raised.
+    """
+
+    __slots__ = ("_context", "_function", "_origin", "finished", "outcome", "started")
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.outcome: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self.started = False
+        self.finished = False
+        self._function = function
+        self._context = contextvars.copy_context()
+        self._origin = threading.current_thread()
+
+    def start(self, *, prefer_caller: bool = False) -> None:
+        """Hand it to a worker thread or, if it needs that thread's state, to the caller of `run_sync`."""
+        caller = current_caller.get()
+        if caller is not None:
+            self._origin = caller.thread
+            self._context.run(current_caller.set, None)  # a run that the function starts is its own
+            if (prefer_caller or caller.in_transaction) and caller.submit(self._run_on_caller):
+                return
+        try:
+            pool.submit(self._run_on_worker)
+        except RuntimeError as error:
+            raise ToolError("Not run: the system cannot start another thread. Try again later.") from error
+        self.started = True
+
+    def withdraw(self) -> bool:
+        """Stop waiting for it. Return True if it had not started, and so never will."""
+        with _starting:
+            self.outcome.cancel()
+            return not self.started
+
+    def _run_on_caller(self) -> None:
+        with _starting:
+            if self.outcome.cancelled():
+                return
+            self.started = True
+        # Anything but an Exception, such as Ctrl-C, is meant for the caller and not for the run.
+        self._run(self._function, Exception)()
+
+    def _run_on_worker(self) -> Callable[[], None]:
+        if frameworks.is_thread_bound():
+            return self._run(partial(frameworks.call_for, self._origin, self._function), BaseException)
+        return self._run(self._function, BaseException)
+
+    def _run(self, function: Callable[[], Any], caught: type[BaseException]) -> Callable[[], None]:
+        try:
+            return partial(self._report, self.outcome.set_result, self._context.run(function))
+        except StopIteration as error:  # a future cannot carry it, and would never finish
+            failure = RuntimeError("StopIteration")
+            failure.__cause__ = error
+            return partial(self._report, self.outcome.set_exception, failure)
+        except caught as error:
+            return partial(self._report, self.outcome.set_exception, error)
+        finally:
+            self.finished = True
+
+    def _report(self, settle: Callable[[Any], None], value: Any) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self.outcome.get_loop().call_soon_threadsafe(self._settle, settle, value)
+
+    def _settle(self, settle: Callable[[Any], None], value: Any) -> None:
+        if not self.outcome.cancelled():
+            settle(value)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.cache_clear)
+_starting = threading.Lock()
+
+
+async def run_job(job: Job) -> Any:
+    """Run a job that may block, and return its result."""
+    caller = current_caller.get()
+    if caller is not None and caller.has_listener:
+        await _catch_up(caller)
+    job.start()
+    return await job.outcome
+
+
+async def _catch_up(caller: Caller) -> None:
+    """Wait until `on_event` has had the events so far, so that its output and the job's stay in order."""
+    if not caller.in_transaction:  # there the job joins the same queue
+        marker = Job(lambda: None)
+        marker.start(prefer_caller=True)
+        await marker.outcome
 
 
 async def run_in_thread_if_sync(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function that may block: an async one here, and a sync one in a worker thread."""
+    """Call a function that may block: an async one here, and a sync one on another thread."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    work = partial(contextvars.copy_context().run, _unstoppable, function, args, kwargs)
-    value = await asyncio.get_running_loop().run_in_executor(_workers(), work)
+    value = await run_job(Job(partial(function, *args, **kwargs)))
     return await value if inspect.isawaitable(value) else value
 
 
-def _unstoppable(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
-        return function(*args, **kwargs)
-    except StopIteration as error:  # a future cannot carry it, and would never finish
-        raise RuntimeError("StopIteration") from error
+async def call_quick(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a function that does not block for long: here, unless a framework needs it on another thread."""
+    if frameworks.is_thread_bound() and not inspect.iscoroutinefunction(function):
+        value = await _call_for_framework(partial(function, *args))
+    else:
+        value = function(*args)
+    return await value if inspect.isawaitable(value) else value
+
+
+async def _call_for_framework(function: Callable[[], Any]) -> Any:
+    caller = current_caller.get()
+    if caller is None and not frameworks.uses_django():
+        return function()
+    job = Job(function)
+    job.start(prefer_caller=caller is not None and not caller.has_loop)
+    return await job.outcome
 
 
 async def call_user_function(role: str, function: Callable[..., Any], *args: Any) -> Any:
     """Call a quick function whose failure stops the run. `role` names it in the error."""
     try:
-        value = function(*args)
-        return await value if inspect.isawaitable(value) else value
+        return await call_quick(function, *args)
     except TasukiError:
         raise
     except Exception as error:
@@ -52,12 +147,20 @@ async def call_user_function(role: str, function: Callable[..., Any], *args: Any
 
 
 def required_arguments(function: Callable[..., Any]) -> int:
-    parameters = inspect.signature(function).parameters.values()
+    """Count the positional parameters that have no default."""
+    try:
+        parameters = signature_of(function).parameters.values()
+    except ValueError:  # a builtin such as `bool`, which takes the value alone
+        return 1
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
 def with_context(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
-    """Take a function of `(value)` or of `(ctx, value)`, and give the second kind."""
+    """Adapt a function of `(value)` or of `(ctx, value)` to the second form."""
     if required_arguments(function) > 1:
         return function
-    return lambda _, value: function(value)
+    return partial(_without_context, function)
+
+
+def _without_context(function: Callable[[Any], Any], _: Any, value: Any) -> Any:
+    return function(value)

@@ -10,7 +10,7 @@ TRANSFER_PREFIX = "transfer_to_"
 
 
 def tool_name(display: str, prefix: str = "", *, distinct: bool = False) -> str:
-    """A legal name that depends on `display` alone. `distinct` adds a checksum, to part look-alikes."""
+    """Derive a legal name from `display` alone. `distinct` adds a checksum, to tell similar names apart."""
     if LEGAL_NAME.fullmatch(prefix + display):
         return prefix + display
     from anyascii import anyascii

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import copy
 import json
-import typing
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any, NotRequired, get_type_hints
+from typing import Any
 
 import msgspec
-from typing_extensions import TypedDict, is_typeddict
 
+from tasuki._utils import lenient
+from tasuki._utils.hints import alias_of, annotation_texts, field_hints
+from tasuki._utils.hints import portable as portable
 from tasuki.errors import TasukiError, TeamError
 
 Json = Any
@@ -23,7 +24,7 @@ _PLAIN = (str, int, bool, type(None))
 
 
 class SchemaValidationError(TasukiError, ValueError):
-    """A value does not fit a shape. The message names the fields, and leaves their values out."""
+    """A value does not fit its type. The message names the fields, and leaves their values out."""
 
 
 class TypeSchema:
@@ -36,6 +37,9 @@ class TypeSchema:
         if isinstance(self.kind, Mapping):
             return str(self.kind.get("title", "a JSON Schema"))
         return self.kind.__name__ if isinstance(self.kind, type) else str(self.kind)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TypeSchema, (self.kind,)  # validators cannot be pickled, and are built again on use
 
     @cached_property
     def _adapter(self) -> Any:
@@ -56,14 +60,15 @@ class TypeSchema:
     def schema(self) -> Schema:
         if isinstance(self.kind, Mapping):
             return dict(self._validator.schema)
-        schema: Schema = self._adapter.json_schema(schema_generator=_untitled_fields())
+        schema: Schema = self._adapter.json_schema(schema_generator=_schema_generator())
         if "$ref" in schema:  # a recursive model; providers want the object itself at the root
             schema = {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
+        add_description(schema, annotation_texts(self.kind))
         return schema
 
     @cached_property
     def wrapped(self) -> bool:
-        """Whether it must travel inside an object, as a tool's arguments and a model's output do."""
+        """True if it must travel inside an object, as a tool's arguments and a model's output do."""
         return self.schema.get("type") != "object"
 
     @cached_property
@@ -86,15 +91,17 @@ class TypeSchema:
             ) from error
 
     def load(self, data: Json) -> Any:
-        """The typed value of plain JSON, or `SchemaValidationError`."""
+        """Return the typed value of plain JSON, or raise `SchemaValidationError`."""
         if isinstance(self.kind, Mapping):
             if problems := self._problems(data):
-                raise _mismatch(problems)
+                raise _validation_error(problems)
             return copy.deepcopy(data)
         try:
             return self._adapter.validate_json(msgspec.json.encode(data))
         except ValueError as error:
             raise describe(error) from None
+        except RecursionError:
+            raise SchemaValidationError("value: it is nested too deeply") from None
         except (TypeError, AttributeError, LookupError, ArithmeticError) as error:  # in a user's validator
             raise SchemaValidationError(f"value: checking it raised {type(error).__name__}") from error
 
@@ -106,69 +113,120 @@ class TypeSchema:
         except Unresolvable as error:
             return [((), f"it cannot be checked, because the schema's $ref {error.ref!r} leads nowhere")]
 
+    def load_leniently(self, data: Json) -> tuple[Any, Json]:
+        """`load`, for JSON that a model wrote. Return the value, and the JSON with any repairs."""
+        try:
+            return self.load(data), data
+        except SchemaValidationError:
+            repaired = lenient.coerce(data, self.schema)
+        return self.load(repaired), repaired
+
     def checked(self, data: Json) -> Json:
-        """`data` with its defaults and coercions, or as it came if those would not load as the same value."""
-        value = self.load(data)
+        """Validate a model's JSON. Return it with defaults filled in, if that loads as the same value."""
+        value, data = self.load_leniently(data)
         with suppress(ValueError):
-            if self.load(plain := to_json(value)) == value:
+            plain = to_json(value)
+            if self.load(plain) == value:
                 return plain
         return data
 
+    def read(self, text: str) -> Json:
+        """Return the validated JSON of an answer that a model wrote as text."""
+        try:
+            data = lenient.find_json(text)
+        except ValueError:
+            data = text.strip()  # a bare word can be a valid choice of an enum
+        return self.checked(self.unwrap(data))
+
     def unwrap(self, arguments: Json) -> Json:
-        """The value inside an object that follows `object_schema`."""
+        """Return the value inside an object that follows `object_schema`."""
         if self.wrapped and isinstance(arguments, dict) and _WRAPPER in arguments:
             return arguments[_WRAPPER]
         return arguments
 
 
-def portable(kind: Any, *, all_optional: bool = False) -> Any:
-    """The type, with a TypedDict rebuilt as the only kind that pydantic takes on Python 3.11."""
-    if not (is_typeddict(kind) and (all_optional or typing.is_typeddict(kind))):
-        return kind
-    fields = {
-        name: NotRequired[hint] if all_optional or name in kind.__optional_keys__ else hint
-        for name, hint in get_type_hints(kind, include_extras=True).items()
-    }
-    return TypedDict(kind.__name__, fields)  # type: ignore[operator]
+def read_arguments(text: str) -> dict[str, Json]:
+    """Decode the arguments of a model's call, or raise `SchemaValidationError`."""
+    try:
+        data = lenient.find_json(text) if text.strip() else None
+        if isinstance(data, str):  # some hosts encode them twice
+            data = lenient.decode(data or "{}")
+    except ValueError as error:
+        raise SchemaValidationError(f"they must be one JSON object ({error})") from None
+    if data is None or data == []:
+        return {}
+    if not isinstance(data, dict):
+        raise SchemaValidationError("they must be one JSON object, with a field for each argument")
+    return data
+
+
+def add_description(schema: Schema, texts: Iterable[str]) -> None:
+    """Append to a schema's description each text that it does not have yet."""
+    for text in texts:
+        described = schema.get("description", "")
+        if text not in described:
+            schema["description"] = f"{described}\n{text}".lstrip()
 
 
 def describe(error: ValueError) -> SchemaValidationError:
-    """A validation error by its fields, without the values, which may be private."""
-    listed = getattr(error, "errors", None)
-    return _mismatch([(e["loc"], e["msg"]) for e in listed()] if listed else [((), str(error))])
+    """Restate a validation error by its fields, without the values, which may be private."""
+    if not hasattr(error, "errors"):
+        return _validation_error([((), str(error))])
+    return _validation_error([(problem["loc"], problem["msg"]) for problem in error.errors()])
 
 
-def _mismatch(problems: list[tuple[Iterable[Any], str]]) -> SchemaValidationError:
+def _validation_error(problems: list[tuple[Iterable[Any], str]]) -> SchemaValidationError:
     lines = [f"{'.'.join(map(str, path)) or 'value'}: {problem}" for path, problem in problems[:10]]
     return SchemaValidationError("; ".join(lines))
 
 
 @lru_cache(maxsize=1)
-def _untitled_fields() -> type[Any]:
+def _schema_generator() -> type[Any]:
     from pydantic.json_schema import GenerateJsonSchema
 
-    class UntitledFields(GenerateJsonSchema):
+    class SchemaForModels(GenerateJsonSchema):
+        """Leaves out fields' titles, which only cost tokens, and keeps the text in their annotations."""
+
         def field_title_should_be_set(self, schema: Any) -> bool:
-            return False  # a title only repeats the field's name, at a cost in tokens
+            return False
 
-    return UntitledFields
+        def model_schema(self, schema: Any) -> Schema:
+            return _with_annotation_texts(super().model_schema(schema), schema["cls"])
+
+        def dataclass_schema(self, schema: Any) -> Schema:
+            return _with_annotation_texts(super().dataclass_schema(schema), schema["cls"])
+
+        def typed_dict_schema(self, schema: Any) -> Schema:
+            return _with_annotation_texts(super().typed_dict_schema(schema), schema.get("cls"))
+
+    return SchemaForModels
 
 
-_shared_shape = lru_cache(maxsize=1024)(TypeSchema)
+def _with_annotation_texts(schema: Schema, kind: Any) -> Schema:
+    properties = schema.get("properties", {})
+    model_fields = getattr(kind, "model_fields", {})
+    for name, hint in field_hints(kind).items():
+        key = alias_of(model_fields.get(name), *getattr(hint, "__metadata__", ())) or name
+        if key in properties:
+            add_description(properties[key], annotation_texts(hint))
+    return schema
+
+
+_shared_schema = lru_cache(maxsize=1024)(TypeSchema)
 
 
 def schema_of(kind: Any) -> TypeSchema | None:
-    """The shape of a declared type, built once however many agents declare it."""
+    """Return the `TypeSchema` of a declared type, built once however many agents declare it."""
     if kind is None:
         return None
     try:
-        return _shared_shape(kind)
+        return _shared_schema(kind)
     except TypeError:  # a schema, or a type with unhashable metadata
         return TypeSchema(kind)
 
 
 def to_json(value: Any, *, by_alias: bool = True) -> Json:
-    """Plain JSON for any value that pydantic can write, or `ValueError`."""
+    """Return plain JSON for any value that pydantic can write, or raise `ValueError`."""
     if type(value) in _PLAIN:
         return well_formed(value) if type(value) is str else value
     from pydantic_core import to_jsonable_python
@@ -182,10 +240,10 @@ def to_json(value: Any, *, by_alias: bool = True) -> Json:
 
 
 def to_text(data: Json) -> str:
-    """Plain JSON as a model reads it: text as it is, and anything else encoded."""
+    """Return plain JSON as a model reads it: text as it is, and anything else encoded."""
     return data if isinstance(data, str) else msgspec.json.encode(data).decode()
 
 
 def well_formed(text: str) -> str:
-    """Text without lone surrogates, which file names and terminals produce and JSON cannot hold."""
+    """Replace lone surrogates, which file names and terminals produce and JSON cannot hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()

@@ -40,22 +40,22 @@ class Row(Struct, frozen=True):
     cells: dict[str, Any]
 
     def text(self, column: str) -> str:
-        """A cell that must be text or a number, as text. It is empty if the cell is."""
+        """Return a cell that must be text or a number, as text. It is empty if the cell is."""
         value = self.cells.get(column, "")
         if isinstance(value, list | dict | bool):
             raise self.error(f"{column!r} must be text, not {msgspec.json.encode(value).decode()[:60]}.")
         return str(value)
 
     def error(self, problem: str) -> UsageError:
-        """An error that points at this row."""
+        """Return an error that points at this row."""
         return _error(self.file, self.line, problem)
 
 
 def read_table(path: str | os.PathLike[str], columns: Sequence[Column]) -> list[Row]:
-    """The rows of a UTF-8 file, without empty rows and other columns. Any fault raises `UsageError`.
+    """Read the rows of a UTF-8 file, without empty rows and other columns. Any fault raises `UsageError`.
 
-    The separator is told from the header. A file may hold `MAX_BYTES` and `MAX_ROWS`, and a CSV cell
-    131,072 characters.
+    The separator is the one that splits the header into known names. A file may hold `MAX_BYTES` and
+    `MAX_ROWS`, and a CSV cell 131,072 characters.
     """
     file = os.fspath(path)
     text = _read_text(file)
@@ -117,7 +117,7 @@ def _separated_rows(file: str, text: str, columns: Sequence[Column]) -> Iterator
 
 
 def _records(file: str, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not empty, after `skip` lines, with the line on which it starts."""
+    """Yield each record that is not empty, after `skip` lines, with the line on which it starts."""
     lines = islice(io.StringIO(text, newline=None), skip, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = skip + 1
@@ -127,34 +127,41 @@ def _records(file: str, text: str, separator: str, skip: int) -> Iterator[tuple[
                 yield line, cells
             line = skip + reader.line_num + 1
     except csv.Error as error:
-        mend = 'A cell that starts with " must end with one, double any inside, and not be huge.'
-        raise _error(file, line, f"a cell cannot be read ({error}). {mend}") from error
+        fix = 'A cell that starts with " must end with one, double any inside, and not be huge.'
+        raise _error(file, line, f"a cell cannot be read ({error}). {fix}") from error
 
 
 def find_header(file: str, text: str, columns: Sequence[Column]) -> tuple[str, int, list[str]]:
-    """The separator, line and cells of the first row that names the most columns, and all required ones."""
+    """Return the separator, line number and cells of the first row that names every required column.
+
+    `csv.Sniffer` guesses from how often characters occur, which titles and sentences with commas mislead.
+    The columns' names are known here, so they decide.
+    """
     required = {column.name for column in columns if column.required}
-    lines = (
-        (line, content) for line, content in enumerate(io.StringIO(text, newline=None), 1) if content.strip()
-    )
-    most, found = 0, None
-    for line, content in islice(lines, MAX_PREAMBLE + 1):
-        for separator in _SEPARATORS:
-            cells = next(
-                csv.reader([content[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            )
-            keys = {_key(cell) for cell in cells}
-            named = {column.name for column in columns if not keys.isdisjoint(_keys(column))}
-            if named >= required and len(named) > most:
-                most, found = len(named), (separator, line, cells)
-        if found:
-            return found
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    filled = ((line, content) for line, content in lines if content.strip())
+    for line, content in islice(filled, MAX_PREAMBLE + 1):
+        splits = {separator: _split(content, separator) for separator in _SEPARATORS}
+        named = {separator: _columns_named(cells, columns) for separator, cells in splits.items()}
+        fitting = [separator for separator, names in named.items() if names and names >= required]
+        if fitting:
+            best = max(fitting, key=lambda separator: len(named[separator]))
+            return best, line, splits[best]
     wanted = " and ".join(_names(column) for column in columns if column.required or not required)
     raise UsageError(f"{file} has no header row near its top that names {wanted}. Add one, in UTF-8 text.")
 
 
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+
+
+def _columns_named(cells: list[str], columns: Sequence[Column]) -> set[str]:
+    keys = {_key(cell) for cell in cells}
+    return {column.name for column in columns if not keys.isdisjoint(_keys(column))}
+
+
 def locate_columns(file: str, line: int, header: list[str], columns: Sequence[Column]) -> dict[str, int]:
-    """Where each column is. Its own name outranks an alias, but two aliases are ambiguous."""
+    """Return the index of each column. Its own name outranks an alias, but two aliases are ambiguous."""
     keys = [_key(name) for name in header]
     places = {}
     for column in columns:
@@ -169,11 +176,12 @@ def locate_columns(file: str, line: int, header: list[str], columns: Sequence[Co
 
 
 def _row(file: str, line: int, places: dict[str, int], values: Sequence[Any]) -> Row:
-    cells = {name: values[place] for name, place in places.items() if place < len(values)}
-    kept = {
-        name: cell.strip() if isinstance(cell, str) else cell for name, cell in cells.items() if _filled(cell)
-    }
-    return Row(file, line, kept)
+    cells = {}
+    for name, place in places.items():
+        if place < len(values) and _filled(values[place]):
+            cell = values[place]
+            cells[name] = cell.strip() if isinstance(cell, str) else cell
+    return Row(file, line, cells)
 
 
 def _filled(value: Any) -> bool:

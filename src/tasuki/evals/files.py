@@ -26,7 +26,7 @@ _ALIASES = {
 }
 # Beside a column "expected agent", one named "agent" holds what some run did, so the two are read apart.
 _COLUMNS = (
-    Column("message", ("text", "input", "utterance", "query", "question", "prompt", "messages")),
+    Column("message", ("text", "input", "utterance", "sentence", "query", "question", "prompt", "messages")),
     *(Column(check, _ALIASES[check], required=False) for check in CHECKS),
     *(Column(f"expected {check}", required=False) for check in CHECKS),
 )

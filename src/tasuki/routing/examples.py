@@ -19,7 +19,7 @@ log = logging.getLogger("tasuki")
 MAX_THREADS = 20_000
 
 _COLUMNS = (
-    Column("message", ("text", "input", "utterance", "query", "question", "example")),
+    Column("message", ("text", "input", "utterance", "sentence", "query", "question", "example")),
     Column("agent", ("expected agent", "target", "route", "label", "intent", "category")),
     Column("model labelled", ("model labeled",), required=False),
 )

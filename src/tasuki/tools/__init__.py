@@ -1,5 +1,6 @@
 """Functions that a model can call."""
 
-from tasuki.tools.base import Approval, Tool, Toolset, checked_name, tool
+from tasuki.tools.base import Approval, Condition, Tool, ToolOptions, checked_name, tool
+from tasuki.tools.toolsets import Toolset
 
-__all__ = ["Approval", "Tool", "Toolset", "checked_name", "tool"]
+__all__ = ["Approval", "Condition", "Tool", "ToolOptions", "Toolset", "checked_name", "tool"]

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
-from functools import cached_property, partial, update_wrapper
-from typing import Any, Generic, TypedDict, Unpack, overload
+import sys
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial, reduce, update_wrapper
+from typing import Any, Generic, Self, TypedDict, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
 from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki._utils.names import LEGAL_NAME, tool_name
-from tasuki._utils.schema import Schema, TypeSchema, to_json
+from tasuki._utils.schema import Schema, TypeSchema, to_json, well_formed
 from tasuki.completion import ToolSpec
 from tasuki.context import Context
-from tasuki.errors import TeamError
+from tasuki.errors import TeamError, nearest
+from tasuki.tools.annotations import defining_function, local_types
 from tasuki.tools.signatures import Signature, innermost
 
 P = ParamSpec("P", default=...)
@@ -25,7 +26,22 @@ Approval = bool | Callable[..., bool | Awaitable[bool]]
 """Whether a person must approve: always, never, or by a function of `(arguments)` or `(ctx, arguments)`."""
 
 
+Condition = Callable[[Context], bool | Awaitable[bool]]
+"""Whether a tool is offered at this step."""
+
+
 class ToolOptions(TypedDict, total=False):
+    """The options of a `Tool`.
+
+    Attributes:
+        name: Defaults to the function's name.
+        description: Defaults to its docstring, whose `Args` section describes the parameters.
+        schema: A JSON Schema to use in place of the signature. The function then takes keyword arguments.
+        approval: Whether a person must approve the call: `True`, or a predicate on its arguments.
+        idempotent: Whether it is safe to run again when nobody knows if it took effect.
+        timeout: Seconds after which the model is told that the call may or may not have run.
+    """
+
     name: str | None
     description: str | None
     schema: Schema | None
@@ -37,38 +53,28 @@ class ToolOptions(TypedDict, total=False):
 class Tool(Generic[P, R]):
     """An effect whose start and result are recorded. It stays callable, like the function it wraps.
 
-    Args:
-        function: Sync or async. A sync one runs in a worker thread.
-        name: Defaults to the function's name.
-        description: Defaults to its docstring, whose `Args` section describes the parameters.
-        schema: A JSON Schema to use in place of the signature. The function then takes keyword arguments.
-        approval: Whether a person must approve the call: `True`, or a predicate on its arguments.
-        idempotent: Whether it is safe to run again when nobody knows if it took effect.
-        timeout: Seconds after which the model is told that the call may or may not have run.
+    `function` is any callable, sync or async, or a generator. `ToolOptions` describes the rest.
     """
 
-    def __init__(
-        self,
-        function: Callable[P, R],
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        schema: Schema | None = None,
-        approval: Approval = False,
-        idempotent: bool = False,
-        timeout: float | None = None,
-    ) -> None:
+    def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
         source = innermost(function)
-        if not callable(source) or inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
-            raise TeamError(f"A tool must be a function that returns its result, which {function!r} is not.")
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise TeamError(f"A tool's timeout must be a number of seconds above 0, not {timeout!r}.")
+        if not (callable(source) or isinstance(source, classmethod)):
+            raise TeamError(f"A tool must be a function, which {function!r} is not.")
+        if isinstance(source, Tool):  # a partial of a tool that needs approval still needs it
+            options = source._options | options
+        _check_options(options)
         update_wrapper(self, source, updated=())
+        self.__wrapped__ = function
         self.function: Callable[..., R] = function
-        own_name = getattr(source, "__name__", type(source).__name__)
-        self.name = checked_name(name) if name else tool_name(own_name)
-        self.approval, self.idempotent, self.timeout = approval, idempotent, timeout
-        self._description, self._schema = description, schema
+        name = options.get("name")
+        self.name = (
+            checked_name(name) if name else tool_name(getattr(source, "__name__", type(source).__name__))
+        )
+        self.approval = options.get("approval", False)
+        self.idempotent = options.get("idempotent", False)
+        self.timeout = options.get("timeout")
+        self._options: ToolOptions = options | ToolOptions(name=self.name)
+        self._local_types = local_types(function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -77,41 +83,66 @@ class Tool(Generic[P, R]):
         return f"Tool({self.name})"
 
     def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
-        """Bind `self` when the tool is a method."""
-        return self if instance is None else self.replace(partial(self.function, instance))
+        """Bind the function when the tool is a method, a class method or a static method."""
+        bind = getattr(type(self.function), "__get__", None)
+        bound = bind(self.function, instance, owner) if bind else self.function
+        return self if bound is self.function else self.replace(bound)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it is immutable, like the function
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # Pickle finds a function by its name, which `@tool` has given to a tool.
+        path = getattr(self, "__qualname__", "")
+        module = sys.modules.get(self.__module__)
+        named: Any = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), module)
+        if named is self:
+            return path
+        if isinstance(named, Tool) and named.function is self.function:
+            return partial(Tool.replace, **self._options), (named,)
+        return partial(Tool, **self._options), (self.function,)
 
     def replace(self, function: Callable[..., Any] | None = None, **changes: Unpack[ToolOptions]) -> Tool:
-        """A copy with another function or other options."""
-        options: ToolOptions = {
-            "name": self.name,
-            "description": self._description,
-            "schema": self._schema,
-            "approval": self.approval,
-            "idempotent": self.idempotent,
-            "timeout": self.timeout,
-        }
-        return Tool(function or self.function, **(options | changes))
+        """Return a copy with another function or other options."""
+        copy = Tool(function or self.function, **(self._options | changes))
+        copy._local_types = self._local_types | copy._local_types
+        return copy
 
     @cached_property
-    def _signature(self) -> Signature:
-        return Signature(self.function, self.name)
+    def signature(self) -> Signature:
+        return Signature(self.function, self.name, self._local_types)
 
     @cached_property
-    def shape(self) -> TypeSchema:
-        """The shape of its arguments."""
-        shape = TypeSchema(
-            self._signature.arguments_type() if self._schema is None else {"type": "object", **self._schema}
+    def is_async(self) -> bool:
+        """True if calling it cannot block, so that it needs no thread."""
+        return inspect.iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
+
+    @cached_property
+    def is_generator(self) -> bool:
+        """True if it is written with `yield`."""
+        source = defining_function(self.function)
+        return inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source)
+
+    @cached_property
+    def _arguments(self) -> TypeSchema:
+        given = self._options.get("schema")
+        arguments = TypeSchema(
+            self.signature.arguments_type() if given is None else {"type": "object", **given}
         )
-        shape.check(f"The arguments of tool {self.name!r}")
-        if shape.wrapped:
+        arguments.check(f"The arguments of tool {self.name!r}")
+        if arguments.wrapped:
             raise TeamError(
                 f"The schema of tool {self.name!r} must describe an object, with a field for each argument."
             )
-        return shape
+        if given is None:
+            self.signature.document(arguments.schema)
+        return arguments
 
     @property
     def description(self) -> str:
-        return self._signature.description if self._description is None else self._description
+        if (given := self._options.get("description")) is not None:
+            return given
+        return self.signature.description if self._options.get("schema") is None else self.signature.docstring
 
     @property
     def schema(self) -> Schema:
@@ -119,24 +150,36 @@ class Tool(Generic[P, R]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        """What a model is told of it."""
-        parameters = {key: value for key, value in self.shape.schema.items() if key != "title"}
-        return ToolSpec(self.name, self.description, parameters)
+        """The name, description and schema that a model is given."""
+        parameters = {key: value for key, value in self._arguments.schema.items() if key != "title"}
+        return ToolSpec(self.name, well_formed(self.description), parameters)
 
     def parse(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A call's arguments as the function takes them and as plain JSON, or `SchemaValidationError`.
+        """Return a call's arguments as the function takes them, and as plain JSON.
 
         People and predicates judge the second, so "500" is 500 to them, as it is to the function.
+
+        Raises:
+            SchemaValidationError: They do not fit.
         """
-        loaded = self.shape.load(arguments)
-        defaults = self._signature.defaults if self._schema is None else {}
+        loaded, _ = self._arguments.load_leniently(arguments)
+        defaults = self.signature.defaults if self._options.get("schema") is None else {}
         return loaded, to_json(defaults | loaded)
 
     def invoke(self, arguments: dict[str, Any], ctx: Context) -> Awaitable[Any]:
         """Call it with arguments that `parse` has loaded."""
-        if self._signature.context:
-            arguments = {**arguments, self._signature.context: ctx}
-        return run_in_thread_if_sync(self.function, **arguments)
+        args, kwargs = self.signature.bind(arguments, ctx)
+        return run_in_thread_if_sync(self.function, *args, **kwargs)
+
+
+def _check_options(options: ToolOptions) -> None:
+    for unknown in options.keys() - ToolOptions.__optional_keys__:
+        raise TeamError(
+            f"A tool has no option {unknown!r}. {nearest(unknown, ToolOptions.__optional_keys__)}"
+        )
+    timeout = options.get("timeout")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise TeamError(f"A tool's timeout must be a number of seconds above 0, not {timeout!r}.")
 
 
 @overload
@@ -148,22 +191,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     return partial(Tool, **options) if function is None else Tool(function, **options)
 
 
-class Toolset(ABC):
-    """Tools that are known only at run time, such as a server's. `name` stands for it in errors."""
-
-    name: str
-
-    @abstractmethod
-    async def tools(self) -> Sequence[Tool]:
-        """The tools on offer now. It is asked at every step, so keep the objects while they are unchanged."""
-
-    @abstractmethod
-    async def aclose(self) -> None:
-        """Let go of connections. The team calls this when it closes."""
-
-
 def checked_name(name: str) -> str:
-    """A tool name that the programmer chose, or an error if a provider would refuse it."""
+    """Return a tool name that the programmer chose, or raise if a provider would refuse it."""
     if not LEGAL_NAME.fullmatch(name):
         raise TeamError(
             f"{name!r} cannot be a tool's name. Use up to 64 letters, digits, '_' and '-', "
