@@ -113,6 +113,15 @@ class TypeSchema:
         except Unresolvable as error:
             return [((), f"it cannot be checked, because the schema's $ref {error.ref!r} leads nowhere")]
 
+    def fits_so_far(self, data: Json) -> bool:
+        """Return True if a value fails a JSON Schema only for what it lacks, which may yet arrive."""
+        from referencing.exceptions import Unresolvable
+
+        try:
+            return all(_is_lack(error) for error in self._validator.iter_errors(data))
+        except Unresolvable:
+            return False
+
     def load_leniently(self, data: Json) -> tuple[Any, Json]:
         """`load`, for JSON that a model wrote. Return the value, and the JSON with any repairs."""
         try:
@@ -143,6 +152,14 @@ class TypeSchema:
         if self.wrapped and isinstance(arguments, dict) and _WRAPPER in arguments:
             return arguments[_WRAPPER]
         return arguments
+
+
+def _is_lack(error: Any) -> bool:
+    if error.context:  # no member of a union fits
+        branches = {each.relative_schema_path[0] for each in error.context}
+        wrong = {each.relative_schema_path[0] for each in error.context if not _is_lack(each)}
+        return branches != wrong
+    return error.validator in ("required", "minItems", "minLength", "minProperties")
 
 
 def read_arguments(text: str) -> dict[str, Json]:

@@ -8,7 +8,7 @@ import json
 import logging
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -154,7 +154,7 @@ class _Converter:
             return self._bytes(bytes(value))
         if hasattr(type(value), "__pydantic_serializer__"):
             return self._model(value, depth)
-        self._exhausted |= isinstance(value, Iterator) or hasattr(type(value), "fetchone")
+        self._exhausted |= hasattr(type(value), "__next__") or hasattr(type(value), "fetchone")
         data = as_data(value)
         # Each unwrapping that opens no container counts as a level, or two values could unwrap forever.
         return self._convert(data, depth if type(data) in (dict, list, Fields, Items) else depth + 1)
@@ -214,11 +214,12 @@ class _Placeholder(str):
 
 def _holds_bytes(data: Any) -> bool:
     """Return True if a model's fields hold bytes, which pydantic's JSON would garble or refuse."""
-    if isinstance(data, Mapping):
-        return any(_holds_bytes(value) for value in data.values())
-    if isinstance(data, list | tuple):
-        return any(_holds_bytes(item) for item in data)
-    return isinstance(data, bytes)
+    kind = type(data)
+    if kind is dict:
+        return any(map(_holds_bytes, data.values()))
+    if kind is list or kind is tuple:
+        return any(map(_holds_bytes, data))
+    return kind is bytes
 
 
 def _not_finite(number: float) -> str | None:
