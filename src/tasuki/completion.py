@@ -7,7 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from tasuki.messages import Message, Native, ToolCall
+from tasuki.hosted import HostedTool
+from tasuki.messages import Citation, HostedCall, Message, Native, ToolCall
 from tasuki.usage import Usage
 
 FINAL_ANSWER = "final_answer"
@@ -26,12 +27,14 @@ class AgentPrompt(Struct, frozen=True, omit_defaults=True, dict=True):
     """The standing part of a request. An agent reuses one object for as long as it is unchanged.
 
     `output` is the JSON Schema of an object that the reply's text must be. It never comes with tools:
-    an agent that has both gives its answer through one more tool.
+    an agent that has both gives its answer through one more tool. `hosted` are the tools that the provider
+    runs.
     """
 
     instructions: str = ""
     tools: tuple[ToolSpec, ...] = ()
     output: dict[str, Any] | None = None
+    hosted: tuple[HostedTool, ...] = ()
 
 
 Brief = AgentPrompt
@@ -74,6 +77,9 @@ class Reply(Struct):
 
     `model` is the "provider:name" that answered, which may be a fallback. Price lists are slow to load,
     so `usage.cost` may be left `None`, to be looked up by `model` if anyone asks.
+
+    `hosted_calls`, `citations` and `commentary` are as on a `Message`. `reasoning` is as much of the model's
+    reasoning as the provider shows, and is not stored.
     """
 
     text: str = ""
@@ -81,19 +87,28 @@ class Reply(Struct):
     usage: Usage = Usage(requests=1)
     model: str = ""
     native: Native | None = None
+    hosted_calls: Sequence[HostedCall] = ()
+    citations: Sequence[Citation] = ()
+    commentary: str = ""
+    reasoning: str = ""
 
 
 class Listener(Protocol):
-    """Hears a reply as it arrives."""
+    """Receives a reply as it arrives.
+
+    It may also have any of `reasoning(delta)`, `commentary(text)` and `hosted_call(call)`. A model calls
+    those only if they exist.
+    """
 
     @property
     def streaming(self) -> bool:
         """Whether anyone waits for `text`. If not, a model may fetch the reply whole and skip it."""
 
-    def text(self, delta: str) -> None: ...
+    def text(self, delta: str) -> None:
+        """Take the next piece of the reply's text."""
 
     def retry(self, reason: str, model: str, delay: float) -> None:
-        """The call starts again on `model`, so the text heard so far is void."""
+        """Discard the text so far: the call starts again on `model`."""
 
 
 @runtime_checkable
@@ -111,4 +126,12 @@ class ChatModel(Protocol):
         """Answer, or raise a `ModelError`. A reply that is cut off, refused or filtered raises."""
 
     async def aclose(self) -> None:
-        """Let go of connections. The model may still be used afterwards."""
+        """Close connections. The model may still be used afterwards."""
+
+
+def replay_steps(reply: Reply, listener: Listener) -> None:
+    """Give a listener the reasoning, commentary and hosted calls of a reply that came whole."""
+    steps = [("reasoning", reply.reasoning), ("commentary", reply.commentary)]
+    for method, value in (*steps, *(("hosted_call", call) for call in reply.hosted_calls)):
+        if value and hasattr(listener, method):
+            getattr(listener, method)(value)

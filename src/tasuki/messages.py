@@ -13,9 +13,17 @@ from tasuki.errors import UsageError
 
 Role = Literal["user", "assistant", "tool", "system"]
 
+_OTHER_TEXT_TYPES = ("application/json", "application/xml", "application/yaml")
+# Systems disagree about these, or do not know them.
+_TYPES_BY_SUFFIX = {
+    ".csv": "text/csv",
+    ".md": "text/markdown",
+    **dict.fromkeys((".jsonl", ".log", ".sql", ".toml", ".ts", ".yaml", ".yml"), "text/plain"),
+}
+
 
 class Attachment(Struct, frozen=True, omit_defaults=True, gc=False):
-    """An image or a PDF: its bytes, or a URL that the provider fetches."""
+    """An image, a PDF, a text document, audio or video: its bytes, or a URL that the provider fetches."""
 
     media_type: str
     data: bytes = b""
@@ -24,26 +32,38 @@ class Attachment(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Attachment:
-        """Read an image or a PDF from disk."""
+        """Read a file from disk. Its name gives its type."""
         file = Path(path)
-        return cls(_media_type(file.name), data=file.read_bytes(), name=file.name)
+        attachment = cls(_media_type(file.name), data=file.read_bytes(), name=file.name)
+        if is_text_type(attachment.media_type):
+            try:
+                attachment.data.decode()
+            except UnicodeDecodeError:
+                raise UsageError(f"{file.name!r} is not UTF-8 text. Save it as UTF-8.") from None
+        return attachment
 
     @classmethod
     def from_url(cls, url: str, media_type: str | None = None) -> Attachment:
-        """Refer to an image or a PDF on the web. Tasuki itself never fetches it."""
+        """Refer to a file on the web. Tasuki itself never fetches it."""
         return cls(media_type or _media_type(url.partition("?")[0]), url=url)
 
     def __repr__(self) -> str:
         return f"Attachment({self.media_type!r}, {self.url or f'{len(self.data)} bytes'})"
 
 
+def is_text_type(media_type: str) -> bool:
+    return media_type.startswith("text/") or media_type in _OTHER_TEXT_TYPES
+
+
 def _media_type(name: str) -> str:
     import mimetypes
 
-    media_type = mimetypes.guess_type(name)[0] or ""
-    if not media_type.startswith(("image/", "application/pdf")):
+    media_type, compression = mimetypes.guess_type(name)
+    media_type = _TYPES_BY_SUFFIX.get(Path(name).suffix.lower()) or media_type or ""
+    is_known = media_type.startswith(("image/", "audio/", "video/", "application/pdf"))
+    if compression or not (is_known or is_text_type(media_type)):
         raise UsageError(
-            f"{name!r} is not named like an image or a PDF. "
+            f"{name!r} is not named like an image, a PDF, a text document, audio or video. "
             "If it is one, give its type: Attachment('image/png', data=...)."
         )
     return media_type
@@ -62,6 +82,35 @@ class ToolCall(Struct, frozen=True, omit_defaults=True, gc=False):
     arguments: str = "{}"
     provider_id: str = ""
     control: bool = False
+
+
+class Citation(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
+    """A source: a web page, or a document that has only a `title`.
+
+    `content[start:end]` is the part of the message that it supports, if the provider says.
+    `quote` is the source's own words.
+    """
+
+    url: str = ""
+    title: str = ""
+    quote: str = ""
+    start: int = 0
+    end: int = 0
+
+
+class HostedCall(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
+    """A call that the provider ran while it wrote a reply.
+
+    `name` is `web_search`, `web_fetch`, `code_execution` or the provider's own. `arguments` is JSON text.
+    `result` is as much of the outcome as the provider shows, and `files` any images that it made.
+    """
+
+    name: str
+    arguments: str = "{}"
+    result: str = ""
+    sources: tuple[Citation, ...] = ()
+    files: tuple[Attachment, ...] = ()
+    error: bool = False
 
 
 class Native(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -85,6 +134,9 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
     | `assistant` | a reply, with any `tool_calls` | its author; `None` if imported |
     | `tool` | the result of the call `call_id` to the tool `name` | the caller |
     | `system` | a note from the program, never from a model | who may read it; `None` for all |
+
+    A reply may also have `hosted_calls`, `citations`, and `commentary`: the model's remarks on the way to
+    an answer, which are no part of it.
     """
 
     role: Role
@@ -97,6 +149,9 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
     error: bool = False
     control: bool = False
     native: Native | None = None
+    hosted_calls: tuple[HostedCall, ...] = ()
+    citations: tuple[Citation, ...] = ()
+    commentary: str = ""
 
     def replace(self, **changes: Any) -> Message:
         """A copy with some fields changed."""

@@ -84,13 +84,27 @@ class Server(ThreadingHTTPServer):
 
 class Ear:
     def __init__(self, streaming=True):
-        self.streaming, self.heard, self.retries = streaming, "", []
+        self.streaming, self.deltas, self.retries = streaming, [], []
+        self.thought, self.remarks, self.hosted_calls = "", [], []
+
+    @property
+    def heard(self):
+        return "".join(self.deltas)
 
     def text(self, delta):
-        self.heard += delta
+        self.deltas.append(delta)
+
+    def reasoning(self, delta):
+        self.thought += delta
+
+    def commentary(self, text):
+        self.remarks.append(text)
+
+    def hosted_call(self, call):
+        self.hosted_calls.append(call)
 
     def retry(self, reason, model, delay):
-        self.heard = ""
+        self.deltas.clear()
         self.retries.append(SimpleNamespace(reason=reason, model=model, delay=delay))
 
 

@@ -8,7 +8,6 @@ import ssl
 import struct
 import subprocess
 import sys
-import time
 import traceback
 from zlib import crc32
 
@@ -161,22 +160,11 @@ async def test_each_silent_call_has_its_own_timeout(server):
     server.answers = [streams(HALF, then="stall")]
     patient, *hasty = (asyncio.create_task(ask(chat(server, retries=0, timeout=t))) for t in (600, 0.3, 0.1))
     errors_of_hasty = await asyncio.gather(*hasty, return_exceptions=True)
-    assert [str(error).partition("sent nothing for ")[2] for error in errors_of_hasty] == ["0.3 s.", "0.1 s."]
+    assert [str(error).partition("came for ")[2] for error in errors_of_hasty] == ["0.3 s.", "0.1 s."]
     assert [task.cancelling() for task in hasty] == [0, 0]
     assert patient.cancel()
     with pytest.raises(asyncio.CancelledError):
         await patient
-
-
-async def test_a_blocked_loop_is_not_the_providers_silence(server):
-    class Slow(Ear):
-        def text(self, delta):
-            if not self.heard:
-                time.sleep(1.2)
-            super().text(delta)
-
-    server.answers = [streams(HALF, HALF, {"choices": [{"finish_reason": "stop"}]}, piece=60, pause=0.1)]
-    assert (await ask(chat(server, retries=0, timeout=1), Slow())).text == "HalHal"
 
 
 async def test_a_password_in_the_environments_url_is_hidden_and_excludes_a_key(server, monkeypatch):
@@ -225,12 +213,6 @@ async def test_half_a_surrogate_pair_goes_both_ways(server):
     server.answers = [says("a\ud83d")]
     assert (await ask(chat(server), text="b\udc00")).text == "a\ufffd"
     assert "b\ufffd" in server.seen[0].body.decode()
-
-
-async def test_think_tags_are_not_the_answer(server):
-    deltas = [{"choices": [{"delta": {"content": letter}}]} for letter in "<think>Hm.</think>\n\nYes <b>"]
-    server.answers, ear = [streams(*deltas, {"choices": [{"finish_reason": "stop"}]})], Ear()
-    assert (await ask(Model("vllm:qwen", base_url=server.url), ear)).text == ear.heard == "Yes <b>"
 
 
 async def test_a_proxy_is_used_unless_the_host_is_exempt(server, monkeypatch):

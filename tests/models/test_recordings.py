@@ -130,6 +130,7 @@ async def test_every_recorded_reply_reads_as_in_the_vendors_sdk(shared, server, 
         server.answers = [Answer(body, status, kind)]
         try:
             text, calls, stop, usage = read(client, "event-stream" in kind)
+            text = text.partition("<think>")[0]  # one host leaves reasoning in the text
             expected = next((error for error, stops in STOPS.items() if stop in stops), (text, calls, usage))
         except (openai.APIError, anthropic.APIError, genai.errors.APIError):
             expected = next(

@@ -124,16 +124,21 @@ async def test_reasoning_that_the_provider_cannot_read_is_dropped(server, compla
     assert [b"fc_1" in seen.body for seen in server.seen] == [False, True, False]
 
 
-async def test_reasoning_is_not_sent_without_the_item_that_it_led_to(server):
+@pytest.mark.parametrize(
+    ("hosted", "sent"),
+    [
+        ("web_search_call", ["rs_1", "h_1", "fc_1", None]),
+        ("image_generation_call", [None, None, None]),  # it cannot go back, so it is quoted
+    ],
+)
+async def test_reasoning_is_not_sent_without_the_item_that_it_led_to(server, hosted, sent):
     thought, look = REASONED["openai:gpt-5.5"]["output"]
-    server.answers = [Answer({"output": [thought, {"type": "web_search_call", "id": "ws_1"}, look]})]
+    server.answers = [Answer({"output": [thought, {"type": hosted, "id": "h_1"}, look]})]
     model = Model("openai:gpt-5.5", base_url=server.url)
     reply = await ask(model)
-    items = model.preview(Request("a", TOOLS, after(reply.calls, reply.native)))["input"][1:]
-    assert [(item["type"], item.get("id")) for item in items] == [
-        ("function_call", None),
-        ("function_call_output", None),
-    ]
+    view = after(reply.calls, reply.native)
+    view[1] = view[1].replace(hosted_calls=tuple(reply.hosted_calls))
+    assert [item.get("id") for item in model.preview(Request("a", TOOLS, view))["input"][1:]] == sent
 
 
 def test_a_schema_of_an_older_draft_is_sent_in_a_form_that_providers_take(server):

@@ -35,7 +35,7 @@ from tasuki.testing import BrokenStream, Reply, StrictProvider, call
 
 MODELS = {
     "openai-chat": [
-        *(f"openai-chat:{name}" for name in ("gpt-4.1", "gpt-5.4-mini", "gpt-5.5", "gpt-6.2-sol")),
+        *(f"openai-chat:{name}" for name in ("gpt-4.1", "gpt-5.4-mini", "gpt-5.5", "gpt-6-luna")),
         *("azure-chat", "deepseek", "groq", "mistral", "mistral:mistral-large-2411", "ollama", "vllm"),
         *("openrouter", "openrouter:anthropic/claude-sonnet-5.5"),
     ],

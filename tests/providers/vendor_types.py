@@ -7,6 +7,7 @@ from functools import cache
 from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
 
 from anthropic.types import message_create_params
+from anthropic.types.beta import message_create_params as beta_params
 from google.genai import types as genai
 from openai.types.chat import completion_create_params
 from openai.types.responses import response_create_params
@@ -26,6 +27,7 @@ PARAMS = {
         message_create_params.MessageCreateParamsNonStreaming,
         message_create_params.MessageCreateParamsStreaming,
     ),
+    "anthropic-beta": (beta_params.MessageCreateParamsNonStreaming, beta_params.MessageCreateParamsStreaming),
 }
 # What a compatible host adds to OpenAI's types, and what Anthropic's SDK dropped but older models take.
 EXTENSIONS = {
@@ -42,12 +44,16 @@ class GeminiRequest(genai._common.BaseModel):
     tools: list[genai.Tool] | None = None
     tool_config: genai.ToolConfig | None = None
     generation_config: genai.GenerationConfig | None = None
+    continuation_token: bytes | None = None
 
 
 def check_types(api, host, body):
     if api == "gemini":
         GeminiRequest.model_validate_json(json.dumps(body))
-    elif problem := misfit(body, PARAMS[api][bool(body.get("stream"))], EXTENSIONS.get(host, set())):
+        return
+    if body.get("thinking", {}).get("display") == "updates":
+        api = "anthropic-beta"
+    if problem := misfit(body, PARAMS[api][bool(body.get("stream"))], EXTENSIONS.get(host, set())):
         raise AssertionError(f"The {api} SDK's types refuse body{problem}")
 
 

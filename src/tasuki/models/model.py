@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, Self, Unpack
 
-from tasuki.completion import ChatModel, Listener, Reply, Request
+from tasuki.completion import AgentPrompt, ChatModel, Listener, Reply, Request
 from tasuki.errors import TeamError, UsageError, nearest
 from tasuki.models.hosts import HOSTS
 from tasuki.models.settings import ModelSettings, check_settings
@@ -17,7 +17,8 @@ class Model:
 
     `base_url` and `api_key` default to the variables that the vendor's SDK reads, at the first call.
     `client` is a client of the openai or anthropic SDK, which then signs and sends the requests.
-    `fallback` answers when this model cannot. One object serves any number of threads and event loops.
+    `fallback` answers when this model cannot. `like` names the model that an alias stands for.
+    One object serves any number of threads and event loops.
     """
 
     def __init__(
@@ -40,6 +41,8 @@ class Model:
         else:
             self._settings = check_settings(name, settings)
             _check_access(name, **access)
+            if self._settings.like and _provider(self._settings.like) == "local":
+                raise TeamError(f"Model {name!r}: like= names a hosted model, such as 'vllm:qwen3'.")
 
     @property
     def name(self) -> str:
@@ -60,15 +63,30 @@ class Model:
         return await first_answer((self._own, *self._fallbacks), request, listener)
 
     def preview(self, request: Request) -> dict[str, Any]:
-        """The body that `request` is sent as, when it is not streamed. It needs no key and holds none."""
+        """Return the body that `request` is sent as, unstreamed. It needs no key and holds none."""
         preview = getattr(self._own, "preview", None)
         if preview is None:
             raise UsageError(f"{self._name} runs in this process, so it has no request body to show.")
         body: dict[str, Any] = preview(request)
         return body
 
+    def check_hosted_tools(self, prompt: AgentPrompt) -> None:
+        """Raise a `TeamError` if this model, or a fallback, cannot run the prompt's hosted tools."""
+        if self._name.startswith("local:"):
+            if prompt.hosted:
+                raise TeamError(f"{self._name} runs in this process, so it has no {prompt.hosted[0]!r}.")
+        else:
+            from tasuki.models.providers import locate
+
+            address = {key: value for key, value in self._access.items() if key != "api_key"}
+            _, _, codec = locate(self._name, self._settings, **address)
+            codec.hosted_tools(prompt)
+        for fallback in self._fallbacks:
+            if isinstance(fallback, Model):
+                fallback.check_hosted_tools(prompt)
+
     async def aclose(self) -> None:
-        """Let go of connections. The model may still be used afterwards."""
+        """Close connections. The model may still be used afterwards."""
         if "_own" in self.__dict__:
             await self._own.aclose()
         for model in self._fallbacks:

@@ -10,12 +10,14 @@ from tasuki.testing.scripted import ScriptedModel, ScriptError, call, transfer
 if TYPE_CHECKING:
     from tasuki.testing.cassette import ReplayError
     from tasuki.testing.recording import Recording
+    from tasuki.testing.replies import PausedReply
     from tasuki.testing.rules import broken_rules
     from tasuki.testing.strict import BrokenStream, StrictProvider
 
 # These load on first use: the server alone takes longer to import than the rest of Tasuki.
 _LAZY = {
     "BrokenStream": "strict",
+    "PausedReply": "replies",
     "Recording": "recording",
     "ReplayError": "cassette",
     "StrictProvider": "strict",
@@ -25,6 +27,7 @@ _LAZY = {
 __all__ = [
     "BrokenStream",
     "FakeContext",
+    "PausedReply",
     "Recording",
     "ReplayError",
     "Reply",

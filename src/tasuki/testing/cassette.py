@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
@@ -26,6 +27,8 @@ Json = dict[str, Any]
 AGAIN = "To record again, run with TASUKI_RECORD=1 and your keys. That calls the real models."
 _HEADER = "# Model calls recorded by tasuki.testing.Recording. `continues: N` repeats what call N sent.\n"
 _LONGEST_DIFFERENCE = 60
+_REPLY_EXTRAS = ("commentary", "hosted_calls", "citations")
+_ERROR_DETAILS = ("status", "transient", "input_refused", "limit", "size")
 
 
 class ReplayError(errors.TasukiError, AssertionError):
@@ -51,9 +54,13 @@ class Take:
         if "error" in self.outcome:
             kinds = {kind.__name__: kind for kind in errors.ModelError.__subclasses__()}
             kind = kinds.get(fields["type"], errors.ModelError)
-            return kind(fields["message"], agent=agent, status=fields.get("status"), usage=usage)
+            details = {name: fields[name] for name in _ERROR_DETAILS if name in fields}
+            return kind(fields["message"], agent=agent, usage=usage, **details)
         calls = [ToolCall("", call["tool"], call["arguments"]) for call in fields.get("calls", ())]
-        return Reply(fields.get("text", ""), calls, usage, fields.get("model", ""))
+        extras = msgspec.convert({name: fields[name] for name in _REPLY_EXTRAS if name in fields}, Reply)
+        return replace(
+            extras, text=fields.get("text", ""), calls=calls, usage=usage, model=fields.get("model", "")
+        )
 
 
 def describe_request(model: str, request: Request) -> Json:
@@ -67,6 +74,7 @@ def describe_request(model: str, request: Request) -> Json:
             {"name": tool.name, "description": tool.description, "parameters": json.dumps(tool.parameters)}
             for tool in brief.tools
         ],
+        hosted=[msgspec.json.encode(tool).decode() for tool in brief.hosted],
         output=brief.output and json.dumps(brief.output),
         require_tool=request.require_tool,
         messages=[_describe_message(message) for message in request.messages],
@@ -74,17 +82,15 @@ def describe_request(model: str, request: Request) -> Json:
 
 
 def describe_reply(reply: Reply) -> Json:
-    usage = msgspec.to_builtins(reply.usage)
-    return {
-        "reply": _filled(text=reply.text, calls=_calls(reply.calls), model=reply.model) | {"usage": usage}
-    }
+    extras = {name: json.loads(msgspec.json.encode(getattr(reply, name))) for name in _REPLY_EXTRAS}
+    fields = _filled(text=reply.text, calls=_calls(reply.calls), **extras, model=reply.model)
+    return {"reply": fields | {"usage": msgspec.to_builtins(reply.usage)}}
 
 
 def describe_error(error: errors.ModelError) -> Json:
-    usage = msgspec.to_builtins(error.usage)
-    return {
-        "error": _filled(type=type(error).__name__, message=error.args[0], status=error.status, usage=usage)
-    }
+    fields = _filled(type=type(error).__name__, message=error.args[0], usage=msgspec.to_builtins(error.usage))
+    details = {name: getattr(error, name, None) for name in _ERROR_DETAILS}
+    return {"error": fields | {name: value for name, value in details.items() if value is not None}}
 
 
 def save(path: Path, takes: list[Take], clean: Callable[[str], str]) -> None:
@@ -110,7 +116,8 @@ def load(path: Path) -> list[Take]:
 
 def mismatch(path: Path, sent: Json, unused: list[Take]) -> ReplayError:
     """Show how `sent` differs from the recorded call that is most like it."""
-    agent, now = sent["agent"], _yaml(sent).splitlines()
+    agent = sent["agent"]
+    now = _yaml(sent).splitlines()
     candidates = [take for take in unused if take.sent["agent"] == agent] or unused
     if not candidates:
         return ReplayError(f"{agent!r} makes a call after the last one in {path}. {AGAIN}")
@@ -148,7 +155,7 @@ def _filled(**fields: Any) -> Json:
 
 
 def _shortened(sent: Json, earlier: list[Take]) -> Json:
-    """Only what is new since the call that this one continues, so the file grows as the conversation does."""
+    """Keep only the messages since the call that this one continues, so the file grows linearly."""
     for number in range(len(earlier), 0, -1):
         before = earlier[number - 1].sent
         length = len(before["messages"])
@@ -170,7 +177,8 @@ def _read_take(entry: Json, earlier: list[Take]) -> Take:
 
 
 def _yaml(value: Any) -> str:
-    yaml, text = YAML(), io.StringIO()
+    yaml = YAML()
+    text = io.StringIO()
     yaml.width = 1 << 30  # folded lines make for noisy diffs
     yaml.dump(with_texts(value, _styled), text)
     return text.getvalue()

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from tasuki._utils.names import TRANSFER_PREFIX, tool_name
 from tasuki._utils.schema import to_json, to_text
-from tasuki.completion import Listener, Reply, Request
+from tasuki.completion import Listener, Reply, Request, replay_steps
 from tasuki.errors import TasukiError
 from tasuki.messages import Message, ToolCall
 from tasuki.usage import Usage
@@ -63,11 +63,12 @@ class ScriptedModel:
         if any(isinstance(steps, str) for steps in scripts.values()):
             raise ScriptError("A script is a list of steps, such as ['Hello.'], not a bare string.")
         self._steps = {agent: deque(steps) for agent, steps in scripts.items()}
-        self._repeat, self._record = repeat, record
+        self._repeat = repeat
+        self._record = record
         self.requests: list[Request] = []
 
     def shown(self, agent: str, index: int = -1) -> Request:
-        """What `agent` was sent on one of its calls; by default its last."""
+        """Return the request of one of `agent`'s calls; by default its last."""
         requests = [request for request in self.requests if request.agent == agent]
         if not -len(requests) <= index < len(requests):
             raise ScriptError(
@@ -76,9 +77,8 @@ class ScriptedModel:
         return requests[index]
 
     def assert_done(self) -> None:
-        if not self._repeat and (
-            left := {agent or "any agent": [*s] for agent, s in self._steps.items() if s}
-        ):
+        left = {agent or "any agent": [*steps] for agent, steps in self._steps.items() if steps}
+        if left and not self._repeat:
             raise ScriptError(f"The script has unused steps: {left}")
 
     def __enter__(self) -> Self:
@@ -101,6 +101,7 @@ class ScriptedModel:
             step = await step if inspect.isawaitable(step) else step
         reply = _reply(step)
         if listener.streaming:
+            replay_steps(reply, listener)
             for word in _WORDS.findall(reply.text):
                 listener.text(word)
         return reply

@@ -5,8 +5,11 @@ from __future__ import annotations
 import asyncio
 import itertools
 import re
+import secrets
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -14,9 +17,11 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from tasuki import errors
-from tasuki.completion import AgentPrompt, Listener, Reply, Request
-from tasuki.messages import Message
+from tasuki.completion import AgentPrompt, ChatModel, Listener, Reply, Request
+from tasuki.messages import HostedCall, Message
 from tasuki.models import Model
+from tasuki.models.http.client import RemoteModel
+from tasuki.models.providers.codec import Codec
 from tasuki.testing.loopback import Loopback
 from tasuki.testing.replies import WRITERS, Writer
 from tasuki.testing.rules import broken_rules
@@ -43,6 +48,7 @@ _PROVIDER_OF_API = {"openai-responses": "openai", "gemini": "google"}
 _STATUSES = {errors.AuthenticationError: 401, errors.RateLimitError: 429, errors.ContextOverflow: 400}
 _CALL_HEADER = "x-tasuki-call"
 _BYTES_PER_TOKEN = 4
+_current_call: ContextVar[str] = ContextVar("current_call")
 
 
 class BrokenStream(errors.ModelError):
@@ -50,7 +56,8 @@ class BrokenStream(errors.ModelError):
 
     def __init__(self, text: str = "", *, event: bool = False) -> None:
         super().__init__("The reply broke off.")
-        self.text, self.event = text, event
+        self.text = text
+        self.event = event
 
 
 @dataclass
@@ -67,7 +74,7 @@ class Received:
 
 @dataclass
 class _Call:
-    """What the wire does not say: who asks, and on which loop the script's functions must run."""
+    """The facts that the wire lacks: who asks, and on which loop the script's functions must run."""
 
     request: Request
     loop: asyncio.AbstractEventLoop
@@ -80,7 +87,8 @@ class StrictProvider:
 
     It takes the scripts of `ScriptedModel`, and a `ModelError` among the steps is answered as that API would
     answer it. A request that breaks a rule gets a 400 and uses no step. Where a model reasons, its replies
-    carry signed reasoning, which must come back exactly or not at all.
+    carry signed reasoning, which must come back exactly or not at all. A `Reply` with `hosted_calls`,
+    `citations`, `commentary` or `reasoning` is written in each API's own form.
 
     When the `with` block ends, a refused request or an unused step raises `ScriptError`.
 
@@ -101,26 +109,28 @@ class StrictProvider:
         self.requests: list[Received] = []
         self._context_window = context_window
         self._calls: dict[str, _Call] = {}
+        self._waiting_hosted_calls: dict[str, HostedCall] = {}
         self._numbers = itertools.count(1)
         self._server = Loopback(self._handle)
 
     def model(self, name: str = "openai", **settings: Any) -> Model:
-        """A `Model` that calls this server. `name` is a "provider:name", or just a provider or an API."""
+        """Return a `Model` that calls this server. `name` is a "provider:name", a provider or an API."""
         provider, _, model = name.partition(":")
         provider = _known(provider)
         return _ServedModel(self, f"{provider}:{model or _PROVIDERS[provider][1]}", settings)
 
     def url(self, provider: str = "openai") -> str:
-        """The base URL at which any client finds this server acting as `provider`."""
+        """Return the base URL at which any client finds this server acting as `provider`."""
         return f"{self._server.url}/{_PROVIDERS[_known(provider)][0]}"
 
     def sent(self, agent: str) -> list[Json]:
-        """The bodies of an agent's requests, in order."""
+        """Return the bodies of an agent's requests, in order."""
         return [request.body for request in self.requests if request.agent == agent]
 
     def assert_done(self) -> None:
         """Raise if a step is left or a request was refused, even if a retry or a fallback made up for it."""
-        if refused := [request for request in self.requests if request.problems]:
+        refused = [request for request in self.requests if request.problems]
+        if refused:
             raise ScriptError("A provider would refuse:\n" + "\n".join(map(repr, refused)))
         self.script.assert_done()
 
@@ -136,7 +146,9 @@ class StrictProvider:
             self.assert_done()
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
-        host, path, data = http.match_info["host"], http.match_info["path"], await http.read()
+        host = http.match_info["host"]
+        path = http.match_info["path"]
+        data = await http.read()
         api = next((api for api, writer in WRITERS.items() if re.search(f"{writer.route}$", path)), None)
         if api is None:
             raise web.HTTPNotFound(text=f"None of the four APIs has the path {path}.")
@@ -145,12 +157,16 @@ class StrictProvider:
         call = self._calls.get(key) if key else _outside_call(data)
         if call is None:
             raise web.HTTPGone(text="The call was cancelled on its way here.")
-        problems = broken_rules(api, host, path, body)
+        problems = broken_rules(api, host, path, body, http.headers)
         self.requests.append(Received(api, host, path, body, call.request.agent, problems))
-        writer = WRITERS[api](host, path, body, next(self._numbers), Reply())
+        writer = WRITERS[api](host, path, body, next(self._numbers), Reply(), self._waiting_hosted_calls)
         if problems:
             return _error(writer, 400, " ".join(problems))
-        tokens = len(data) // _BYTES_PER_TOKEN
+        return await self._answer(http, call, writer, len(data) // _BYTES_PER_TOKEN)
+
+    async def _answer(
+        self, http: web.Request, call: _Call, writer: Writer, tokens: int
+    ) -> web.StreamResponse:
         try:
             writer.reply = await self._next_reply(call, tokens)
         except BrokenStream as broken:
@@ -178,24 +194,36 @@ class StrictProvider:
 
 
 class _ServedModel(Model):
-    """Each call carries a header by which the server finds the `Request` behind it."""
+    """Registers each call, so that the server can find the `Request` behind it."""
 
     def __init__(self, provider: StrictProvider, name: str, settings: Json) -> None:
         self._provider = provider
-        self._options: Json = {"base_url": provider.url(name.partition(":")[0]), "api_key": "test-key"}
-        self._options |= settings
-        super().__init__(name, **self._options)
+        defaults: Json = {"base_url": provider.url(name.partition(":")[0]), "api_key": "test-key"}
+        super().__init__(name, **defaults | settings)
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
-        call, calls = _Call(request, asyncio.get_running_loop()), self._provider._calls
-        calls[key := str(next(self._provider._numbers))] = call
-        options: Json = self._options | {"headers": {**self._options.get("headers", {}), _CALL_HEADER: key}}
+        call = _Call(request, asyncio.get_running_loop())
+        key = secrets.token_hex(8)
+        self._provider._calls[key] = call
+        token = _current_call.set(key)
         try:
-            return await Model(self.name, **options).complete(request, listener)
+            return await super().complete(request, listener)
         finally:
-            del calls[key]
+            _current_call.reset(token)
+            del self._provider._calls[key]
             if call.crash:
                 raise call.crash from None
+
+    @cached_property
+    def _own(self) -> ChatModel:
+        return _MarkingModel(self.name, self._settings, **self._access)
+
+
+class _MarkingModel(RemoteModel):
+    """Sends the key of its call in a header."""
+
+    def request_headers(self, codec: Codec, request: Request) -> dict[str, str]:
+        return super().request_headers(codec, request) | {_CALL_HEADER: _current_call.get()}
 
 
 def _known(provider: str) -> str:
@@ -244,6 +272,6 @@ async def _break_off(http: web.Request, writer: Writer, broken: BrokenStream) ->
     if broken.event:
         await response.write(writer.frame(writer.error_event(str(broken))).encode())
     elif http.transport:
-        await asyncio.sleep(0.05)  # a client that hears of the drop first discards the text before it
+        await asyncio.sleep(0.05)  # a client that learns of the drop first discards the text before it
         http.transport.close()
     return response

@@ -5,81 +5,31 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cached_property
-from importlib import import_module
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
 from tasuki.completion import Listener, Reply, Request
-from tasuki.errors import AuthenticationError
+from tasuki.errors import AuthenticationError, ModelError
 from tasuki.models import prices
-from tasuki.models.hosts import HOSTS, dialect
-from tasuki.models.http import errors
+from tasuki.models.hosts import HOSTS
+from tasuki.models.http import retries
 from tasuki.models.http.errors import Failure
-from tasuki.models.http.retries import add, delay_after
-from tasuki.models.http.sse import EventStream
-from tasuki.models.providers.codec import Codec, Reader
+from tasuki.models.http.response import Response, Transport
+from tasuki.models.http.throttle import Backoff, RateCap, Semaphore, shared_backoff
+from tasuki.models.providers import locate
+from tasuki.models.providers.adaptation import adapted
+from tasuki.models.providers.codec import Codec, Continuation
+from tasuki.models.providers.reader import Reader
 from tasuki.models.settings import Settings
 from tasuki.usage import Usage
 
-_CODECS = {
-    "chat": ("openai_chat", "ChatCodec"),
-    "responses": ("openai_responses", "ResponsesCodec"),
-    "anthropic": ("anthropic", "AnthropicCodec"),
-    "gemini": ("gemini", "GeminiCodec"),
-}
 _LONGEST_MESSAGE = 2000
-_LARGEST_REPLY = 256 * 2**20
-
-
-class Response:
-    """Where a transport puts what comes back. The content type decides how it is read."""
-
-    def __init__(self, reader: Reader, sent: int) -> None:
-        self.reader, self._sent = reader, sent
-        self._chunks: list[bytes] = []
-        self._size = 0
-
-    def start(self, status: int, headers: Mapping[str, str]) -> None:
-        self._status, self._headers = status, headers
-        streamed = status < 300 and "event-stream" in headers.get("content-type", "").lower()
-        self._stream = EventStream() if streamed else None
-
-    def feed(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size > _LARGEST_REPLY:
-            raise Failure(f"The reply is larger than {_LARGEST_REPLY >> 20} MB.")
-        if self._stream:
-            self.reader.events(self._stream.feed(chunk))
-        else:
-            self._chunks.append(chunk)
-
-    def end(self) -> Reply:
-        if self._stream:
-            self.reader.events(self._stream.end())
-        elif self._status < 300:
-            self.reader.body(b"".join(self._chunks))
-        else:
-            raise errors.from_response(self._status, self._headers, b"".join(self._chunks), self._sent)
-        return self.reader.reply()
-
-
-class Transport(Protocol):
-    @property
-    def secrets(self) -> list[str]:
-        """What must not appear in an error."""
-
-    async def post(self, path: str, body: bytes, response: Response) -> None:
-        """Send one request. A fault of the network raises `Failure`."""
-
-    async def aclose(self) -> None: ...
-
-
-def _wants_vertex(settings: Settings) -> bool:
-    switch = os.environ.get("GOOGLE_GENAI_USE_VERTEXAI", "").lower()
-    return bool(settings.project or settings.location or settings.credentials) or switch in ("1", "true")
+_BYTES_PER_TOKEN = 4
+_REFUSALS_PER_RETRY = 10  # bounds a call that is turned away while others are served
+_MOST_ADAPTATIONS = 6
 
 
 class RemoteModel:
@@ -93,64 +43,40 @@ class RemoteModel:
         api_key: str | None = None,
         client: Any = None,
     ) -> None:
-        self.name, self._settings, self._api_key, self._client = name, settings, api_key, client
-        provider, _, model = name.partition(":")
-        if provider == "google" and _wants_vertex(settings):
-            provider = "vertex"
-        self._vertex = provider == "vertex"
-        self._host = host = HOSTS[provider]
-        self._url = (
-            str(client.base_url) if client else base_url or os.environ.get(host.url_variable) or host.url
-        )
-        module, kind = _CODECS[host.api]
-        codec = getattr(import_module(f"tasuki.models.providers.{module}"), kind)
-        self._codec: Codec = codec(name, dialect(provider, model, self._url), settings)
+        self.name = name
+        self.settings = settings
+        self._api_key = api_key
+        self._client = client
+        self._host, self._url, self.codec = locate(name, settings, base_url, client)
+        self._vertex = self._host.name == "vertex"
+        self.slots = Semaphore(settings.max_concurrency) if settings.max_concurrency else nullcontext()
+        self.rate_cap: RateCap | None = None
+        if settings.requests_per_minute or settings.tokens_per_minute:
+            self.rate_cap = RateCap(settings.requests_per_minute, settings.tokens_per_minute)
 
     @property
     def priced(self) -> bool:
-        reported = self._codec.host.prices == "openrouter"
-        return reported or self._settings.price is not None or prices.listing(self.name) is not None
+        if self.settings.price or self.codec.host.name == "openrouter":  # it reports each call's cost
+            return True
+        return any(prices.listing(name) for name in (self.settings.like, self.name))
 
     def preview(self, request: Request) -> dict[str, Any]:
-        return msgspec.json.decode(self._codec.encode(request, self._codec.must_stream), type=dict[str, Any])
+        return msgspec.json.decode(self.codec.encode(request, self.codec.must_stream), type=dict[str, Any])
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
-        codec, attempts = self._codec, 0
-        spent: Usage | None = None
-        on_text = listener.text if listener.streaming else None
-        stream = on_text is not None or codec.must_stream
-        while True:
-            reader = codec.reader(request, on_text)
-            try:
-                body = codec.encode(request, stream)
-                response = Response(reader, len(body))
-                await self._transport.post(codec.path(stream), body, response)
-                reply = response.end()
-            except Failure as caught:
-                failure = caught  # raised anew below, so that no cause with a key in it is chained on
-            else:
-                if spent:
-                    reply.usage += spent
-                return reply
-            spent, reason = add(spent, reader.spent()), self._describe(failure)
-            if failure.stale_reasoning and codec.drop_reasoning(request):
-                delay: float | None = 0.0
-            else:
-                attempts += 1
-                delay = delay_after(failure, attempts, self._settings.retries)
-            if delay is None:
-                raise failure.as_error(reason, request.agent, spent)
-            listener.retry(reason, self.name, delay)
-            await asyncio.sleep(delay)
+        return await _Call(self, request, listener).run()
 
     async def aclose(self) -> None:
-        if "_transport" in self.__dict__:
-            await self._transport.aclose()
+        if "transport" in self.__dict__:
+            await self.transport.aclose()
 
-    def _describe(self, failure: Failure) -> str:
-        """A failure in words that are safe to log. Providers and proxies do quote keys back."""
+    def request_headers(self, codec: Codec, request: Request) -> dict[str, str]:
+        return codec.request_headers(request.brief)
+
+    def describe(self, failure: Failure) -> str:
+        """Return a failure in words that are safe to log. Providers and proxies do quote keys back."""
         message = str(failure)
-        for secret in self._transport.secrets if "_transport" in self.__dict__ else ():
+        for secret in self.transport.secrets if "transport" in self.__dict__ else ():
             if len(secret) >= 8:
                 message = message.replace(secret, "[hidden]")
             elif len(secret) >= 4:  # too short to tell from a piece of a word
@@ -162,36 +88,180 @@ class RemoteModel:
         return f"{self.name}: {message}"
 
     @cached_property
-    def _transport(self) -> Transport:
+    def backoff(self) -> Backoff:
+        account = id(self._client) if self._client else hash(tuple(self.transport.secrets))
+        return shared_backoff((self._url, self.codec.model, self.settings.project, account))
+
+    @cached_property
+    def transport(self) -> Transport:
         if self._client is not None:
             from tasuki.models.http.sdk import SdkTransport
 
-            return SdkTransport(self._client, self._settings)
+            return SdkTransport(self._client, self.settings)
         if self._vertex:
             from tasuki.models.http.vertex import VertexTransport
 
-            return VertexTransport(self._url, self._api_key, self._settings)
+            return VertexTransport(self._url, self._api_key, self.settings)
         from tasuki.models.http.transport import HttpTransport
 
         if not self._url:
             raise Failure(f"It has no address. Set {self._host.url_variable}, or pass base_url.")
-        headers = self._codec.headers | self._sign_in()
-        return HttpTransport(self._url, headers, self._settings, default_path=self._host.url_path)
+        headers = self.codec.headers | self._sign_in() | self._openai_scope()
+        return HttpTransport(self._url, headers, self.settings, default_path=self._host.url_path)
 
     def _sign_in(self) -> dict[str, str]:
-        host, env = self._host, os.environ
+        host = self._host
         # A URL that names another known provider takes that provider's key first.
-        variables = (*self._codec.host.key_variables, *host.key_variables)
-        key = self._api_key if self._api_key is not None else next(filter(None, map(env.get, variables)), "")
-        headers = {}
-        if self._url.startswith(HOSTS["openai"].url):
-            scope = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
-            headers = {header: env[variable] for header, variable in scope.items() if env.get(variable)}
-        if key := key.strip():
-            return headers | {host.key_header: f"Bearer {key}" if host.key_header == "authorization" else key}
-        if host.api == "anthropic" and self._api_key is None and (token := env.get("ANTHROPIC_AUTH_TOKEN")):
-            return {"authorization": f"Bearer {token.strip()}"}
-        signed = {host.key_header, "authorization"} & {name.lower() for name in self._settings.headers}
-        if host.needs_key and self._url.rstrip("/") == host.url and not signed:
+        variables = (*self.codec.host.key_variables, *host.key_variables)
+        key = self._api_key
+        if key is None:
+            key = next(filter(None, map(os.environ.get, variables)), "")
+        key = key.strip()
+        if key:
+            return {host.key_header: f"Bearer {key}" if host.key_header == "authorization" else key}
+        token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+        if token and host.api == "anthropic" and self._api_key is None:
+            return {"authorization": f"Bearer {token}"}
+        is_signed = {host.key_header, "authorization"} & {name.lower() for name in self.settings.headers}
+        if host.needs_key and self._url.rstrip("/") == host.url and not is_signed:
             raise Failure(f"There is no key. Set {variables[0]}, or pass api_key.", AuthenticationError)
-        return headers
+        return {}
+
+    def _openai_scope(self) -> dict[str, str]:
+        if not self._url.startswith(HOSTS["openai"].url):
+            return {}
+        scope = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+        return {header: os.environ[name] for header, name in scope.items() if os.environ.get(name)}
+
+
+class _Call:
+    """The attempts to answer one request."""
+
+    def __init__(self, model: RemoteModel, request: Request, listener: Listener) -> None:
+        self._model = model
+        self._request = request
+        self._listener = listener
+        self._codec = model.codec
+        self._retries = model.settings.retries
+        self._first_round: int | None = None  # of the shared back-off
+        self._shared_delay = 0.0
+        self._failures = 0
+        self._refusals = 0
+        self._adaptations = 0
+        self._spent: Usage | None = None
+
+    @property
+    def _stream(self) -> bool:
+        return self._listener.streaming or self._codec.must_stream
+
+    async def run(self) -> Reply:
+        while True:
+            outcome = await self._attempt()
+            if isinstance(outcome, Reply):
+                return outcome
+            # It is raised here, outside any `except`, so that no cause with a key in it is chained on.
+            reason = self._model.describe(outcome)
+            delay = self._plan_retry(outcome)
+            if delay is None:
+                raise outcome.as_error(reason, self._request.agent, self._spent)
+            self._listener.retry(reason, self._model.name, delay)
+            if not retries.is_rate_limit(outcome):  # that wait is in the shared queue
+                await asyncio.sleep(delay)
+
+    async def _attempt(self) -> Reply | Failure:
+        if self._listener.streaming:
+            reader = self._codec.reader(self._request, self._listener.text, self._listener)
+        else:
+            reader = self._codec.reader(self._request)
+        try:
+            async with self._model.slots:
+                await self._exchange(reader, None)
+                while more := reader.continuation():
+                    await self._exchange(reader, more)
+            reply = reader.reply()
+        except Failure as failure:
+            self._spent = retries.add_usage(self._spent, reader.spent())
+            return failure
+        if self._adaptations:
+            self._model.codec = self._codec
+        if self._spent:
+            reply.usage = self._add_spent(reply.usage)
+        return reply
+
+    async def _exchange(self, reader: Reader, more: Continuation | None) -> None:
+        """Wait until a request may be sent, send it, and read its response."""
+        backoff = self._model.backoff
+        rate_cap = self._model.rate_cap
+        body = self._codec.encode(self._request, self._stream, more)
+        await self._wait_for_turn(backoff)
+        reservation = await rate_cap.reserve(len(body) // _BYTES_PER_TOKEN) if rate_cap else None
+        sent_in = backoff.start()
+        served = False
+        try:
+            await self._post(body, reader)
+            served = True
+        except Failure as failure:
+            if retries.is_rate_limit(failure) and retries.is_retryable(failure):
+                self._shared_delay = backoff.refuse(sent_in, failure)
+            raise
+        finally:
+            backoff.finish(sent_in, served=served)
+            if rate_cap and reservation:
+                usage = reader.current_usage()
+                if usage or not served:
+                    rate_cap.correct(reservation, usage.total_tokens if usage else 0)
+
+    async def _wait_for_turn(self, backoff: Backoff) -> None:
+        """Without retries, a call neither waits nor is failed for the sake of others."""
+        if self._first_round is None:
+            self._first_round = backoff.round
+        if self._retries and backoff.active:
+            await backoff.wait(self._first_round, self._retries)
+
+    async def _post(self, body: bytes, reader: Reader) -> None:
+        model = self._model
+        seconds = model.settings.timeout
+        headers = model.request_headers(self._codec, self._request)
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                response = Response(reader, len(body), deadline, seconds)
+                await model.transport.post(self._codec.path(self._stream), body, headers, response)
+        except TimeoutError:
+            raise Failure(
+                f"The call timed out: no part of a reply came for {seconds:g} s.", retry=True
+            ) from None
+        response.end()
+
+    def _plan_retry(self, failure: Failure) -> float | None:
+        """Return the seconds until the next attempt, or None to give up."""
+        if failure.kind is ModelError and self._repair(failure):
+            return 0.0
+        if not retries.is_retryable(failure):
+            return None
+        if retries.is_rate_limit(failure):
+            self._refusals += 1
+            is_closed = self._model.backoff.exhausted(self._first_round or 0, self._retries)
+            gives_up = is_closed or self._refusals > self._retries * _REFUSALS_PER_RETRY
+            return None if gives_up else self._shared_delay
+        self._failures += 1
+        if self._failures > self._retries:
+            return None
+        return retries.backoff_delay(self._failures) if failure.wait is None else failure.wait
+
+    def _repair(self, failure: Failure) -> bool:
+        """Change the request, if the provider refused a part of it that the user did not ask for."""
+        if failure.stale_reasoning:
+            return self._codec.drop_reasoning(self._request)
+        if self._adaptations == _MOST_ADAPTATIONS:
+            return False
+        codec = adapted(self._codec, self._request, failure, stream=self._stream)
+        if codec is None:
+            return False
+        self._codec = codec
+        self._adaptations += 1
+        return True
+
+    def _add_spent(self, usage: Usage) -> Usage:
+        name = self._model.name
+        total = retries.add_usage(retries.priced_now(self._spent, name), retries.priced_now(usage, name))
+        return total or usage

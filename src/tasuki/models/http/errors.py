@@ -47,6 +47,8 @@ _STALE_REASONING = (
     r"invalid_encrypted_content|(corrupted|invalid) thought.signature|thought signature is not valid"
     r"|bound to a different conversation|invalid .?signature.? in .?thinking"
     r"|latest assistant message cannot be modified|provided without its required"
+    r"|was found without a corresponding|items are not persisted|container is expired"
+    r"|invalid .?encrypted_(content|index)"
 )
 _MALFORMED = (
     r"tool_use_failed|json_validate_failed|output_parse_failed|failed to parse (tool call|input at pos)"
@@ -90,12 +92,13 @@ class Failure(Exception):
 
     def as_error(self, message: str, agent: str, usage: Usage | None) -> ModelError:
         """Build the error that the caller gets."""
+        is_transient = self.kind is RateLimitError or self.status in (503, 529)
         error = self.kind(
             message,
             agent=agent,
             status=self.status,
             usage=usage,
-            transient=self.kind is RateLimitError or (self.retry and self.kind is not ModelBehaviorError),
+            transient=is_transient or (self.retry and self.kind is not ModelBehaviorError),
             input_refused=self.input_refused,
         )
         if isinstance(error, ContextOverflow):
@@ -104,8 +107,8 @@ class Failure(Exception):
         return error
 
 
-def cut_off(reason: str) -> Failure:
-    return Failure(f"The reply was cut off ({reason}). Raise max_tokens, or ask for less.", ReplyTruncated)
+def cut_off(reason: str, advice: str = "Raise max_tokens, or ask for less.") -> Failure:
+    return Failure(f"The reply was cut off ({reason}). {advice}", ReplyTruncated)
 
 
 def refused(reason: str) -> Failure:

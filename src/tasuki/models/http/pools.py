@@ -10,8 +10,6 @@ from contextlib import suppress
 
 import aiohttp
 
-from tasuki.models.http.idle_timeout import Watch
-
 
 class _Connector(aiohttp.TCPConnector):
     def __del__(self, _warnings: object = None) -> None:
@@ -20,11 +18,11 @@ class _Connector(aiohttp.TCPConnector):
 
 class Pool:
     def __init__(self, loop: asyncio.AbstractEventLoop, origin: str) -> None:
-        self.loop, self.origin = loop, origin
+        self.loop = loop
+        self.origin = origin
         self.session = aiohttp.ClientSession(
             connector=_Connector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
         )
-        self.watch = Watch(loop)
         self.calls = 0
         self.retired = False
         # A loop has no hook for its end, but `asyncio.run` closes every async generator that is still open.
@@ -35,11 +33,10 @@ class Pool:
             yield
         finally:
             self._unlist()
-            self.watch.clear()
             await self.session.close()
 
     def give_back(self) -> bool:
-        """End a call. Says whether the pool should now be closed."""
+        """End a call. Return True if the pool should now be closed."""
         self.calls -= 1
         return self.retired and not self.calls
 
@@ -70,7 +67,7 @@ _inherited: list[object] = []
 
 
 async def borrow(origin: str) -> Pool:
-    """The running loop's pool for a server. Give it back when the call ends."""
+    """Return the running loop's pool for a server. Give it back when the call ends."""
     loop = asyncio.get_running_loop()
     pool = _pools.get((loop, origin))
     if pool is None:

@@ -5,18 +5,16 @@ from __future__ import annotations
 import asyncio
 import inspect
 import sys
-from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any
 
 import msgspec
 
 from tasuki.errors import AuthenticationError
 from tasuki.models.http.errors import Failure, from_event, secrets_among
+from tasuki.models.http.response import Response
 from tasuki.models.providers.wire import dumps
 from tasuki.models.settings import Settings
-
-if TYPE_CHECKING:
-    from tasuki.models.http.client import Response
 
 _CREDENTIALS = ("api_key", "auth_token", "access_token", "aws_secret_key", "aws_session_token")
 
@@ -25,15 +23,12 @@ class SdkTransport:
     """The client signs and sends. Bodies, retries and replies stay ours."""
 
     def __init__(self, client: Any, settings: Settings) -> None:
-        self._client, self._headers = client, settings.headers
+        self._client = client
+        self._headers = {name.lower(): value for name, value in settings.headers.items()}
         packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
         self._sdk: Any = sys.modules["anthropic" if "anthropic" in packages else "openai"]
         self._blocking = not inspect.iscoroutinefunction(client.post)
-        self._options: dict[str, Any] = {
-            "max_retries": 0,
-            "headers": settings.headers,
-            "follow_redirects": False,
-        }
+        self._options: dict[str, Any] = {"max_retries": 0, "follow_redirects": False}
         if settings.timeout != Settings().timeout:
             self._options["timeout"] = settings.timeout
         self._sent: list[str] = []
@@ -47,14 +42,14 @@ class SdkTransport:
             *(key for key in held if isinstance(key, str)),
         ]
 
-    async def post(self, path: str, body: bytes, response: Response) -> None:
+    async def post(self, path: str, body: bytes, headers: Mapping[str, str], response: Response) -> None:
         try:
             stream = await self._call(
                 self._client.post,
                 path,
                 body=msgspec.json.decode(body),  # a cloud's client moves the model's name to the URL
                 cast_to=object,
-                options=self._options,
+                options={**self._options, "headers": {**self._headers, **headers}},
                 stream=True,
                 stream_cls=(self._sdk.Stream if self._blocking else self._sdk.AsyncStream)[object],
             )
@@ -85,7 +80,9 @@ class SdkTransport:
         framed = "amazon.eventstream" in answer.headers.get("content-type", "")
         if framed:
             response.start(answer.status_code, {"content-type": "text/event-stream"})
-        source = stream if framed else answer.iter_bytes() if self._blocking else answer.aiter_bytes()
+            source = stream
+        else:
+            source = answer.iter_bytes() if self._blocking else answer.aiter_bytes()
         while (chunk := await self._next(source)) is not None:
             response.feed(b"data: %s\n\n" % dumps(chunk) if framed else chunk)
 

@@ -8,6 +8,7 @@ from codecs import BOM_UTF8
 from tasuki.models.providers.wire import dumps
 
 _PINGS = (b"ping", b"keepalive")
+_LONGEST_PING = 1024
 
 
 class EventStream:
@@ -21,19 +22,28 @@ class EventStream:
         self._data: bytes | None = None
         self._name = b""
         self._unframed: list[bytes] = []
-        self._after_return = self._begun = False
+        self._after_return = False
+        self._begun = False
+        self._partial_size = 0
+
+    @property
+    def is_in_long_event(self) -> bool:
+        """Whether an event has begun that is too long to be a keep-alive, such as an image."""
+        return self._partial_size > _LONGEST_PING and self._partial[0].startswith(b"data:")
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The events that `chunk` completes."""
+        """Return the events that `chunk` completes."""
         events = []
-        data, name = self._data, self._name
+        data = self._data
+        name = self._name
         for line in self._lines(chunk):
             if not line:
                 if data and name not in _PINGS:
                     events.append(data)
                     if name == b"error":  # in case its data does not say so
                         events.append(_as_error(data))
-                data, name = None, b""
+                data = None
+                name = b""
             elif line.startswith(b"data:"):
                 data = line[5:].lstrip() if data is None else data + b"\n" + line[5:]
             elif line.startswith(b"event:"):
@@ -42,11 +52,12 @@ class EventStream:
                 events.append(_as_error(line[6:]))
             elif line.startswith(b"{") or self._unframed:
                 self._unframed.append(line)
-        self._data, self._name = data, name
+        self._data = data
+        self._name = name
         return events
 
     def end(self) -> list[bytes]:
-        """The last event, if no blank line followed it, and any bare JSON, which is how Gemini fails."""
+        """Return a last event that no blank line followed, and any bare JSON, which is how Gemini fails."""
         events = self.feed(b"\n\n\n")
         return [*events, b"\n".join(self._unframed)] if self._unframed else events
 
@@ -59,10 +70,13 @@ class EventStream:
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial.clear()
+            self._partial_size = 0
         if lines and not self._begun:
-            lines[0], self._begun = lines[0].removeprefix(BOM_UTF8), True
+            lines[0] = lines[0].removeprefix(BOM_UTF8)
+            self._begun = True
         if rest:
             self._partial.append(rest)
+            self._partial_size += len(rest)
         return lines
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 import os
 import ssl
+import sys
 import urllib.request
+from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING
 
 import aiohttp
 from multidict import CIMultiDict
@@ -16,11 +17,8 @@ from yarl import URL
 from tasuki.errors import AuthenticationError
 from tasuki.models.http import pools
 from tasuki.models.http.errors import Failure, secrets_among
-from tasuki.models.http.idle_timeout import Silence
+from tasuki.models.http.response import Response
 from tasuki.models.settings import Settings
-
-if TYPE_CHECKING:
-    from tasuki.models.http.client import Response
 
 _LARGE_BODY = 2**20  # aiohttp wants more than this as a file, to send it in pieces
 
@@ -48,7 +46,6 @@ class HttpTransport:
         self._proxy = _proxy_for(base)
         trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
         self._ssl = _certificates(*trusted) if base.scheme == "https" else True
-        self._seconds = settings.timeout
         self._timeout = aiohttp.ClientTimeout(sock_connect=min(settings.timeout, 10))
 
     @property
@@ -57,25 +54,26 @@ class HttpTransport:
         passwords = [password for url in urls for password in (url.password, url.raw_password) if password]
         return [*passwords, *secrets_among([*self.headers.items(), *self._base.query.items()])]
 
-    async def post(self, path: str, body: bytes, response: Response) -> None:
+    async def post(self, path: str, body: bytes, headers: Mapping[str, str], response: Response) -> None:
+        all_headers = self.headers
+        if headers:
+            all_headers = self.headers.copy()
+            all_headers.update(headers)
         pool = await pools.borrow(self._origin)
         try:
-            with Silence(pool.watch, self._seconds) as silence:
-                answer = await pool.session.post(
-                    self._urls.get(path) or self._url(path),
-                    data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
-                    headers=self.headers,
-                    allow_redirects=False,
-                    proxy=self._proxy,
-                    ssl=self._ssl,
-                    timeout=self._timeout,
-                )
-                async with answer:
-                    response.start(answer.status, answer.headers)
-                    silence.heard()
-                    while chunk := await answer.content.readany():
-                        silence.heard()
-                        response.feed(chunk)
+            answer = await pool.session.post(
+                self._urls.get(path) or self._url(path),
+                data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
+                headers=all_headers,
+                allow_redirects=False,
+                proxy=self._proxy,
+                ssl=self._ssl,
+                timeout=self._timeout,
+            )
+            async with answer:
+                response.start(answer.status, answer.headers)
+                while chunk := await answer.content.readany():
+                    response.feed(chunk)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError) as error:
             raise self._failure(error) from None
         finally:
@@ -96,14 +94,10 @@ class HttpTransport:
     def _failure(self, error: Exception) -> Failure:
         if isinstance(error, aiohttp.ConnectionTimeoutError):
             return Failure(f"Connecting to {self._origin} timed out.", retry=True)
-        if isinstance(error, TimeoutError):
-            return Failure(
-                f"The call timed out: {self._origin} sent nothing for {self._seconds:g} s.", retry=True
-            )
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             return Failure(
                 f"The certificate of {self._origin} is not trusted ({error.certificate_error}). "
-                "For a private authority, set SSL_CERT_FILE."
+                "Add its authority to the system's certificates, or set SSL_CERT_FILE."
             )
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return Failure(f"The proxy answered {error.status} {error.message}.", retry=error.status >= 500)
@@ -133,10 +127,12 @@ def _proxy_for(url: URL) -> URL | None:
 
 
 @cache
-def _certificates(file: str | None, folder: str | None) -> ssl.SSLContext | bool:
-    """aiohttp reads these variables only when it is imported, and ignores a wrong path."""
-    if not (file or folder):
-        return True
+def _certificates(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Trust the named certificates, or else the system's. aiohttp reads the variables only on import."""
+    if sys.platform in ("darwin", "win32") and not (file or folder):
+        import truststore  # OpenSSL cannot read these systems' stores
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return ssl.create_default_context(cafile=file or None, capath=folder or None)
     except OSError as error:

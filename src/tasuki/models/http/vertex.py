@@ -5,15 +5,14 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from tasuki.errors import AuthenticationError, MissingExtra
 from tasuki.models.http.errors import Failure
+from tasuki.models.http.response import Response
 from tasuki.models.http.transport import HttpTransport
 from tasuki.models.settings import Settings
-
-if TYPE_CHECKING:
-    from tasuki.models.http.client import Response
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
@@ -25,7 +24,9 @@ class VertexTransport:
         self._location = settings.location or os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
         self._project = settings.project or os.environ.get("GOOGLE_CLOUD_PROJECT")
         self._credentials: Any = settings.credentials
-        self._api_key, self._ready, self._lock = api_key, False, threading.Lock()
+        self._api_key = api_key
+        self._ready = False
+        self._lock = threading.Lock()
         headers = {"x-goog-api-key": api_key} if api_key else {}
         self._http = HttpTransport(url or _address(self._location), headers, settings)
 
@@ -33,7 +34,7 @@ class VertexTransport:
     def secrets(self) -> list[str]:
         return self._http.secrets
 
-    async def post(self, path: str, body: bytes, response: Response) -> None:
+    async def post(self, path: str, body: bytes, headers: Mapping[str, str], response: Response) -> None:
         if not self._api_key:
             if not (self._ready and self._credentials.valid):
                 await asyncio.to_thread(self._sign_in)
@@ -42,7 +43,7 @@ class VertexTransport:
             path = f"/publishers/google{path}"
         if not (self._api_key or path.startswith("/projects/")):
             path = f"/projects/{self._project}/locations/{self._location}{path}"
-        await self._http.post(f"/v1{path}", body, response)
+        await self._http.post(f"/v1{path}", body, headers, response)
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -57,9 +58,10 @@ class VertexTransport:
             raise MissingExtra("Gemini on Vertex AI", "vertex") from None
         with self._lock:
             try:
-                credentials, project = (
-                    (self._credentials, None) if self._credentials else google.auth.default()
-                )
+                credentials = self._credentials
+                project = None
+                if not credentials:
+                    credentials, project = google.auth.default()
                 self._credentials = with_scopes_if_required(credentials, _SCOPES)  # type: ignore[no-untyped-call]
                 if not self._credentials.valid:
                     self._credentials.refresh(Request())

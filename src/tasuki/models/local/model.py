@@ -12,20 +12,17 @@ from msgspec.structs import replace
 
 from tasuki.completion import Listener, Reply, Request
 from tasuki.errors import ContextOverflow, TeamError, nearest
-from tasuki.messages import ToolCall
 from tasuki.models.hosts import Host
 from tasuki.models.http.errors import Failure
 from tasuki.models.local import grammars
 from tasuki.models.local.files import DEFAULT_MODEL
 from tasuki.models.local.runtime import Runtime, load
-from tasuki.models.providers import wire
 from tasuki.models.providers.openai_chat import ChatCodec
 from tasuki.models.settings import check_settings
 from tasuki.usage import Usage
 
 SETTINGS = ("temperature", "top_p", "max_tokens", "stop", "reasoning", "extra_body")
-# The chat template comes with the model, so assume the strictest.
-LLAMA_CPP = Host(alternates=True, think_tags=True, images=())
+LLAMA_CPP = Host(name="local")
 # Sampling costs a small model accuracy, and without a limit it may never stop.
 DEFAULTS = {"temperature": 0, "max_tokens": 2048}
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
@@ -92,6 +89,7 @@ class _Call:
     def __init__(self, runtime: Runtime, codec: ChatCodec, listener: Listener) -> None:
         self._runtime = runtime
         self._codec = codec
+        self._listener = listener if listener.streaming else None
         self._on_text = listener.text if listener.streaming else None
         self.usage = Usage(requests=1)
 
@@ -114,9 +112,7 @@ class _Call:
         with suppress(_UnexpectedText):
             return await self._generate(request, _refuse_text)
         grammar = grammars.tool_call(request.brief.tools, bounded=self._runtime.is_small)
-        reply = await self._generate(request, None, grammar)
-        call = msgspec.json.decode(reply.text)
-        return Reply(calls=[ToolCall("", call["name"], wire.dumps(call["arguments"]).decode())])
+        return await self._generate(request, None, grammar)  # the reader takes the call out of the text
 
     async def _generate(
         self, request: Request, on_text: Callable[[str], None] | None, grammar: str | None = None
@@ -128,7 +124,7 @@ class _Call:
             body = NO_THINKING | body | {"tool_choice": "none", "grammar": grammar}
         for turn in body["messages"]:
             turn["content"] = CONTROL_TOKEN.sub("\\1\u200b", turn["content"])
-        reader = self._codec.reader(request, on_text)
+        reader = self._codec.reader(request, on_text, self._listener)
         async with aclosing(self._runtime.chat(body)) as chunks:
             async for chunk in chunks:
                 reader.events([chunk])

@@ -1,48 +1,165 @@
-"""Anthropic's Messages API."""
+"""Requests to Anthropic's Messages API."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar
 
-import msgspec
-from msgspec import Struct
-
-from tasuki.completion import AgentPrompt, Request
+from tasuki.completion import FINAL_ANSWER, AgentPrompt, Request, ToolSpec
+from tasuki.hosted import HostedTool
 from tasuki.messages import Attachment, Message, ToolCall
-from tasuki.models.hosts import Host
-from tasuki.models.http import errors
-from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Codec, Mode, Reader, Transcript, Turn
-from tasuki.models.providers.schemas import anthropic_strict, instructions_with_schema, object_root
+from tasuki.models.providers import schemas, wire
+from tasuki.models.providers.anthropic_reader import AnthropicReader
+from tasuki.models.providers.codec import Codec, Mode
+from tasuki.models.providers.pieces import Piece
+from tasuki.models.providers.transcript import Transcript, Turn
 from tasuki.models.providers.wire import Json, present
-from tasuki.models.settings import Settings
-from tasuki.usage import Usage
 
+_ANSWER_TOKENS = 16_000
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32000}
-_CUTS = ("max_tokens", "model_context_window_exceeded", "pause_turn", "server_timeout", "compaction")
+_ADAPTIVE_ROOM = _BUDGETS | {"xhigh": 48_000, "max": 48_000}
 _MOST_UNSTREAMED = 21_000  # more tokens may take longer than the API holds a silent connection
+_UPDATES_BETA = "thinking-display-updates-2026-08-18"
+# Every model that has these tools takes these versions. The later ones call the web from inside a sandbox.
+_HOSTED_TYPES = {
+    "web_search": "web_search_20250305",
+    "web_fetch": "web_fetch_20250910",
+    "code_execution": "code_execution_20250825",
+}
+
+
+class AnthropicTranscript(Transcript):
+    """The API itself joins neighbours of one role, so earlier turns never have to change."""
+
+    def __init__(self, codec: Codec, request: Request) -> None:
+        super().__init__(codec, request)
+        self.waiting_calls: dict[str, Json] = {}  # hosted calls that the API runs after our tools' results
+        self._has_hosted_tools = codec.has_hosted_tools(request.brief)
+        # The API refuses citations beside an output schema.
+        self._cites = codec.settings.citations and request.brief.output is None
+        self._last_role = ""
+
+    def can_extend(self, messages: Sequence[Message]) -> bool:
+        """What comes next decides whether a waiting hosted call may stay in its turn."""
+        is_settled = not self.waiting_calls or self.length == len(messages)
+        return is_settled and super().can_extend(messages)
+
+    def new_messages(self, messages: Sequence[Message]) -> Sequence[Message]:
+        new = super().new_messages(messages)
+        return self._without_broken_calls(list(new)) if new and self._has_hosted_tools else new
+
+    def user(self, message: Message) -> None:
+        if self._last_role == "system":  # only the assistant may follow a system turn
+            self.turns.append(Turn("assistant", wire.ACKNOWLEDGEMENT))
+        self.turns.append(Turn("user", self._content(message)))
+        self._last_role = "user"
+
+    def note(self, message: Message) -> None:
+        may_follow = self._last_role in ("user", "tool", "system")
+        if self.profile.system_messages and may_follow and message.content.strip():
+            self.turns.append(Turn("system", message.content))
+            self._last_role = "system"
+        else:
+            super().note(message)
+
+    def assistant(self, message: Message) -> None:
+        has_text = bool(message.content.strip())
+        if message.tool_calls or (has_text and message.native):
+            pieces = [piece for piece in self.pieces(message) if has_text or not _is_blank(piece)]
+            blocks = [self._block(piece) for piece in pieces if piece.value or piece.extra]
+            self.turns.append(Turn("assistant", blocks))
+            # Thinking on a budget is refused in a tool loop that did not open with thinking.
+            opens_thinking = blocks[0]["type"].endswith("thinking") and self._last_role != "assistant"
+            keeps_thinking = self.may_think and (opens_thinking or self._last_role == "tool")
+            self.may_think = keeps_thinking or not message.tool_calls
+        elif has_text:
+            self.turns.append(Turn("assistant", message.content))
+            self.may_think = True
+        else:
+            return
+        self._last_role = "assistant"
+
+    def result(self, message: Message, call_id: str) -> None:
+        block: Json = {"type": "tool_result", "tool_use_id": call_id, "content": self._content(message)}
+        if message.error:
+            block["is_error"] = True
+        if self._last_role == "tool":
+            self.turns[-1].content.append(block)
+        else:
+            self.turns.append(Turn("user", [block]))
+        self._last_role = "tool"
+
+    def _without_broken_calls(self, messages: list[Message]) -> list[Message]:
+        """Drop the provider's own parts of replies whose hosted calls and results no longer pair.
+
+        A hosted call made beside one of ours gets its result in the next reply. If anything but our results
+        comes between, the API refuses the conversation for good.
+        """
+        waiting: dict[str, Json] = {}
+        chain: list[int] = []  # the replies since the last time that no call waited
+        for index, message in enumerate(messages):
+            if message.role == "tool":
+                continue
+            pieces = self.native_pieces(message) or ()
+            blocks = [piece.extra for piece in pieces if piece.value is None]
+            calls = {block["id"]: block for block in blocks if block.get("type", "").endswith("_tool_use")}
+            results = {block["tool_use_id"] for block in blocks if "tool_use_id" in block}
+            if results - calls.keys() != waiting.keys():
+                for broken in [*chain, index] if results - calls.keys() else chain:
+                    messages[broken] = messages[broken].replace(native=None)
+                chain = []
+            waiting = {
+                key: call for key, call in calls.items() if key not in results and messages[index].native
+            }
+            chain = [*chain, index] if waiting else []
+        self.waiting_calls = waiting
+        return messages
+
+    def _block(self, piece: Piece) -> Json:
+        value = piece.value
+        if isinstance(value, ToolCall):
+            call = {"name": wire.legal_name(value.name), "input": wire.arguments_object(value)}
+            return {"type": "tool_use", "id": self.open_call(value), **call}
+        if value is None:
+            return piece.extra
+        if piece.extra.get("type") == "thinking":
+            return {**piece.extra, "thinking": value}
+        return {"type": "text", "text": value, **piece.extra}
+
+    def _content(self, message: Message) -> str | list[Json]:
+        has_text = bool(message.content.strip())
+        if not message.attachments:
+            return message.content if has_text else wire.EMPTY
+        text = [{"type": "text", "text": message.content}] if has_text else []
+        return [self._file(file) for file in message.attachments] + text
+
+    def _file(self, file: Attachment) -> Json:
+        media_type = wire.media_type(file)
+        if wire.is_text(file) and wire.text_of(file).strip():
+            source = {"type": "text", "media_type": "text/plain", "data": wire.text_of(file)}
+        elif not self.takes(file):
+            return {"type": "text", "text": wire.file_as_text(file)}
+        elif file.url:
+            source = {"type": "url", "url": file.url}
+        else:
+            source = {"type": "base64", "media_type": media_type, "data": wire.base64(file)}
+        if media_type.startswith("image/"):
+            return {"type": "image", "source": source}
+        citations = {"enabled": True} if self._cites else None
+        return present(type="document", source=source, title=file.name or None, citations=citations)
+
+
+def _is_blank(piece: Piece) -> bool:
+    return isinstance(piece.value, str) and not piece.value.strip() and "signature" not in piece.extra
 
 
 class AnthropicCodec(Codec):
     history_field = "messages"
+    transcript_type = AnthropicTranscript
+    reader_type = AnthropicReader
     headers: ClassVar = {"anthropic-version": "2023-06-01"}
-
-    def __init__(self, name: str, host: Host, settings: Settings) -> None:
-        super().__init__(name, host, settings)
-        family = re.search(r"opus|sonnet|haiku|fable|mythos", self.model)
-        number = re.search(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?", self.model)
-        self.family = family[0] if family else ""
-        newest = self.family in ("fable", "mythos")
-        self.version = float(f"{number[1]}.{number[2] or 0}") if number else 5.0 if newest else 0.0
-        self.takes_notes = newest or (self.family == "opus" and self.version >= 4.8)
-        # These can be neither forced to call a tool nor told not to think.
-        self._always_thinks = newest or self.version >= (5.6 if self.family == "haiku" else 5.5)
-        budget = _BUDGETS.get(settings.reasoning or "", 0) if self.version < 4.6 else 0
-        default = 16_000 if self.version >= 4 else 4096
-        self._max_tokens = settings.max_tokens or min(default + budget, 32_000)
-        self._budget = min(budget, max(self._max_tokens * 3 // 4, 1024)) if self._max_tokens > 1024 else 0
+    hosted_options = ("allowed_domains", "blocked_domains", "max_uses", "location")
 
     @property
     def must_stream(self) -> bool:
@@ -51,275 +168,123 @@ class AnthropicCodec(Codec):
     def path(self, stream: bool) -> str:
         return "/v1/messages"
 
-    def fields(self, brief: AgentPrompt, mode: Mode) -> Json:
-        settings, (thinking, effort) = self.settings, self._thinking(mode)
-        kind = settings.extra_body.get("thinking", thinking) or {}
-        schema = anthropic_strict(brief.output) if brief.output is not None and self.version >= 4.5 else None
-        output = present(effort=effort, format=schema and {"type": "json_schema", "schema": schema})
-        forced = mode.force and not self._always_thinks and kind.get("type") != "enabled"
-        fields = present(
+    def request_headers(self, prompt: AgentPrompt) -> dict[str, str]:
+        if self._display(prompt) != "updates":
+            return {}
+        own = [value for name, value in self.settings.headers.items() if name.lower() == "anthropic-beta"]
+        return {"anthropic-beta": ",".join([*own, _UPDATES_BETA])}
+
+    def shows_updates(self, prompt: AgentPrompt) -> bool:
+        """Return True if the text of a thinking block is a remark for the user, rather than reasoning."""
+        return self._thinking_type() == "between_tools" or self._display(prompt) == "updates"
+
+    def fields(self, prompt: AgentPrompt, mode: Mode) -> Json:
+        thinking = self._thinking(prompt, mode)
+        thinking_type = self._own_thinking.get("type") or (thinking or {}).get("type", "disabled")
+        schema = self._output_schema(prompt)
+        output = present(effort=self._effort(), format=schema and {"type": "json_schema", "schema": schema})
+        instructions = prompt.instructions if schema else schemas.instructions_with_schema(prompt)
+        forced = self.forces_call(prompt, mode) and thinking_type != "enabled"
+        return present(
             model=self.model,
             max_tokens=self._max_tokens,
-            **self._standing(brief, brief.instructions if schema else instructions_with_schema(brief)),
+            **self._tools_and_system(prompt, instructions),
             tool_choice={"type": "any"} if forced else None,
             thinking=thinking,
             output_config=output or None,
-            stop_sequences=settings.stop or None,
+            stop_sequences=self.settings.stop or None,
             stream=mode.stream or None,
+            **self.sampling(reasons=thinking_type != "disabled"),
         )
-        if self.version < 4.7 and kind.get("type", "disabled") == "disabled":
-            fields |= present(temperature=settings.temperature, top_p=settings.top_p)
-        return fields
 
-    def _standing(self, brief: AgentPrompt, instructions: str) -> Json:
-        """Tools and instructions. One cache mark ends them, and another follows the last turn."""
+    def hosted_tool(self, tool: HostedTool) -> Json:
+        spec = {"type": _HOSTED_TYPES[tool.name], "name": tool.name, **tool.options}
+        if "location" in spec:
+            spec["user_location"] = {"type": "approximate", **spec.pop("location")}
+        if tool.name == "web_fetch":
+            spec["citations"] = {"enabled": True}
+        return spec
+
+    @cached_property
+    def _max_tokens(self) -> int:
+        """Thinking counts towards `max_tokens`, so the default leaves room for it."""
+        room = _BUDGETS if self.profile.thinking_budget else _ADAPTIVE_ROOM
+        default = _ANSWER_TOKENS + room.get(self.settings.reasoning or "", 0)
+        return self.settings.max_tokens or min(default, self.profile.max_output_tokens)
+
+    @cached_property
+    def _own_thinking(self) -> Json:
+        """The user's `thinking` in `extra_body`."""
+        thinking = self.settings.extra_body.get("thinking")
+        return thinking if isinstance(thinking, dict) else {}
+
+    def _thinking_type(self) -> str | None:
+        if "type" in self._own_thinking:
+            return str(self._own_thinking["type"])
+        if self.effort == "none":
+            return self.profile.thinking_off
+        if self.effort is None and not self.profile.reasons_by_default:
+            return None
+        return "enabled" if self.profile.thinking_budget else "adaptive"
+
+    def _display(self, prompt: AgentPrompt) -> str | None:
+        if "display" in self._own_thinking:
+            return self._own_thinking["display"]  # type: ignore[no-any-return]
+        if self.settings.extra_body.get("thinking", {}) is None or self._thinking_type() != "adaptive":
+            return None
+        if self.settings.reasoning_summary:
+            return "summarized"
+        has_tools = prompt.tools or self.has_hosted_tools(prompt)
+        return "updates" if self.profile.progress_updates and has_tools else None
+
+    def _thinking(self, prompt: AgentPrompt, mode: Mode) -> Json | None:
+        kind = self._thinking_type()
+        display = self._display(prompt)
+        if kind is None or not (self.effort or display):
+            return None
+        if kind != "enabled":
+            return present(type=kind, display=display)
+        if not mode.may_think or self._max_tokens <= 1024:
+            return {"type": "disabled"}
+        most = max(self._max_tokens * 3 // 4, 1024)
+        return {"type": "enabled", "budget_tokens": min(_BUDGETS.get(self.effort or "", 1024), most)}
+
+    def _effort(self) -> str | None:
+        return None if self.profile.thinking_budget or self.effort == "none" else self.effort
+
+    def _output_schema(self, prompt: AgentPrompt) -> Json | None:
+        """The web tools cite their sources, and the API refuses citations beside an output schema."""
+        if prompt.output is None or not self.profile.output_schema or self.has_hosted_tools(prompt):
+            return None
+        return schemas.anthropic_strict([prompt.output])[0]
+
+    def _tools_and_system(self, prompt: AgentPrompt, instructions: str) -> Json:
+        """One cache mark ends the tools and instructions, and another follows the last turn."""
         system: list[Json] = [{"type": "text", "text": instructions}] if instructions.strip() else []
-        tools: list[Json] = [
-            {"name": tool.name, "description": tool.description, "input_schema": object_root(tool.parameters)}
-            for tool in brief.tools
-        ]
-        mark = wire.cache_control(self.settings.cache) if self.settings.cache else None
-        if mark and (blocks := system or tools):
+        tools = [*self._functions(prompt.tools), *self.hosted_tools(prompt)]
+        fields = {"tools": tools or None, "system": system or None}
+        if not (self.settings.cache and self.profile.cache_control):
+            return fields
+        mark = wire.cache_control(self.settings.cache)
+        blocks = system or tools
+        if blocks:
             blocks[-1]["cache_control"] = mark
-        on_bedrock = re.search(r"anthropic\.|^arn:", self.model)  # it may refuse a mark that is on no block
-        moving = None if on_bedrock else mark
-        return {"tools": tools or None, "system": system or None, "cache_control": moving}
+        return {**fields, "cache_control": mark if self.profile.automatic_caching else None}
 
-    def _thinking(self, mode: Mode) -> tuple[Json | None, str | None]:
-        effort = self.settings.reasoning
-        if effort is None:
-            return None, None
-        if effort == "none":
-            return (None, "low") if self._always_thinks else ({"type": "disabled"}, None)
-        if self.version >= 4.6:
-            nearest = {"minimal": "low", "xhigh": "xhigh" if self.version >= 4.7 else "high"}
-            return {"type": "adaptive"}, nearest.get(effort, effort)
-        if self._budget and mode.may_think:
-            return {"type": "enabled", "budget_tokens": self._budget}, None
-        return {"type": "disabled"}, None
-
-    def transcript(self, request: Request) -> AnthropicTranscript:
-        return AnthropicTranscript(self, request)
-
-    def reader(self, request: Request, on_text: Callable[[str], None] | None = None) -> AnthropicReader:
-        return AnthropicReader(self, request, on_text)
-
-
-class AnthropicTranscript(Transcript[AnthropicCodec]):
-    """The API itself joins neighbours of one role, so earlier turns never have to change."""
-
-    _last = ""  # the role of the last message that was sent
-
-    def user(self, message: Message) -> None:
-        if self._last == "system":  # only the assistant may follow a system turn
-            self.turns.append(Turn("assistant", wire.ACKNOWLEDGEMENT))
-        text = message.content
-        content = self._blocks(message) if message.attachments else text if text.strip() else wire.EMPTY
-        self.turns.append(Turn("user", content))
-        self._last = "user"
-
-    def note(self, message: Message) -> None:
-        if self.codec.takes_notes and self._last in ("user", "tool", "system") and message.content.strip():
-            self.turns.append(Turn("system", message.content))
-            self._last = "system"
-        else:
-            super().note(message)
-
-    def assistant(self, message: Message) -> None:
-        speaks = bool(message.content.strip())
-        if message.tool_calls or (speaks and message.native):
-            blocks = [block for part in self.parts(message) if (block := self._block(*part, speaks))]
-            self.turns.append(Turn("assistant", blocks))
-            # Thinking on a budget is refused in a tool loop that did not open with thinking.
-            thought = blocks[0]["type"].endswith("thinking") and self._last != "assistant"
-            self.may_think = not message.tool_calls or (self.may_think and (thought or self._last == "tool"))
-        elif speaks:
-            self.turns.append(Turn("assistant", message.content))
-            self.may_think = True
-        else:
-            return
-        self._last = "assistant"
-
-    def _block(self, piece: str | ToolCall | None, extra: Json, speaks: bool) -> Json | None:
-        if isinstance(piece, ToolCall):
-            call = {"name": wire.legal_name(piece.name), "input": wire.arguments_object(piece)}
-            return {"type": "tool_use", "id": self.open_call(piece), **call}
-        if piece is None:
-            return extra
-        return {"type": "text", "text": piece} if piece and speaks else None
-
-    def result(self, message: Message, call_id: str) -> None:
-        text = message.content if message.content.strip() else wire.EMPTY
-        content = self._blocks(message) if message.attachments else text
-        block: Json = {"type": "tool_result", "tool_use_id": call_id, "content": content}
-        if message.error:
-            block["is_error"] = True
-        if self._last == "tool":
-            self.turns[-1].content.append(block)
-        else:
-            self.turns.append(Turn("user", [block]))
-        self._last = "tool"
-
-    def _blocks(self, message: Message) -> list[Json]:
-        text = [{"type": "text", "text": message.content}] if message.content.strip() else []
-        return [self._file(file) for file in message.attachments] + text
-
-    def _file(self, file: Attachment) -> Json:
-        if not self.takes(file):
-            return {"type": "text", "text": wire.left_out(file)}
-        source = (
-            {"type": "url", "url": file.url}
-            if file.url
-            else {"type": "base64", "media_type": file.media_type, "data": wire.base64(file)}
-        )
-        return {"type": "document" if file.media_type == wire.PDF else "image", "source": source}
-
-
-class _Delta(Struct, gc=False):
-    text: str | None = None
-    partial_json: str | None = None
-    thinking: str | None = None
-    signature: str | None = None
-    stop_reason: str | None = None
-    stop_details: Json | None = None
-
-
-class _Block(Struct, gc=False):
-    """The fields that are read. A block itself stays a dict, since thinking goes back unchanged."""
-
-    text: str | None = None
-    thinking: str | None = None
-    id: str | None = None
-    name: str | None = None
-
-
-class _OutputDetails(Struct, gc=False):
-    thinking_tokens: int | None = None
-
-
-class _Counts(Struct, gc=False):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_input_tokens: int = 0
-    cache_creation_input_tokens: int = 0
-    output_tokens_details: _OutputDetails | None = None
-
-
-class _Message(Struct, gc=False):
-    content: list[Json] | None = None
-    stop_reason: str | None = None
-    stop_details: Json | None = None
-    usage: Json | None = None
-
-
-class _Event(Struct, gc=False):
-    type: str = ""
-    index: int = 0
-    delta: _Delta | None = None
-    content_block: Json | None = None
-    message: _Message | None = None
-    usage: Json | None = None
-    error: Any = None
-
-
-class _Kind(Struct, gc=False):
-    type: str = ""
-
-
-_decode_kind = msgspec.json.Decoder(_Kind).decode
-_decode_event = msgspec.json.Decoder(_Event).decode
-_decode_message = msgspec.json.Decoder(_Message).decode
-
-
-def _event(data: bytes) -> _Event:
-    try:
-        return _decode_event(data)
-    except msgspec.ValidationError:
-        if _decode_kind(data).type.startswith(("message_", "content_block_", "error")):
-            raise
-        return _Event()  # the API may add events, with fields of any type
-
-
-class AnthropicReader(Reader):
-    def __init__(self, codec: Codec, request: Request, on_text: Callable[[str], None] | None) -> None:
-        super().__init__(codec, request, on_text)
-        self._blocks: dict[int, Json] = {}
-        self._fragments: dict[int, list[str]] = {}
-        self._counts: Json = {}
-        self._stop: _Delta | _Message | None = None
-
-    def on_body(self, data: bytes) -> None:
-        message = _decode_message(data)
-        if message.content is None:
-            raise errors.from_event(msgspec.json.decode(data))
-        self._start(message)
-        self._stop = message
-
-    def on_event(self, data: bytes) -> None:
-        event = _event(data)
-        kind, delta = event.type, event.delta
-        if kind == "content_block_delta" and delta:
-            if event.index not in self._blocks:
-                raise errors.unfinished()
-            if fragment := delta.text or delta.partial_json or delta.thinking:
-                self._fragments[event.index].append(fragment)
-                if delta.text and self.on_text:
-                    self.on_text(fragment)
-            elif delta.signature:
-                self._blocks[event.index]["signature"] = delta.signature
-        elif event.content_block is not None:
-            self._open(event.index, event.content_block)
-        elif event.message:
-            self._start(event.message)
-        elif kind == "message_delta":
-            self._count(event.usage)
-            self._stop = delta if delta and delta.stop_reason else self._stop
-        elif event.error:
-            raise errors.from_event(event.error)
-
-    def _start(self, message: _Message) -> None:
-        for index, block in enumerate(message.content or ()):
-            self._open(index, block)
-        self._count(message.usage)
-
-    def _open(self, index: int, block: Json) -> None:
-        text = msgspec.convert(block, _Block).text
-        self._blocks[index], self._fragments[index] = block, []
-        if text and block.get("type") == "text" and self.on_text:
-            self.on_text(text)
-
-    def _count(self, usage: Json | None) -> None:
-        """Later counts replace earlier ones."""
-        if not usage:
-            return
-        self._counts |= present(**usage)
-        counts = msgspec.convert(self._counts, _Counts)
-        read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
-        thinking = counts.output_tokens_details.thinking_tokens if counts.output_tokens_details else 0
-        inputs = counts.input_tokens + read + written
-        self.usage = Usage(1, inputs, counts.output_tokens, read, written, thinking or 0, None)
-
-    def pieces(self) -> list[tuple[Any, Json]]:
-        if self._stop is None:
-            raise errors.unfinished()
-        reason = self._stop.stop_reason
-        if reason == "refusal":
-            raise errors.refused((self._stop.stop_details or {}).get("explanation") or "the model refused.")
-        if reason in _CUTS:
-            raise errors.cut_off(reason)
-        if reason == "schema_enforcement_failed":
-            raise errors.malformed(reason)
-        blocks = self._blocks.items()
-        return [piece for at, block in blocks if (piece := _piece(block, "".join(self._fragments[at])))]
-
-
-def _piece(block: Json, streamed: str) -> tuple[Any, Json] | None:
-    kind = block.get("type")
-    if kind == "text":
-        return (block.get("text") or "") + streamed, {}
-    if kind == "tool_use":
-        arguments = streamed or wire.as_arguments(block.get("input"))
-        return ToolCall("", block.get("name") or "", arguments, block.get("id") or ""), {}
-    if kind == "thinking" and block.get("signature"):
-        return None, block | {"thinking": (block.get("thinking") or "") + streamed}
-    return (None, block) if kind == "redacted_thinking" else None
+    def _functions(self, tools: Sequence[ToolSpec]) -> list[Json]:
+        """Only so much of a request can be strict, so the typed answer has the first claim."""
+        candidates = [
+            tool for tool in tools if self.profile.strict_tools and tool.parameters.get("properties")
+        ]
+        candidates.sort(key=lambda tool: tool.name != FINAL_ANSWER)
+        rewritten = schemas.anthropic_strict([tool.parameters for tool in candidates])
+        strict = {tool.name: schema for tool, schema in zip(candidates, rewritten, strict=True) if schema}
+        return [
+            present(
+                name=tool.name,
+                description=tool.description,
+                input_schema=strict.get(tool.name) or schemas.object_root(tool.parameters),
+                strict=True if tool.name in strict else None,
+            )
+            for tool in tools
+        ]

@@ -1,274 +1,185 @@
-"""What the APIs' codecs share. A codec makes bytes of a request and a reply of bytes, and does no I/O."""
+"""What the APIs' codecs share. A codec turns a request into bytes and bytes into a reply, with no I/O."""
 
 from __future__ import annotations
 
-import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from hashlib import sha256
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from tasuki.completion import AgentPrompt, Reply, Request
-from tasuki.messages import Attachment, Message, Native, ToolCall
-from tasuki.models.hosts import Host
-from tasuki.models.http.errors import Failure
-from tasuki.models.providers.wire import PDF, Json, dumps, files_of, marked, merged
+from tasuki.completion import AgentPrompt, Listener, Request
+from tasuki.errors import TeamError
+from tasuki.hosted import HostedTool, ProviderTool
+from tasuki.models.extra_body import merged, replaces_output_format
+from tasuki.models.hosts import HOSTS, Host
+from tasuki.models.profiles import Profile, find_profile
+from tasuki.models.providers.wire import Json, dumps, present
 from tasuki.models.settings import Settings
-from tasuki.usage import Usage
+
+if TYPE_CHECKING:
+    from tasuki.models.providers.reader import Reader
+    from tasuki.models.providers.transcript import Transcript
 
 
 class Mode(Struct, frozen=True, gc=False):
-    """What may differ between requests with the same brief."""
+    """The options that may differ between requests with the same prompt."""
 
     stream: bool
     force: bool
     may_think: bool
 
 
-class Part(Struct, omit_defaults=True):
-    """One piece of a reply, in order. `extra` is the provider's own; text and calls stay in the message."""
+class Continuation(Struct, frozen=True):
+    """What to add to a request so that the provider goes on with a reply that it paused."""
 
-    kind: Literal["text", "call", "opaque"]
-    extra: Json = {}
-    length: int = 0
-
-
-class Turn(Struct, gc=False):
-    """A turn with nothing but a role and content, which is cheaper than a dict."""
-
-    role: str
-    content: Any
+    fields: Json
+    turn: Any = None
 
 
 class Codec(ABC):
     """One model's requests and replies. `name` is its "provider:name"."""
 
     history_field: ClassVar[str]
+    transcript_type: ClassVar[type[Transcript]]
+    reader_type: ClassVar[type[Reader]]
     headers: ClassVar[dict[str, str]] = {}
+    hosted_options: ClassVar[tuple[str, ...]] = ()  # the options of hosted tools that the API takes
 
-    def __init__(self, name: str, host: Host, settings: Settings) -> None:
-        self.name, self.host, self.settings = name, host, settings
+    def __init__(self, name: str, host: Host, settings: Settings, profile: Profile | None = None) -> None:
+        self.name = name
         self.model = name.partition(":")[2]
-        self.legal_id = re.compile(host.call_id).fullmatch
+        self.host = host
+        self.settings = settings
+        self.profile = profile or _profile(host, self.model, settings)
+        self.effort = self.profile.nearest_effort(settings.reasoning)
+        self.opens_in_reasoning = self.profile.opens_in_reasoning  # each reply shows whether it does
+        self.is_legal_id = re.compile(host.call_id).fullmatch
         # Equal codecs share their cached bytes, so a model made anew for each run adds nothing.
         shape = astuple(replace(settings, headers={}, credentials=None))
-        self._key = f"codec {hash((name, host, repr(shape)))}"
+        self._key = f"codec {hash((name, host, self.profile, repr(shape)))}"
 
     @abstractmethod
     def path(self, stream: bool) -> str:
-        """Where a request goes, below the base URL."""
+        """Return where a request goes, below the base URL."""
 
     @abstractmethod
-    def fields(self, brief: AgentPrompt, mode: Mode) -> Json:
-        """All of the body but the conversation."""
+    def fields(self, prompt: AgentPrompt, mode: Mode) -> Json:
+        """Return all of the body but the conversation."""
 
-    @abstractmethod
-    def transcript(self, request: Request) -> Transcript[Any]:
-        """An empty conversation."""
+    def hosted_tool(self, tool: HostedTool) -> Json:
+        """Return the entry in `tools` for one of the portable hosted tools."""
+        raise TeamError(f"{self.name} has no {type(tool).__name__}().")
 
-    @abstractmethod
-    def reader(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reader:
-        """A reader for one reply to `request`."""
+    def request_headers(self, prompt: AgentPrompt) -> dict[str, str]:
+        """Return the headers that only some requests need."""
+        return {}
 
     @property
     def must_stream(self) -> bool:
         return False
 
-    def encode(self, request: Request, stream: bool = False) -> bytes:
-        """The body of a request. Only what this view has not sent before is encoded."""
-        transcript = request.memo.get(self._key)
-        if transcript is None or transcript.length > len(request.messages):
-            transcript = request.memo[self._key] = self.transcript(request)
+    def with_profile(self, profile: Profile) -> Codec:
+        return type(self)(self.name, self.host, self.settings, profile)
+
+    def reader(
+        self, request: Request, on_text: Callable[[str], None] | None = None, listener: Listener | None = None
+    ) -> Reader:
+        """Return a reader for one reply. It streams text to `on_text`, and all else to `listener`."""
+        return self.reader_type(self, request, on_text, listener)
+
+    def transcript(self, request: Request) -> Transcript:
+        """Return the part of the request's view that is encoded already."""
+        transcript: Transcript | None = request.memo.get(self._key)
+        if transcript is None or not transcript.can_extend(request.messages):
+            transcript = request.memo[self._key] = self.transcript_type(self, request)
+        return transcript
+
+    def encode(self, request: Request, stream: bool = False, more: Continuation | None = None) -> bytes:
+        """Return the body of a request. Only the messages that this view has not sent before are encoded."""
+        transcript = self.transcript(request)
         turns = transcript.extend(request.messages)
-        brief = request.brief
-        mode = Mode(stream, request.require_tool and bool(brief.tools), transcript.may_think)
-        heads = brief.__dict__.setdefault(self._key, {})
-        if (head := heads.get(mode)) is None:
-            fields = merged(self.fields(brief, mode), self.settings.extra_body)
-            fields.pop(self.history_field, None)
-            head = heads[mode] = dumps({**fields, self.history_field: []})[:-2]
+        prompt = request.brief
+        mode = Mode(stream, request.require_tool and bool(prompt.tools), transcript.may_think)
+        heads = prompt.__dict__.setdefault(self._key, {})
+        head = heads.get(mode)
+        if head is None:
+            head = heads[mode] = self._head(prompt, mode)
+        if more:
+            head = self._head(prompt, mode, more.fields)
+            turns += [b",", dumps(more.turn)] if more.turn else []
         return b"".join((head, *turns, b"]}"))
 
     def drop_reasoning(self, request: Request) -> bool:
-        """Stop sending the reasoning that this view holds so far. Says whether there was any."""
-        if not request.memo[self._key].has_reasoning:
+        """Stop sending the provider's own parts of this view so far. Return False if there were none."""
+        if not self.transcript(request).has_native_parts:
             return False
-        transcript = request.memo[self._key] = self.transcript(request)
+        transcript = request.memo[self._key] = self.transcript_type(self, request)
         transcript.extend([message.replace(native=None) for message in request.messages])
         return True
 
+    def sampling(self, *, reasons: bool) -> Json:
+        """Return `temperature` and `top_p`, unless the model would refuse them."""
+        if self.profile.sampling == "never" or (reasons and self.profile.sampling == "without_reasoning"):
+            return {}
+        return present(temperature=self.settings.temperature, top_p=self.settings.top_p)
 
-C = TypeVar("C", bound=Codec)
+    def has_hosted_tools(self, prompt: AgentPrompt) -> bool:
+        return bool(prompt.hosted or self.settings.extra_body.get("tools"))
 
+    def forces_call(self, prompt: AgentPrompt, mode: Mode) -> bool:
+        """A model that is forced to call a function cannot use a hosted tool first."""
+        return mode.force and self.profile.forced_tools and not self.has_hosted_tools(prompt)
 
-class Transcript(ABC, Generic[C]):
-    """A view in one API's form. It grows at its end, and only its last turn can still change."""
+    def hosted_tools(self, prompt: AgentPrompt) -> list[Json]:
+        """Return the prompt's hosted tools as the API takes them, or raise a `TeamError`."""
+        if prompt.hosted and prompt.tools and not self.profile.hosted_with_functions:
+            raise TeamError(
+                f"{self.name} cannot use {prompt.hosted[0]!r} beside other tools or handoffs. "
+                "Use a newer model, or give the tool to an agent of its own and call that with as_tool()."
+            )
+        return [self._checked_hosted_tool(tool) for tool in prompt.hosted]
 
-    may_think = True
+    def _checked_hosted_tool(self, tool: HostedTool) -> Json:
+        if isinstance(tool, ProviderTool):
+            if not self._serves(tool.provider):
+                raise TeamError(f"{self.name} cannot run a ProviderTool for {tool.provider!r}.")
+            return dict(tool.spec)
+        if tool.name not in self.profile.hosted_tools:
+            responses = self.host.name.removesuffix("-chat")
+            hint = "Choose a model that has it, or write a tool of your own."
+            if tool.name in find_profile(responses, self.model).hosted_tools:
+                hint = f"Use '{responses}:{self.model}'."
+            raise TeamError(f"{self.name} has no {type(tool).__name__}(). {hint}")
+        for option in tool.options:
+            if option not in self.hosted_options:
+                raise TeamError(f"{self.name} cannot apply {option} to {type(tool).__name__}().")
+        return self.hosted_tool(tool)
 
-    def __init__(self, codec: C, request: Request) -> None:
-        self.codec, self.host, self.prefix = codec, codec.host, request.prefix
-        self.length = 0
-        self.has_reasoning = False
-        self.turns: list[Any] = []
-        self._settled: list[bytes] = []
-        self._used_ids: set[str] = set()
-        self._open_ids: list[str] = []
-        self._with_files: list[Message] = []
+    def _serves(self, provider: str) -> bool:
+        """Return True for this model's provider, and for another name of the same vendor's API."""
+        if provider == self.name.partition(":")[0]:
+            return True
+        other = HOSTS.get(provider)
+        return other is not None and other.api == self.host.api != "chat"
 
-    @abstractmethod
-    def user(self, message: Message) -> None: ...
-
-    @abstractmethod
-    def assistant(self, message: Message) -> None: ...
-
-    @abstractmethod
-    def result(self, message: Message, call_id: str) -> None: ...
-
-    def note(self, message: Message) -> None:
-        self.user(marked(message))
-
-    def extend(self, messages: Sequence[Message]) -> list[bytes]:
-        """Take in the new messages, and return all turns as the pieces of a JSON array's inside."""
-        user, assistant = self.user, self.assistant
-        for message in messages[self.length :]:
-            role = message.role
-            if role == "user":
-                user(message)
-            elif role == "tool":
-                self._close_call(message)
-            else:
-                (assistant if role == "assistant" else self.note)(message)
-                if message.attachments:  # no API takes files in these roles
-                    self.after_results(files_of(message))
-                    self._send_files()
-        self.length = len(messages)
-        if len(self.turns) > 1:
-            self._settled.append(dumps(self.turns[:-1])[1:-1] + b",")
-            del self.turns[:-1]
-        return [*self._settled, *map(dumps, self.turns)]
-
-    def open_call(self, call: ToolCall) -> str:
-        """The id that a call and its result go by: the provider's if it will do, else one of ours."""
-        legal, used = self.codec.legal_id, self._used_ids
-        chosen = call.provider_id if legal(call.provider_id) and call.provider_id not in used else call.id
-        while not legal(chosen) or chosen in used:
-            # Nine letters and digits suit every host.
-            chosen = sha256(f"{chosen} {len(used)}".encode(errors="replace")).hexdigest()[:9]
-        used.add(chosen)
-        self._open_ids.append(chosen)
-        return chosen
-
-    def takes(self, file: Attachment) -> bool:
-        """Whether the host accepts a file of this type."""
-        return self.host.pdfs if file.media_type == PDF else file.media_type in self.host.images
-
-    def after_results(self, message: Message) -> None:
-        """Add a user turn once every open call has its result, since nothing may come between them."""
-        self._with_files.append(message)
-
-    def _close_call(self, message: Message) -> None:
-        self.result(message, self._open_ids.pop(0))
-        self._send_files()
-
-    def _send_files(self) -> None:
-        while self._with_files and not self._open_ids:
-            self.user(self._with_files.pop(0))
-
-    def parts(self, message: Message) -> list[tuple[Any, Json]]:
-        """A reply's pieces in order: each a text, a call or `None`, with the provider's own fields.
-
-        Those fields are kept only for the model that wrote them, after the same prefix, on an unedited reply.
-        """
-        native, text, calls = message.native, message.content, message.tool_calls
-        if native and native.origin == self.codec.name and native.prefix == self.prefix:
-            parts = _decode_parts(native.data)
-            kinds = [part.kind for part in parts]
-            if sum(part.length for part in parts) == len(text) and kinds.count("call") == len(calls):
-                self.has_reasoning = True
-                return _weave(parts, text, calls)
-        return [(piece, {}) for piece in (text, *calls) if piece]
+    def _head(self, prompt: AgentPrompt, mode: Mode, more: Json | None = None) -> bytes:
+        """Return the body up to the opening bracket of the conversation."""
+        fields = self.fields(prompt, mode)
+        for path in self.profile.omit:
+            parent, _, child = path.partition(".")
+            if not child:
+                fields.pop(parent, None)
+            elif parent in fields:
+                fields[parent] = merged(fields[parent], {child: None})
+        fields = merged(fields, self.settings.extra_body)
+        return dumps({**fields, **(more or {}), self.history_field: []})[:-2]
 
 
-_decode_parts = msgspec.json.Decoder(list[Part]).decode
-
-
-def _weave(parts: list[Part], text: str, calls: Sequence[ToolCall]) -> list[tuple[Any, Json]]:
-    woven: list[tuple[Any, Json]] = []
-    start, next_call = 0, iter(calls)
-    for part in parts:
-        if part.kind == "text":
-            woven.append((text[start : start + part.length], part.extra))
-            start += part.length
-        else:
-            woven.append((next(next_call) if part.kind == "call" else None, part.extra))
-    return woven
-
-
-class Reader(ABC):
-    """Builds one reply, from a whole `body` or from each `event` of a stream. Raises `Failure`."""
-
-    def __init__(self, codec: Codec, request: Request, on_text: Callable[[str], None] | None) -> None:
-        self.codec, self.prefix, self.on_text = codec, request.prefix, on_text
-        self.usage: Usage | None = None
-
-    @abstractmethod
-    def on_body(self, data: bytes) -> None: ...
-
-    @abstractmethod
-    def on_event(self, data: bytes) -> None: ...
-
-    @abstractmethod
-    def pieces(self) -> list[tuple[Any, Json]]:
-        """What `Transcript.parts` will give back. Raises if the reply is no answer."""
-
-    def body(self, data: bytes) -> None:
-        """Read a whole JSON reply."""
-        self._read(self.on_body, [data])
-
-    def events(self, events: Sequence[bytes]) -> None:
-        """Read the data of some stream events."""
-        self._read(self.on_event, events)
-
-    def reply(self) -> Reply:
-        """The reply, once all of it has been read."""
-        pieces = self.pieces()
-        text = "".join([piece for piece, _ in pieces if isinstance(piece, str)])
-        calls = [piece for piece, _ in pieces if isinstance(piece, ToolCall)]
-        native = None
-        if any(extra for _, extra in pieces):
-            native = Native(self.codec.name, self.prefix, dumps([_part(*piece) for piece in pieces]).decode())
-        return Reply(text, calls, self.spent() or Usage(requests=1, cost=None), self.codec.name, native)
-
-    def spent(self) -> Usage | None:
-        """The usage reported so far, at the user's own price if there is one."""
-        price = self.codec.settings.price
-        return replace(self.usage, cost=price.of(self.usage)) if price and self.usage else self.usage
-
-    def _read(self, handle: Callable[[bytes], None], items: Sequence[bytes]) -> None:
-        for data in items:
-            try:
-                handle(data)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                self._read_leniently(handle, data)
-
-    def _read_leniently(self, handle: Callable[[bytes], None], data: bytes) -> None:
-        """msgspec refuses half of a surrogate pair, which models do write."""
-        if data.strip() == b"[DONE]":
-            return
-        text = data.decode(errors="replace")
-        try:
-            handle(dumps(json.loads(text)))
-        except (json.JSONDecodeError, msgspec.DecodeError, RecursionError) as error:
-            raise Failure(f"The reply is not in this API's format ({error}): {text}", retry=True) from None
-
-
-def _part(piece: Any, extra: Json) -> Part:
-    if isinstance(piece, str):
-        return Part("text", extra, len(piece))
-    return Part("call" if piece else "opaque", extra)
+def _profile(host: Host, model: str, settings: Settings) -> Profile:
+    profile = find_profile(host.name, settings.like.partition(":")[2] or model)
+    if replaces_output_format(settings.extra_body):
+        profile = replace(profile, output_schema=False)
+    return replace(profile, **settings.profile)

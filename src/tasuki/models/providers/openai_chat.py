@@ -1,75 +1,33 @@
-"""OpenAI's Chat Completions API, and the many hosts that imitate it."""
+"""Requests to OpenAI's Chat Completions API, and to the many hosts that imitate it."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
 from typing import Any
 
 from tasuki.completion import AgentPrompt, Request
 from tasuki.errors import ModelError
 from tasuki.messages import Attachment, Message, ToolCall
 from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Mode, Transcript, Turn
+from tasuki.models.providers.codec import Codec, Mode
 from tasuki.models.providers.openai_chat_reader import ChatReader
 from tasuki.models.providers.openai_shared import OpenAICodec
-from tasuki.models.providers.wire import Json
+from tasuki.models.providers.transcript import Transcript, Turn
+from tasuki.models.providers.wire import Json, present
+
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE}}}
 
 
-class ChatCodec(OpenAICodec):
-    history_field = "messages"
-
-    def path(self, stream: bool) -> str:
-        return "/chat/completions"
-
-    def fields(self, brief: AgentPrompt, mode: Mode) -> Json:
-        host, settings, effort = self.host, self.settings, self._effort(brief)
-        fields = {"model": self.model, **self.sampling(effort)} | wire.present(
-            reasoning_effort=effort,
-            stop=settings.stop if settings.stop and not self.reasons else None,
-            tools=[{"type": "function", "function": self.function(tool)} for tool in brief.tools] or None,
-            tool_choice="required" if mode.force and self.forces else None,
-            stream=mode.stream or None,
-            stream_options={"include_usage": True} if mode.stream and host.stream_usage else None,
-        )
-        if settings.max_tokens:
-            fields["max_completion_tokens" if host.vendor else "max_tokens"] = settings.max_tokens
-        if brief.output is not None:
-            fields["response_format"] = (
-                {"type": "json_schema", "json_schema": self.output_format(brief.output)}
-                if host.schemas
-                else {"type": "json_object"}
-            )
-        if host.prices == "openrouter" and self.model.startswith("anthropic/") and settings.cache:
-            fields["cache_control"] = wire.cache_control(settings.cache)
-        if host.needs_reasoning and effort == "none":
-            fields = wire.merged(fields, {"reasoning_effort": None, "thinking": {"type": "disabled"}})
-        return fields
-
-    def _effort(self, brief: AgentPrompt) -> str | None:
-        """From GPT-5.4, this API takes tools or reasoning but not both."""
-        if not (brief.tools and self.version >= 5.4):
-            return self.settings.reasoning
-        if self.model.startswith("gpt-6-astra"):
-            raise ModelError(f"{self.name} takes no tools over Chat Completions. Use 'openai:{self.model}'.")
-        return "none" if self.settings.reasoning or self.version >= 5.6 else None
-
-    def transcript(self, request: Request) -> ChatTranscript:
-        return ChatTranscript(self, request)
-
-    def reader(self, request: Request, on_text: Callable[[str], None] | None = None) -> ChatReader:
-        return ChatReader(self, request, on_text)
-
-
-class ChatTranscript(Transcript[ChatCodec]):
-    def __init__(self, codec: ChatCodec, request: Request) -> None:
+class ChatTranscript(Transcript):
+    def __init__(self, codec: Codec, request: Request) -> None:
         super().__init__(codec, request)
-        if instructions := codec.instructions(request.brief):
+        assert isinstance(codec, OpenAICodec)
+        instructions = codec.instructions(request.brief)
+        if instructions:
             self.turns.append(Turn("system", instructions))
 
     def user(self, message: Message) -> None:
         content = self._content(message) if message.attachments else message.content or wire.EMPTY
-        if self.host.alternates:
+        if self.profile.alternating_roles:
             if self._last_role == "user":
                 self.turns[-1].content = _joined(self.turns[-1].content, content)
                 return
@@ -78,7 +36,7 @@ class ChatTranscript(Transcript[ChatCodec]):
         self.turns.append(Turn("user", content))
 
     def note(self, message: Message) -> None:
-        if self.host.notes:
+        if self.profile.system_messages:
             self.turns.append(Turn("system", message.content or wire.EMPTY))
         else:
             super().note(message)
@@ -87,7 +45,7 @@ class ChatTranscript(Transcript[ChatCodec]):
         text = message.content
         if not (text or message.tool_calls):
             return
-        if self.host.alternates:
+        if self.profile.alternating_roles:
             if self._last_role == "system":
                 self.turns.append(Turn("user", wire.OPENING))
             elif self._last_role == "assistant":
@@ -98,32 +56,31 @@ class ChatTranscript(Transcript[ChatCodec]):
         else:
             self.turns.append(Turn("assistant", text))
 
-    def _full_turn(self, message: Message, text: Any) -> Json:
-        turn: Json = {"role": "assistant", "content": text or (None if self.host.vendor else "")}
-        if message.tool_calls and self.host.needs_reasoning:
-            turn["reasoning_content"] = ""
-        for piece, extra in self.parts(message):
-            if isinstance(piece, ToolCall):
-                function = {"name": wire.legal_name(piece.name), "arguments": wire.arguments_text(piece)}
-                call = {"id": self.open_call(piece), "type": "function", "function": function}
-                turn.setdefault("tool_calls", []).append(call | (extra or self._unsigned))
-            else:
-                turn |= extra
-        if thinking := turn.pop("thinking", None):
-            turn["content"] = [{"type": "thinking", "thinking": _as_parts(thinking)}, *_as_parts(text)]
-        return turn
-
-    @property
-    def _unsigned(self) -> Json:
-        """Gemini 3 wants a signature on calls behind this API too."""
-        if not re.match(r"gemini-[3-9]", self.codec.model):
-            return {}
-        return {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE}}}
-
     def result(self, message: Message, call_id: str) -> None:
         self.turns.append({"role": "tool", "tool_call_id": call_id, "content": message.content or wire.EMPTY})
         if message.attachments:
             self.after_results(wire.files_of(message))
+
+    def _full_turn(self, message: Message, text: Any) -> Json:
+        no_text = None if self.host.vendor else ""
+        turn: Json = {"role": "assistant", "content": text or no_text}
+        if message.tool_calls and self.host.needs_reasoning:
+            turn["reasoning_content"] = ""
+        for piece in self.pieces(message):
+            if isinstance(piece.value, ToolCall):
+                turn.setdefault("tool_calls", []).append(self._call(piece.value, piece.extra))
+            elif self.profile.reasoning_fields:
+                turn |= piece.extra
+        thinking = turn.pop("thinking", None)
+        if thinking:
+            turn["content"] = [{"type": "thinking", "thinking": _as_parts(thinking)}, *_as_parts(text)]
+        return turn
+
+    def _call(self, call: ToolCall, extra: Json) -> Json:
+        if self.profile.signed_calls:
+            extra = extra or _UNSIGNED
+        function = {"name": wire.legal_name(call.name), "arguments": wire.arguments_text(call)}
+        return {"id": self.open_call(call), "type": "function", "function": function, **extra}
 
     @property
     def _last_role(self) -> str:
@@ -139,11 +96,67 @@ class ChatTranscript(Transcript[ChatCodec]):
         return parts
 
     def _file(self, file: Attachment) -> Json:
-        if self.takes(file) and file.media_type != wire.PDF:
-            return {"type": "image_url", "image_url": {"url": wire.url_of(file)}}
-        if self.takes(file) and not file.url:
-            return {"type": "file", "file": wire.named_pdf(file)}
-        return {"type": "text", "text": wire.left_out(file)}
+        kind, _, subtype = wire.media_type(file).partition("/")
+        is_visual = kind in ("image", "video")
+        if not self.takes(file) or (file.url and not is_visual):
+            return {"type": "text", "text": wire.file_as_text(file)}
+        if is_visual:
+            return {"type": f"{kind}_url", f"{kind}_url": {"url": wire.url_of(file)}}
+        if kind == "audio":
+            audio = {"data": wire.base64(file), "format": "mp3" if subtype == "mpeg" else subtype}
+            return {"type": "input_audio", "input_audio": audio}
+        return {"type": "file", "file": wire.named_file(file)}
+
+
+class ChatCodec(OpenAICodec):
+    history_field = "messages"
+    transcript_type = ChatTranscript
+    reader_type = ChatReader
+
+    def path(self, stream: bool) -> str:
+        return "/chat/completions"
+
+    def fields(self, prompt: AgentPrompt, mode: Mode) -> Json:
+        settings = self.settings
+        effort = self._effort(prompt)
+        functions = [{"type": "function", "function": self.function(tool)} for tool in prompt.tools]
+        is_cached = self.profile.cache_control and settings.cache
+        return present(
+            model=self.model,
+            **self.sampling(reasons=self.reasons(effort)),
+            **self._reasoning(effort),
+            stop=(self.profile.stop_sequences and settings.stop) or None,
+            tools=[*functions, *self.hosted_tools(prompt)] or None,
+            tool_choice="required" if self.forces_call(prompt, mode) else None,
+            stream=mode.stream or None,
+            stream_options={"include_usage": True} if mode.stream else None,
+            **{self.profile.max_tokens_field: settings.max_tokens},
+            response_format=None if prompt.output is None else self._format(prompt.output),
+            cache_control=wire.cache_control(settings.cache) if is_cached else None,
+            prompt_cache_key=self.cache_key(prompt),
+        )
+
+    def _effort(self, prompt: AgentPrompt) -> str | None:
+        """From GPT-5.4, this API takes tools or reasoning but not both."""
+        rule = self.profile.reasoning_with_tools
+        if not prompt.tools or rule == "always" or (rule == "by_default" and self.effort is None):
+            return self.effort
+        if "none" not in self.profile.efforts:
+            responses = self.host.name.removesuffix("-chat")
+            raise ModelError(
+                f"{self.name} takes no tools over Chat Completions. Use '{responses}:{self.model}'."
+            )
+        return "none"
+
+    def _reasoning(self, effort: str | None) -> Json:
+        if self.host.needs_reasoning and effort == "none":
+            return {"thinking": {"type": "disabled"}}
+        return {"reasoning_effort": effort}
+
+    def _format(self, schema: Json) -> Json:
+        if not self.profile.output_schema:
+            return {"type": "json_object"}
+        return {"type": "json_schema", "json_schema": self.output_format(schema)}
 
 
 def _as_parts(content: str | list[Json]) -> list[Json]:

@@ -8,26 +8,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tasuki.completion import Request
+from tasuki.completion import Listener, Request
 from tasuki.errors import ReplyTruncated
-from tasuki.messages import ToolCall
 from tasuki.models.http import errors
-from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Codec, Reader
-from tasuki.models.providers.openai_shared import ChatUsage
+from tasuki.models.providers.call_fragments import CallFragment, CallJoiner
+from tasuki.models.providers.codec import Codec
+from tasuki.models.providers.openai_shared import Annotation, ChatUsage
+from tasuki.models.providers.pieces import Piece
+from tasuki.models.providers.reader import Reader
 from tasuki.models.providers.wire import Json
 
-
-class _Function(Struct, gc=False):
-    name: str | None = None
-    arguments: str | Json | None = None
-
-
-class _Call(Struct, gc=False):
-    index: int | None = None
-    id: str | None = None
-    function: _Function | None = None
-    extra_content: Json | None = None
+# Hosts pass on the finish reasons of the model behind them, and Gemini adds a cause after a colon.
+_BREAKS = ("error", "abort", "insufficient_system_resource", "network_error")
+_FILTERS = ("content_filter", "refusal", "safety", "sensitive", "recitation", "prohibited_content")
+_CUTS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
+_DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class _Content(Struct, gc=False):
@@ -35,13 +30,22 @@ class _Content(Struct, gc=False):
     thinking: str | list[_Content] | None = None
 
 
+class _Detail(Struct, gc=False):
+    """The fields of OpenRouter's reasoning block that are read. The block goes back as it came."""
+
+    type: str | None = None
+    text: str | None = None
+    summary: str | None = None
+
+
 class _Delta(Struct, gc=False):
     content: str | list[_Content] | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[CallFragment] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     reasoning_details: list[Json] | None = None
+    annotations: list[Annotation] | None = None
 
 
 class _Choice(Struct, gc=False):
@@ -63,188 +67,130 @@ class _Chunk(Struct, gc=False):
     error: Any = None
 
 
-class _OpenCall(Struct):
-    id: str
-    name: str
-    arguments: list[str]
-    extra: Json
-
-
 _decode = msgspec.json.Decoder(_Chunk).decode
 _NOTHING = _Delta()
-# Hosts pass on the finish reasons of the model behind them, and Gemini adds a cause after a colon.
-_BREAKS = ("error", "abort", "insufficient_system_resource", "network_error")
-_FILTERS = ("content_filter", "refusal", "safety", "sensitive", "recitation", "prohibited_content")
-_CUTS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 
 
 class ChatReader(Reader):
-    def __init__(self, codec: Codec, request: Request, on_text: Callable[[str], None] | None) -> None:
-        super().__init__(codec, request, on_text)
+    def __init__(
+        self, codec: Codec, request: Request, on_text: Callable[[str], None] | None, listener: Listener | None
+    ) -> None:
+        super().__init__(codec, request, on_text, listener)
         self._text: list[str] = []
-        self._opening = ThinkTags() if codec.host.think_tags else None
-        self._asides: dict[str, list[str]] = {}
+        self._other_texts: dict[str, list[str]] = {}  # by field
         self._details: list[Json] = []
-        self._calls: list[_OpenCall] = []
-        self._by_index: dict[int | None, _OpenCall] = {}
+        self._annotations: list[Annotation] = []
+        self._calls = CallJoiner(request)
         self._finish: str | None = None
 
     def on_body(self, data: bytes) -> None:
         chunk = _decode(data)
         if not (chunk.choices or chunk.error):
             raise errors.from_event(msgspec.json.decode(data))
-        self.on_event(data, chunk)
+        self._on_chunk(chunk)
         self._finish = self._finish or "stop"
 
-    def on_event(self, data: bytes, chunk: _Chunk | None = None) -> None:
+    def on_event(self, data: bytes) -> None:
         if data == b"[DONE]":
             self._finish = self._finish or "stop"
-            return
-        chunk = chunk or _decode(data)
-        if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.usage):
-            self.usage = usage.normalised()
-        for choice in chunk.choices or ():
-            if not choice.index:
-                self._on_choice(choice)
-        if chunk.error:
-            self._fail(chunk.error)
+            self.idle_events += 1
+        else:
+            self._on_chunk(_decode(data))
 
-    def _on_choice(self, choice: _Choice) -> None:
-        delta = choice.delta or choice.message or _NOTHING
-        content = delta.content
-        if isinstance(content, str):
-            self._on_text(content)
-        elif content:
-            self._on_content(content)
-        if delta.refusal or delta.reasoning or delta.reasoning_content or delta.reasoning_details:
-            self._on_asides(delta)
-        if delta.tool_calls:
-            for call in delta.tool_calls:
-                self._on_call(call, whole=choice.delta is None)
-        if choice.finish_reason:
-            self._finish = choice.finish_reason
-        if choice.error:
-            self._fail(choice.error)
-
-    def _on_text(self, text: str) -> None:
-        if self._opening:
-            text = self._opening.feed(text)
-            if text:
-                self._opening = None
-        if text:
-            self._text.append(text)
-            if self.on_text:
-                self.on_text(text)
-
-    def _on_content(self, parts: list[_Content]) -> None:
-        for part in parts:
-            self._on_text(part.text or "")
-            if thinking := part.thinking:
-                thoughts = [thinking] if isinstance(thinking, str) else [each.text or "" for each in thinking]
-                self._asides.setdefault("thinking", []).extend(thoughts)
-
-    def _on_asides(self, delta: _Delta) -> None:
-        for field in ("refusal", "reasoning", "reasoning_content"):
-            if text := getattr(delta, field):
-                self._asides.setdefault(field, []).append(text)
-        self._details += delta.reasoning_details or ()
-
-    def _on_call(self, fragment: _Call, whole: bool) -> None:
-        function = fragment.function or _Function()
-        call = None if whole else self._by_index.get(fragment.index)
-        # Some hosts send whole calls with no index, or all with the same one.
-        if call and function.name and call.name:
-            same = fragment.id == call.id if fragment.id else not _is_json("".join(call.arguments))
-            call = call if same else None
-        if call is None:
-            call = self._by_index[fragment.index] = _OpenCall("", "", [], {})
-            self._calls.append(call)
-        call.id, call.name = call.id or fragment.id or "", call.name or function.name or ""
-        if arguments := function.arguments:
-            call.arguments.append(wire.as_arguments(arguments))
-        if fragment.extra_content:
-            call.extra = {"extra_content": fragment.extra_content}
-
-    def _fail(self, error: Any) -> None:
-        failure = errors.from_event(error)
-        if self._finish == "length":
-            failure.kind, failure.retry = ReplyTruncated, False
-        raise failure
-
-    def pieces(self) -> list[tuple[Any, Json]]:
-        asides = {field: "".join(texts) for field, texts in self._asides.items()}
+    def pieces(self) -> list[Piece]:
+        fields: Json = {field: "".join(texts) for field, texts in self._other_texts.items()}
         finish = (self._finish or "error").lower()
         if finish in _BREAKS:
             raise errors.unfinished()
-        if "refusal" in asides or finish.startswith(_FILTERS):
-            raise errors.refused(asides.get("refusal", f"the provider stopped the reply ({self._finish})."))
+        if "refusal" in fields or finish.startswith(_FILTERS):
+            raise errors.refused(fields.get("refusal", f"the provider stopped the reply ({self._finish})."))
         if finish in _CUTS:
             raise errors.cut_off(finish)
         if "malformed_function_call" in finish:
             raise errors.malformed(finish)
-        if opening := self._opening:
-            self._opening = None
-            self._on_text(opening.rest())
-        pieces: list[tuple[Any, Json]] = [("".join(self._text), self._reasoning(asides))]
-        for call in self._calls:
-            pieces.append((ToolCall("", call.name, "".join(call.arguments) or "{}", call.id), call.extra))
-        return pieces
-
-    def _reasoning(self, asides: Json) -> Json:
         if self._details:
-            asides["reasoning_details"] = _whole_details(self._details)
-        return {field: asides[field] for field in self.codec.host.reasoning_fields if field in asides}
+            fields["reasoning_details"] = _whole_details(self._details)
+        reasoning = {name: fields[name] for name in self.codec.profile.reasoning_fields if name in fields}
+        citations = tuple(filter(None, [annotation.citation() for annotation in self._annotations]))
+        return [Piece("".join(self._text), reasoning, citations=citations), *self._calls.pieces()]
 
+    def _on_chunk(self, chunk: _Chunk) -> None:
+        usage = chunk.usage or (chunk.x_groq and chunk.x_groq.usage)
+        if usage:
+            self.usage = usage.normalised()
+        advanced = False
+        for choice in chunk.choices or ():
+            if not choice.index:
+                advanced = self._on_choice(choice)
+        if chunk.error:
+            self._fail(chunk.error)
+        if not advanced:
+            self.idle_events += 1
 
-def _is_json(text: str) -> bool:
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
-    except ValueError:
-        return False
-    return True
+    def _on_choice(self, choice: _Choice) -> bool:
+        """Take in a choice, and return True if it held any of the reply."""
+        delta = choice.delta or choice.message or _NOTHING
+        has_other = delta.refusal or delta.reasoning or delta.reasoning_content or delta.reasoning_details
+        if has_other:
+            self._on_other_fields(delta)
+        if isinstance(delta.content, str):
+            self._on_content(delta.content)
+        elif delta.content:
+            self._on_parts(delta.content)
+        if delta.tool_calls:
+            for fragment in delta.tool_calls:
+                self._calls.add(fragment, whole=choice.delta is None)
+        if delta.annotations:
+            self._annotations += delta.annotations
+        if choice.finish_reason:
+            self._finish = choice.finish_reason
+        if choice.error:
+            self._fail(choice.error)
+        return bool(delta.content or has_other or delta.tool_calls)
+
+    def _on_content(self, text: str) -> None:
+        if text:
+            self._text.append(text)
+            self.add_text(text)
+
+    def _on_parts(self, parts: list[_Content]) -> None:
+        for part in parts:
+            self._on_content(part.text or "")
+            thinking = part.thinking
+            if isinstance(thinking, list):
+                thinking = "".join([each.text or "" for each in thinking])
+            if thinking:
+                self._other_texts.setdefault("thinking", []).append(thinking)
+                self.add_reasoning(thinking)
+
+    def _on_other_fields(self, delta: _Delta) -> None:
+        for field in ("refusal", "reasoning", "reasoning_content"):
+            text = getattr(delta, field)
+            if text:
+                self._other_texts.setdefault(field, []).append(text)
+        details = msgspec.convert(delta.reasoning_details or [], list[_Detail])
+        self._details += delta.reasoning_details or ()
+        in_details = "".join([detail.text or detail.summary or "" for detail in details])
+        self.add_reasoning(delta.reasoning or delta.reasoning_content or in_details)
+
+    def _fail(self, error: Any) -> None:
+        failure = errors.from_event(error)
+        if self._finish == "length":
+            failure.kind = ReplyTruncated
+            failure.retry = False
+        raise failure
 
 
 def _whole_details(fragments: list[Json]) -> list[Json]:
-    """OpenRouter streams each reasoning block in fragments, and wants it back whole."""
+    """Join OpenRouter's reasoning blocks: it streams each in fragments, and wants it back whole."""
     blocks: list[Json] = []
     for fragment in fragments:
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(fragment.get("type", ""))
+        field = _DETAIL_TEXTS.get(fragment.get("type", ""))
         last = blocks[-1] if blocks else {}
-        if (
-            field
-            and not last.get("signature")
-            and all(last.get(k) == fragment.get(k) for k in ("type", "index"))
-        ):
+        is_same_block = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+        if field and is_same_block and not last.get("signature"):
             text = (last.get(field) or "") + (fragment.get(field) or "")
             last |= {key: value for key, value in fragment.items() if value} | {field: text}
         else:
             blocks.append(dict(fragment))
     return blocks
-
-
-class ThinkTags:
-    """Holds back the start of a reply until any <think>...</think> that opens it has passed."""
-
-    def __init__(self) -> None:
-        self._held = ""
-        self._state = "before"
-
-    def feed(self, text: str) -> str:
-        """The start of the answer, or nothing yet."""
-        self._held += text
-        if self._state == "before":
-            start = self._held.lstrip()
-            if not start.startswith("<think>"):
-                return "" if "<think>".startswith(start) else self._held
-            self._state = "inside"
-        if self._state == "inside":
-            _, closed, answer = self._held.partition("</think>")
-            if not closed:
-                self._held = self._held[-len("</think>") :]
-                return ""
-            self._state, self._held = "after", answer
-        return self._held.lstrip()
-
-    def rest(self) -> str:
-        """What was held back but turned out to be no reasoning."""
-        return self._held if self._state == "before" else ""

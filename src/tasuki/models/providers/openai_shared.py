@@ -2,58 +2,77 @@
 
 from __future__ import annotations
 
-import re
+from hashlib import sha256
 
 from msgspec import Struct
 
 from tasuki.completion import AgentPrompt, ToolSpec
+from tasuki.messages import Citation
+from tasuki.models.providers import schemas
 from tasuki.models.providers.codec import Codec
-from tasuki.models.providers.schemas import instructions_with_schema, object_root, openai_strict, with_items
-from tasuki.models.providers.wire import Json, present
+from tasuki.models.providers.wire import Json, dumps
 from tasuki.usage import Usage
 
 
 class OpenAICodec(Codec):
-    @property
-    def version(self) -> float:
-        """The model's GPT version, or 0."""
-        match = re.match(r"(?:ft:)?gpt-(\d(?:\.\d)?)(?!\d)", self.model)
-        return float(match[1]) if match else 0.0
+    def reasons(self, effort: str | None) -> bool:
+        """Return True if the model reasons when it is sent this effort."""
+        return self.profile.reasons_by_default if effort is None else effort != "none"
 
-    @property
-    def reasons(self) -> bool:
-        return (self.version >= 5 and "-chat" not in self.model) or bool(re.match(r"o\d", self.model))
+    def instructions(self, prompt: AgentPrompt) -> str:
+        """Add the output schema for other hosts, which may enforce it without showing it to the model."""
+        if self.host.vendor and self.profile.output_schema:
+            return prompt.instructions
+        return schemas.instructions_with_schema(prompt)
 
-    @property
-    def forces(self) -> bool:
-        # Claude, behind a gateway, refuses to be forced in too many cases to list here.
-        return self.host.forces and "claude" not in self.model
-
-    def instructions(self, brief: AgentPrompt) -> str:
-        """Other hosts may enforce an output schema without showing it to the model."""
-        return brief.instructions if self.host.vendor else instructions_with_schema(brief)
-
-    def sampling(self, effort: str | None) -> Json:
-        """The sampling settings, unless the model would refuse them because it reasons."""
-        idle = effort == "none" or (effort is None and 5.1 <= self.version <= 5.4)
-        if self.reasons and not idle:
-            return {}
-        return present(temperature=self.settings.temperature, top_p=self.settings.top_p)
+    def cache_key(self, prompt: AgentPrompt) -> str | None:
+        """Return a key that sends an agent's requests to one cache, in every thread and process."""
+        if not (self.profile.cache_key and self.settings.cache):
+            return None
+        return sha256(dumps([prompt.instructions, [tool.name for tool in prompt.tools]])).hexdigest()[:32]
 
     def function(self, tool: ToolSpec) -> Json:
-        strict = openai_strict(tool.parameters, fill_optional=False) if self.host.vendor else None
+        strict = None
+        if self.profile.strict_tools:
+            strict = schemas.openai_strict(tool.parameters, fill_optional=False)
         parameters = strict or self._loose(tool.parameters)
         function = {"name": tool.name, "description": tool.description, "parameters": parameters}
         return function | {"strict": True} if strict else function
 
     def output_format(self, schema: Json) -> Json:
-        strict = openai_strict(schema, fill_optional=True) if self.host.vendor else None
+        strict = schemas.openai_strict(schema, fill_optional=True) if self.profile.strict_tools else None
         return {"name": "output", "schema": strict or self._loose(schema), "strict": strict is not None}
 
     def _loose(self, schema: Json) -> Json:
         """Only OpenAI's models get `items`: a host that compiles a grammar may let it outrank a tuple's."""
-        root = object_root(schema)
-        return with_items(root) if self.host.vendor or self.model.startswith("openai/") else root
+        root = schemas.object_root(schema)
+        return schemas.with_items(root) if self.host.vendor or self.model.startswith("openai/") else root
+
+
+class Annotation(Struct, gc=False):
+    """A citation. On Chat Completions, its fields are inside `url_citation`."""
+
+    url: str | None = None
+    title: str | None = None
+    filename: str | None = None
+    content: str | None = None  # OpenRouter's excerpt
+    start_index: int | None = None
+    end_index: int | None = None
+    url_citation: Annotation | None = None
+
+    def citation(self, offset: int = 0) -> Citation | None:
+        source = self.url_citation or self
+        if not (source.url or source.filename):
+            return None
+        if not source.end_index:
+            offset = 0
+        return Citation(
+            url=source.url or "",
+            title=source.title or source.filename or "",
+            quote=source.content or "",
+            start=offset + (source.start_index or 0),
+            end=offset + (source.end_index or 0),
+        )
 
 
 class _Details(Struct, gc=False):
@@ -74,31 +93,31 @@ class ResponsesUsage(Struct, gc=False):
     cost: float | Json | None = None  # OpenRouter's is in dollars
 
     def normalised(self) -> Usage:
-        read, written = self.input_tokens_details or _NO_DETAILS, self.output_tokens_details or _NO_DETAILS
-        inputs, outputs = self.input_tokens or 0, self.output_tokens or 0
-        reasoning = written.reasoning_tokens or 0
+        details = self.input_tokens_details or _NO_DETAILS
+        inputs = self.input_tokens or 0
+        outputs = self.output_tokens or 0
+        reasoning = (self.output_tokens_details or _NO_DETAILS).reasoning_tokens or 0
         if self.total_tokens == inputs + outputs + reasoning:  # this host counts reasoning apart
             outputs += reasoning
-        cost = self.cost if isinstance(self.cost, float) else None
         return Usage(
-            1, inputs, outputs, read.cached_tokens or 0, read.cache_write_tokens or 0, reasoning, cost
+            requests=1,
+            input_tokens=inputs,
+            output_tokens=outputs,
+            cached_tokens=details.cached_tokens or 0,
+            cache_write_tokens=details.cache_write_tokens or 0,
+            reasoning_tokens=reasoning,
+            cost=self.cost if isinstance(self.cost, float) else None,
         )
 
 
-class ChatUsage(Struct, gc=False):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
-    total_tokens: int | None = None
-    cost: float | Json | None = None
+class ChatUsage(
+    ResponsesUsage,
+    gc=False,
+    rename=lambda field: field.replace("input", "prompt").replace("output", "completion"),
+):
+    """The same counts, under the older API's names."""
 
-    def normalised(self) -> Usage:
-        return ResponsesUsage(
-            self.prompt_tokens,
-            self.completion_tokens,
-            self.prompt_tokens_details,
-            self.completion_tokens_details,
-            self.total_tokens,
-            self.cost,
-        ).normalised()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: _Details | None = None
+    output_tokens_details: _Details | None = None

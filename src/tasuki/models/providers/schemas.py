@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tasuki.completion import AgentPrompt
@@ -10,12 +10,13 @@ from tasuki.models.providers.wire import Json, dumps
 
 _MAPS = ("properties", "$defs", "definitions")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SINGLES = ("items", "additionalProperties")
+_SINGLES = ("items", "additionalItems", "additionalProperties")
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 _SHAPE = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "const"}
 _CORE = _SHAPE | {"$ref", "$defs", "definitions", "title", "description"}
 _NOISE = {"$schema", "$id", "$comment", "discriminator"}
 _BOUNDS = {"minimum", "maximum", "minItems", "maxItems"}
+_MARKED = "x-required"
 _UNCLOSABLE = {"allOf", "prefixItems", "patternProperties", "if", "dependentSchemas"}
 
 
@@ -24,12 +25,13 @@ class _Inexpressible(Exception):
 
 
 def object_root(schema: Json) -> Json:
-    """The schema with a plain object at its root, which every API demands of a tool."""
-    schema = _rewritten(schema, _modern)
+    """Return the schema with a plain object at its root, which every API demands of a tool."""
+    schema = _modernised(schema)
     root = {key: value for key, value in _dereferenced(schema, schema).items() if key not in _NOISE}
     refused: Json = {key: root.pop(key) for key in ("not", "enum") if key in root}
     root = _described(root, refused)
-    properties, required = dict(root.get("properties", {})), list(root.get("required", []))
+    properties = dict(root.get("properties", {}))
+    required = list(root.get("required", []))
     for key in _COMBINATORS:
         if key not in root:
             continue
@@ -46,7 +48,7 @@ def object_root(schema: Json) -> Json:
 
 
 def with_items(schema: Json) -> Json:
-    """The same schema with `items` on every array, which OpenAI demands even outside strict mode."""
+    """Return the schema with `items` on every array, which OpenAI demands even outside strict mode."""
 
     def rewrite(node: Json) -> Json:
         return {**node, "items": node.get("items", {})} if "array" in node.get("type", ()) else node
@@ -55,7 +57,7 @@ def with_items(schema: Json) -> Json:
 
 
 def openai_strict(schema: Json, *, fill_optional: bool) -> Json | None:
-    """The schema for strict mode, or `None`. It has no optional fields: `fill_optional` requires them."""
+    """Return the schema for strict mode, or None. `fill_optional` makes optional fields required."""
 
     def rewrite(node: Json) -> Json:
         node = _closed(node, _CORE | _BOUNDS)
@@ -65,6 +67,7 @@ def openai_strict(schema: Json, *, fill_optional: bool) -> Json | None:
             node["required"] = list(node["properties"])
         return node
 
+    schema = _modernised(schema)
     nodes = list(_nodes(schema))
     too_big = (
         len(nodes) > 1000 or sum(len(node.get("enum", ())) for node in nodes) > 250 or _depth(schema) > 9
@@ -72,19 +75,33 @@ def openai_strict(schema: Json, *, fill_optional: bool) -> Json | None:
     return None if too_big else _strict(schema, rewrite)
 
 
-def anthropic_strict(schema: Json) -> Json | None:
-    """The schema for Anthropic's output format, or `None`."""
-    strict = _strict(schema, lambda node: _closed(node, _CORE))
-    if strict is None or _recursive(strict):
-        return None
-    nodes = list(_nodes(strict))
-    optional = sum(len(node.get("properties", {}).keys() - node.get("required", ())) for node in nodes)
-    unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in nodes)
-    return strict if optional <= 24 and unions <= 16 else None
+def anthropic_strict(schemas: Sequence[Json]) -> list[Json | None]:
+    """Return each of one request's schemas in Anthropic's strict subset, or None if it cannot be.
+
+    The API caps the strict schemas of a request, and their optional fields and unions taken together.
+    """
+    results: list[Json | None] = []
+    room = {"schemas": 20, "optional": 24, "unions": 16}
+    for schema in schemas:
+        strict = _strict(schema, lambda node: _closed(node, _CORE))
+        nodes = list(_nodes(strict or {}))
+        needs = {
+            "schemas": 1,
+            "optional": sum(
+                len(node.get("properties", {}).keys() - node.get("required", ())) for node in nodes
+            ),
+            "unions": sum("anyOf" in node or isinstance(node.get("type"), list) for node in nodes),
+        }
+        if strict is None or _recursive(strict) or any(needs[key] > room[key] for key in room):
+            results.append(None)
+        else:
+            room = {key: room[key] - needs[key] for key in room}
+            results.append(strict)
+    return results
 
 
 def gemini_subset(schema: Json) -> Json:
-    """The schema in the keywords that Gemini honours."""
+    """Return the schema in the keywords that Gemini honours."""
 
     def rewrite(node: Json) -> Json:
         if "const" in node:
@@ -95,27 +112,44 @@ def gemini_subset(schema: Json) -> Json:
 
 
 def gemini_output(schema: Json) -> Json | None:
-    """The schema for Gemini's output, or `None`: it unrolls a cycle only through optional fields."""
+    """Return the schema for Gemini's output, or `None`: it unrolls a cycle only through optional fields."""
     subset = gemini_subset(schema)
     return None if _recursive(subset, required_only=True) else subset
 
 
-def instructions_with_schema(brief: AgentPrompt) -> str:
-    """The instructions for a model that is not shown the output schema in any other way."""
-    if brief.output is None:
-        return brief.instructions
-    ask = "Reply with one JSON object and nothing else. It must match this JSON Schema:"
-    return f"{brief.instructions}\n\n{ask}\n{dumps(brief.output).decode()}".lstrip()
+def instructions_with_schema(prompt: AgentPrompt) -> str:
+    """Return the instructions for a model that is not shown the output schema in any other way."""
+    if prompt.output is None:
+        return prompt.instructions
+    request = "Reply with one JSON object and nothing else. It must match this JSON Schema:"
+    return f"{prompt.instructions}\n\n{request}\n{dumps(prompt.output).decode()}".lstrip()
+
+
+def _modernised(schema: Json) -> Json:
+    """Return the schema in draft 2020-12, the only one that providers read. Many MCP servers write others."""
+    return dict(_rewritten(_rewritten(schema, _lift_required), _modern))
+
+
+def _lift_required(node: Json) -> Json:
+    """In draft 3, a field says `required: true` of itself."""
+    fields = node.get("properties", {})
+    marked = [name for name, field in fields.items() if isinstance(field, dict) and field.pop(_MARKED, False)]
+    required = node.pop("required", None)
+    if required is True:
+        node[_MARKED] = True
+    if isinstance(required, list) or marked:
+        node["required"] = list(dict.fromkeys([*(required if isinstance(required, list) else ()), *marked]))
+    return node
 
 
 def _modern(node: Json) -> Json:
-    """A node in draft 2020-12, the only one that providers read. Many MCP servers write older drafts."""
+    node.pop(_MARKED, None)
     if isinstance(node.get("items"), list):
-        node["prefixItems"] = [_rewritten(item, _modern) for item in node.pop("items")]
+        node["prefixItems"] = node.pop("items")
         if "additionalItems" in node:
-            node["items"] = _rewritten(node.pop("additionalItems"), _modern)
+            node["items"] = node.pop("additionalItems")
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(node.get(flag), bool) and node.pop(flag):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
             node[flag] = node.pop(bound)
     return node
 
@@ -130,7 +164,7 @@ def _strict(schema: Json, rewrite: Callable[[Json], Json]) -> Json | None:
 
 
 def _closed(node: Json, keywords: set[str]) -> Json:
-    """A node for constrained decoding, where every value needs a type and every object its fields."""
+    """Return a node for constrained decoding, where every value needs a type and every object its fields."""
     kinds = node.get("type", ())
     if node.keys() & _UNCLOSABLE or not node.keys() & {"type", "anyOf", "oneOf", "$ref"}:
         raise _Inexpressible
@@ -150,7 +184,7 @@ def _closed(node: Json, keywords: set[str]) -> Json:
 
 
 def _only(node: Json, keywords: set[str]) -> Json:
-    """A node with only these keywords. The others move to its description, for the model to read."""
+    """Keep only these keywords. The others move to the description, for the model to read."""
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     dropped = {key: value for key, value in node.items() if key not in keywords and key not in _NOISE}
@@ -171,10 +205,10 @@ def _rewritten(node: Any, rewrite: Callable[[Json], Json]) -> Any:
         return node
     copy = dict(node)
     for key, value in node.items():
-        if key in _MAPS:
-            copy[key] = {name: _rewritten(child, rewrite) for name, child in value.items()}
-        elif key in _LISTS:
-            copy[key] = [_rewritten(child, rewrite) for child in value]
+        if key in _MAPS:  # some servers write null or [] for an empty one
+            copy[key] = {name: _rewritten(child, rewrite) for name, child in (value or {}).items()}
+        elif key in _LISTS or (key == "items" and isinstance(value, list)):
+            copy[key] = [_rewritten(child, rewrite) for child in value or ()]
         elif key in _SINGLES:
             copy[key] = _rewritten(value, rewrite)
     return rewrite(copy)

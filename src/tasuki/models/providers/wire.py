@@ -10,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from tasuki.messages import NOTE_TAG, Attachment, Message, ToolCall
+from tasuki.messages import NOTE_TAG, Attachment, Message, ToolCall, is_text_type
+from tasuki.quoting import quote
 
 Json = dict[str, Any]
 PDF = "application/pdf"
@@ -21,6 +22,16 @@ OPENING = "(The conversation begins.)"
 ACKNOWLEDGEMENT = "Noted."
 # What Gemini takes in place of the signature on a call that it did not write.
 NO_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
+
+_MEDIA_ALIASES = {
+    "image/jpg": "image/jpeg",
+    "audio/x-wav": "audio/wav",
+    "audio/wave": "audio/wav",
+    "audio/vnd.wave": "audio/wav",
+    "audio/mp3": "audio/mpeg",
+    "audio/x-aiff": "audio/aiff",
+    "audio/x-flac": "audio/flac",
+}
 
 _encode = msgspec.json.Encoder().encode
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -40,14 +51,14 @@ def _plain(value: Any) -> Any:
 
 
 def as_arguments(value: Any) -> str:
-    """The text of a call's arguments, which a reply may hold as text, as an object or not at all."""
+    """Return a call's arguments as text. A reply may hold them as text, as an object or not at all."""
     if not value:
         return "{}"
     return value if isinstance(value, str) else dumps(value).decode()
 
 
 def arguments_text(call: ToolCall) -> str:
-    """A call's arguments as the text of a JSON object, whatever the model wrote."""
+    """Return a call's arguments as the text of a JSON object, whatever the model wrote."""
     try:
         _decode_object(call.arguments)
     except (ValueError, RecursionError):
@@ -56,7 +67,7 @@ def arguments_text(call: ToolCall) -> str:
 
 
 def arguments_object(call: ToolCall) -> Json:
-    """A call's arguments as an object, whatever the model wrote."""
+    """Return a call's arguments as an object, whatever the model wrote."""
     try:
         return msgspec.json.decode(call.arguments.strip() or "{}", type=Json)
     except (ValueError, RecursionError):
@@ -65,7 +76,7 @@ def arguments_object(call: ToolCall) -> Json:
 
 @lru_cache(maxsize=1024)
 def legal_name(name: str) -> str:
-    """A called tool's name as every API accepts it. A model can make up any name."""
+    """Return a called tool's name as every API accepts it. A model can make up any name."""
     return re.sub(r"^(?![A-Za-z_])", "_", re.sub(r"[^A-Za-z0-9_-]", "_", name))[:64]
 
 
@@ -74,7 +85,7 @@ def cache_control(cache: bool | str) -> Json:
 
 
 def marked(note: Message) -> Message:
-    """A note as a user turn, for where a system message cannot go."""
+    """Return a note as a user turn, for where a system message cannot go."""
     return Message("user", f"<{NOTE_TAG}>\n{note.content}\n</{NOTE_TAG}>")
 
 
@@ -82,39 +93,43 @@ def base64(file: Attachment) -> str:
     return b64encode(file.data).decode()
 
 
+def media_type(file: Attachment) -> str:
+    """Return a file's type as the providers spell it."""
+    name = file.media_type.partition(";")[0].strip().lower()
+    return _MEDIA_ALIASES.get(name, name)
+
+
 def url_of(file: Attachment) -> str:
-    return file.url or f"data:{file.media_type};base64,{base64(file)}"
+    return file.url or f"data:{media_type(file)};base64,{base64(file)}"
 
 
-def named_pdf(file: Attachment) -> Json:
+def named_file(file: Attachment) -> Json:
     return {"filename": file.name or "document.pdf", "file_data": url_of(file)}
 
 
-def left_out(file: Attachment) -> str:
-    """What a model reads in place of a file that it cannot be sent."""
+def is_text(file: Attachment) -> bool:
+    """Return True for a text document whose bytes are at hand."""
+    return not file.url and is_text_type(media_type(file))
+
+
+def text_of(file: Attachment) -> str:
+    return file.data.decode("utf-8-sig", errors="replace")
+
+
+def file_as_text(file: Attachment) -> str:
+    """Return what a model reads in place of a file: a text document's words, or that the file is missing."""
+    if is_text(file):
+        return quote(text_of(file), file.name or file.media_type, "attached file")
     name = f" {file.name!r}" if file.name else ""
     return f"[The attached {file.media_type} file{name} is left out: this model cannot be sent it.]"
 
 
 def files_of(message: Message) -> Message:
-    """A message's files as a user turn, for where its own turn can only be text."""
+    """Return a message's files as a user turn, for where its own turn can only be text."""
     source = f"the tool {message.name} returned" if message.role == "tool" else "came with the message above"
     return Message("user", f"(Files that {source}.)", attachments=message.attachments)
 
 
 def present(**fields: Any) -> Json:
-    """The fields that have a value."""
+    """Return the fields that have a value."""
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def merged(base: Json, extra: Json) -> Json:
-    """`extra` laid over `base`, objects field by field. `None` removes a field."""
-    result = dict(base)
-    for name, value in extra.items():
-        if value is None:
-            result.pop(name, None)
-        elif isinstance(value, dict) and isinstance(base.get(name), dict):
-            result[name] = merged(base[name], value)
-        else:
-            result[name] = value
-    return result

@@ -4,9 +4,9 @@ from tasuki.testing.replies.anthropic import AnthropicWriter
 from tasuki.testing.replies.chat import ChatWriter
 from tasuki.testing.replies.gemini import GeminiWriter
 from tasuki.testing.replies.responses import ResponsesWriter
-from tasuki.testing.replies.writer import Writer
+from tasuki.testing.replies.writer import PausedReply, Writer
 
-__all__ = ["WRITERS", "Writer"]
+__all__ = ["WRITERS", "PausedReply", "Writer"]
 
 WRITERS: dict[str, type[Writer]] = {
     "openai-chat": ChatWriter,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tasuki.testing.replies.writer import Writer, fragments
+from tasuki.testing.replies.writer import Writer, fragments, url_citation
 from tasuki.testing.signatures import Json, Signature, digest
 
 
@@ -15,8 +15,9 @@ class ChatWriter(Writer):
     def whole(self) -> Json:
         message = {"role": "assistant", "content": None, **self._reasoning()}
         message[self._text_field] = self.reply.text or None
-        if calls := self._calls():
-            message["tool_calls"] = calls
+        message |= self._annotations()
+        if self.reply.calls:
+            message["tool_calls"] = self._calls()
         choice = {"index": 0, "message": message, "finish_reason": self._finish_reason}
         return self._envelope("chat.completion", [choice]) | {"usage": self._usage()}
 
@@ -31,7 +32,7 @@ class ChatWriter(Writer):
             )
             for text in fragments(function["arguments"]):
                 yield self._chunk({"tool_calls": [{"index": index, "function": {"arguments": text}}]})
-        last = self._chunk({}, self._finish_reason)
+        last = self._chunk(self._annotations(), self._finish_reason)
         if (self.body.get("stream_options") or {}).get("include_usage"):
             yield last
             yield last | {"choices": [], "usage": self._usage()}
@@ -47,7 +48,15 @@ class ChatWriter(Writer):
 
     @property
     def _finish_reason(self) -> str:
-        return "length" if self.ending == "cut" else "tool_calls" if self.reply.calls else "stop"
+        if self.ending == "cut":
+            return "length"
+        return "tool_calls" if self.reply.calls else "stop"
+
+    def _annotations(self) -> Json:
+        cited = [
+            {"type": "url_citation", "url_citation": url_citation(each)} for each in self.reply.citations
+        ]
+        return {"annotations": cited} if cited else {}
 
     def _reasoning(self) -> Json:
         if self.host == "openrouter.ai":

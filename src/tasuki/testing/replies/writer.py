@@ -10,10 +10,18 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from tasuki.completion import Reply
-from tasuki.messages import ToolCall
+from tasuki.messages import Citation, HostedCall, ToolCall
 from tasuki.testing.signatures import Json
 
 Ending = Literal["done", "cut", "refused"]
+
+
+class PausedReply(Reply):
+    """A step that the provider pauses, and the next step completes.
+
+    Claude pauses before it runs the last of `hosted_calls`, and Gemini after `text`. On OpenAI's APIs, and on
+    Gemini beside `calls`, it is a whole reply.
+    """
 
 
 @dataclass
@@ -28,6 +36,7 @@ class Writer(ABC):
     body: Json
     number: int
     reply: Reply
+    waiting: dict[str, HostedCall]  # the hosted calls that a later reply has to answer, by id
     ending: Ending = "done"
 
     @abstractmethod
@@ -60,22 +69,36 @@ class Writer(ABC):
         return str(self.body.get("model", ""))
 
     @property
+    def pauses(self) -> bool:
+        return isinstance(self.reply, PausedReply)
+
+    @property
     def thought(self) -> str:
-        return f"Thinking over request {self.number}."
+        return self.reply.reasoning or f"Thinking over request {self.number}."
 
     def call_id(self, prefix: str, index: int) -> str:
         return self.reply.calls[index].provider_id or f"{prefix}{self.number:06}{index:03}"
 
 
 def fragments(text: str) -> list[str]:
-    """`text` as a stream carries it: a word at a time."""
+    """Split text as a stream does: a word at a time."""
     return re.findall(r"\s*\S+|\s+", text)
 
 
-def arguments_object(call: ToolCall) -> Json:
-    """The arguments, for an API that can only give an object."""
+def arguments_object(call: ToolCall | HostedCall) -> Json:
+    """Return the arguments, for an API that can only give an object."""
     try:
         arguments = json.loads(call.arguments)
     except ValueError:
         return {}
     return arguments if isinstance(arguments, dict) else {}
+
+
+def url_citation(citation: Citation) -> Json:
+    """Return a citation as OpenAI's APIs write it."""
+    return {
+        "url": citation.url,
+        "title": citation.title,
+        "start_index": citation.start,
+        "end_index": citation.end,
+    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from tasuki.errors import UsageError, nearest
@@ -15,8 +16,10 @@ _CHECKS = {
 }
 
 
-def broken_rules(api: str, host: str, path: str, body: dict[str, Any]) -> list[str]:
-    """Why a provider would answer this request with a 400. The list is empty if it would not.
+def broken_rules(
+    api: str, host: str, path: str, body: dict[str, Any], headers: Mapping[str, str] | None = None
+) -> list[str]:
+    """Return why a provider would answer this request with a 400. The list is empty if it would not.
 
     Args:
         api: `"openai-chat"`, `"openai-responses"`, `"anthropic"` or `"gemini"`.
@@ -24,12 +27,15 @@ def broken_rules(api: str, host: str, path: str, body: dict[str, Any]) -> list[s
             self-hosted model with the strictest chat template.
         path: The request's path, which for Gemini names the model.
         body: The request's JSON.
+        headers: The request's headers, in lower case. Without them, rules on beta features are skipped.
     """
     if api not in _CHECKS:
         raise UsageError(f"There are no rules for the API {api!r}. {nearest(api, _CHECKS)}")
     problems: list[str] = []
     try:
         problems.extend(_CHECKS[api](host, path, body))
+        if api == "anthropic" and headers is not None:
+            problems.extend(anthropic.check_betas(body, headers.get("anthropic-beta", "")))
     except KeyError as missing:
         problems.append(f"The required field {missing} is missing.")
     except (TypeError, AttributeError, IndexError) as error:

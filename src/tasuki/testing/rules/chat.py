@@ -11,6 +11,7 @@ from tasuki.testing.rules.shared import (
     Problems,
     is_openai,
     misnamed,
+    openai_reasoning,
     openai_schemas,
     reasons,
     tool_names,
@@ -76,7 +77,14 @@ def _openai_messages(messages: list[Json]) -> Problems:
 
 
 def _openai_options(body: Json) -> Problems:
-    tools, model, effort = body.get("tools"), body["model"], body.get("reasoning_effort")
+    tools = body.get("tools")
+    model = body["model"]
+    effort = body.get("reasoning_effort")
+    yield from openai_reasoning(body, effort)
+    if "audio" not in model and any("input_audio" in _part_types(message) for message in body["messages"]):
+        yield f"{model} takes no audio."
+    if any(tool["type"] not in ("function", "custom") for tool in tools or ()):
+        yield "This API runs no hosted tools."
     if not tools and (body.get("tool_choice") or "parallel_tool_calls" in body):
         yield "tool_choice and parallel_tool_calls are allowed only with tools."
     if tools == []:
@@ -104,8 +112,8 @@ def _mistral(body: Json) -> Problems:
 
 def _deepseek(body: Json) -> Problems:
     messages = body["messages"]
-    if any("image_url" in _part_types(message) for message in messages):
-        yield "This host takes no images."
+    if "flash" not in body["model"] and any("image_url" in _part_types(message) for message in messages):
+        yield "This model takes no images."
     if body["model"] == "deepseek-chat" or (body.get("thinking") or {}).get("type") == "disabled":
         return
     if any(message.get("tool_calls") and "reasoning_content" not in message for message in messages):

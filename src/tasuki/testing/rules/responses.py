@@ -10,6 +10,7 @@ from tasuki.testing.rules.shared import (
     Problems,
     is_openai,
     misnamed,
+    openai_reasoning,
     openai_schemas,
     reasons,
     tool_names,
@@ -19,7 +20,13 @@ from tasuki.testing.signatures import Json, digest
 LINKED = "linked"
 """Starts the ids of a reply with reasoning. They share a stem, as `rs_linked7_0` and `fc_linked7_1` do."""
 
-_ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
+_ID_PREFIXES = {
+    "function_call": "fc",
+    "message": "msg",
+    "reasoning": "rs",
+    "web_search_call": "ws",
+    "code_interpreter_call": "ci",
+}
 
 
 def check(host: str, path: str, body: Json) -> Problems:
@@ -33,8 +40,14 @@ def check(host: str, path: str, body: Json) -> Problems:
         return
     if body.get("tool_choice") == "required" and not body.get("tools"):
         yield "tool_choice 'required' needs tools."
+    yield from openai_reasoning(body, (body.get("reasoning") or {}).get("effort"))
+    if any(
+        tool["type"] == "code_interpreter" and "container" not in tool for tool in body.get("tools") or []
+    ):
+        yield "The code interpreter needs a container."
     for item in items:
         yield from _item(item)
+        yield from _audio(item, body["model"])
         if item.get("type") == "reasoning":
             yield from _reasoning(item, body)
     yield from _links(items)
@@ -64,7 +77,8 @@ def _pairing(items: list[Json], host: str, stored: bool) -> Problems:
 
 def _item(item: Json) -> Problems:
     kind = item.get("type", "message")
-    if item.get("id") and not item["id"].startswith(prefix := _ID_PREFIXES.get(kind, "")):
+    prefix = _ID_PREFIXES.get(kind, "")
+    if item.get("id") and not item["id"].startswith(prefix):
         yield f"The id {item['id']!r} of a {kind} item must start with {prefix!r}."
     if kind == "function_call":
         yield from misnamed("called tool's name", item["name"], OPENAI_NAME)
@@ -72,6 +86,17 @@ def _item(item: Json) -> Problems:
         for part in item["content"]:
             if part["type"].startswith("input_") == (item["role"] == "assistant"):
                 yield f"A message with the role {item['role']!r} cannot hold a part of type {part['type']!r}."
+
+
+def _audio(item: Json, model: str) -> Problems:
+    parts = item.get("content") or item.get("output")
+    for part in parts if isinstance(parts, list) else ():
+        if part["type"] != "input_audio":
+            continue
+        if re.match(r"o\d|gpt-([45]|6-|6\.[12])", model):
+            yield f"{model} takes no audio."
+        if not part.get("audio_url", "data:").startswith("data:"):
+            yield "audio_url must be a data URL."
 
 
 def _reasoning(item: Json, body: Json) -> Problems:
@@ -98,7 +123,7 @@ def _links(items: list[Json]) -> Problems:
             alone = _stem(following) != stem if stem else following.get("role") and not following.get("id")
             if item.get("id") and alone:
                 yield f"The reasoning item {item['id']!r} was sent without its required following item."
-        elif stem and stem not in thoughts:
+        elif stem and stem not in thoughts and item.get("type") in ("message", "function_call"):
             yield f"The item {item['id']!r} was sent without its required reasoning item."
 
 

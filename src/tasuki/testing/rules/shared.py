@@ -11,6 +11,13 @@ from tasuki.testing.signatures import Json
 Problems = Iterator[str]
 
 OPENAI_NAME = r"[A-Za-z0-9_-]{1,64}"
+_REFUSED_EFFORTS = {
+    r"o\d": ("none", "minimal", "xhigh", "max"),
+    r"gpt-5(-|$)": ("none", "xhigh", "max"),
+    r"gpt-5\.[1-5]": ("max",),
+    r"gpt-(5\.6|6)": ("minimal",),
+    r"gpt-6(\S*-astra|\.\d-sol)": ("none",),
+}
 
 
 def is_openai(host: str) -> bool:
@@ -18,8 +25,22 @@ def is_openai(host: str) -> bool:
 
 
 def reasons(model: str) -> bool:
-    """Whether it is one of OpenAI's reasoning models."""
+    """Return True if it is one of OpenAI's reasoning models."""
     return bool(re.match(r"o\d|gpt-[5-9]", model)) and "-chat" not in model
+
+
+def openai_reasoning(body: Json, effort: str | None) -> Problems:
+    model = body["model"]
+    if effort and re.match(r"gpt-[34]", model):
+        yield f"{model} does not reason, so it takes no effort."
+    for pattern, refused in _REFUSED_EFFORTS.items():
+        if re.match(pattern, model) and effort in refused:
+            yield f"{model} does not take the effort {effort}."
+    is_idle = effort == "none" or (effort is None and re.match(r"gpt-5\.[1-4]", model))
+    if reasons(model) and not is_idle and body.keys() & {"temperature", "top_p"}:
+        yield f"{model} takes no sampling settings while it reasons."
+    if len(body.get("prompt_cache_key") or "") > 64:
+        yield "prompt_cache_key may have at most 64 characters."
 
 
 def misnamed(what: str, name: str, pattern: str) -> Problems:

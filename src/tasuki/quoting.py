@@ -1,0 +1,36 @@
+"""Show a model text that it did not write, in a form that cannot pose as anything else."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from tasuki.messages import NOTE_TAG, Citation, HostedCall
+
+_OUR_TAGS = re.compile(rf"<(?=[\s/]*(?:quoted|{NOTE_TAG}))", re.IGNORECASE)
+
+
+def quote(text: str, author: str, kind: str) -> str:
+    """Attribute `text`, which can then neither close its quotation nor open a note."""
+    if "<" in text:
+        text = _OUR_TAGS.sub("&lt;", text)
+    return f"{_opening_tag(author, kind)}\n{text}\n</quoted>"
+
+
+def quote_hosted_call(call: HostedCall, author: str) -> str:
+    """Quote a call that the provider ran: its arguments, its result and its sources."""
+    text = "\n".join(filter(None, [call.arguments, call.result, list_sources(call.sources)]))
+    return quote(text, author, f"{'error from' if call.error else 'result of'} {call.name}")
+
+
+def list_sources(citations: Iterable[Citation]) -> str:
+    """Return each distinct source on a line, under a heading. Without any, the text is empty."""
+    lines = dict.fromkeys(" ".join(filter(None, ["-", each.title, each.url])) for each in citations)
+    return "\n".join(["Sources:", *lines]) if lines else ""
+
+
+@lru_cache(maxsize=4096)
+def _opening_tag(author: str, kind: str) -> str:
+    return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">'
