@@ -19,7 +19,7 @@ END = "__end__"
 START = "__start__"
 """The source of a graph's first edges."""
 
-Status = Literal["running", "done", "paused", "held", "failed", "cancelled"]
+Status = Literal["running", "done", "paused", "held", "failed", "cancelled", "crashed"]
 Trigger = Literal["model", "router", "code", "forced", "graph", "person"]
 Outcome = Literal["ok", "error", "invalid", "rejected", "blocked", "refused", "not_run", "unknown"]
 Sharing = Literal["full", "summary", "none", "filter"]

@@ -79,5 +79,6 @@ def test_cancel_explains_a_run_whose_process_died(tasuki):
     with tasuki.start("run", "team.py", "wait", "-t", "t") as process:
         tasuki.until_tool_waits()
         process.kill()
+    assert [found["id"] for found in tasuki.json("threads", "--status", "crashed")] == ["t"]
     assert "its process has died" in tasuki("threads", "cancel", "t").stderr
     assert "nope" in tasuki("threads", "cancel", "nope", code=2).stderr

@@ -5,8 +5,10 @@ import asyncio
 import pytest
 from cluster import shop
 from cluster.fleet import until
+from postgres_fixtures import limited_role, pgbouncer
+from stores.format_fixture import restore
 
-from tasuki import Agent, Team, TeamError, ThreadBusy, UsageError
+from tasuki import Agent, StoreError, Team, TeamError, ThreadBusy, UsageError
 from tasuki.cluster import Cluster, Worker, notifications
 from tasuki.cluster import worker as worker_module
 from tasuki.server import HTTPError, Turn
@@ -114,7 +116,7 @@ async def test_deleting_a_thread_leaves_none_of_its_text(cluster, team, worker, 
     await cluster.submit(turn("stall secret-1", "secret-thread", owner="secret-owner"))
     await until(lambda: fleet.lines("gates"))
     waiting = await cluster.submit(turn("stall secret-2", "secret-thread"))
-    assert places_of(fleet, "secret") == {f"public.tasuki_{name}" for name in ("inbox", "threads", "appends")}
+    assert places_of(fleet, "secret") == {f"public.tasuki_{name}" for name in ("inbox", "threads", "chunks")}
 
     await team.threads.delete("secret-thread")
     with pytest.raises(HTTPError, match="deleted"):
@@ -173,7 +175,7 @@ async def test_before_any_worker_a_message_is_refused(client):
     assert (response.status_code, response.json()["error"]["code"]) == (503, "no_workers")
 
 
-def test_what_cannot_work_says_how_to_mend_it():
+def test_what_cannot_work_says_how_to_fix_it():
     for part in (Cluster, Worker):
         with pytest.raises(UsageError, match="--store postgresql://"):
             part(shop.team)
@@ -193,3 +195,40 @@ async def test_finished_workflows_do_not_pile_up(quick_sweep, client, worker, fl
     assert fleet.query("UPDATE tasuki_dbos.workflow_status SET created_at = created_at - 600000 RETURNING 1")
     await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status"))
     assert not fleet.query("SELECT FROM tasuki_dbos.workflow_input")
+
+
+async def answer_through(url):
+    """Send one message through a server and a worker of their own on this database."""
+    stop, ready = asyncio.Event(), asyncio.Event()
+    async with shop.team.override(store=url) as working_team, shop.team.override(store=url) as serving_team:
+        working = asyncio.create_task(Worker(working_team, drain_seconds=0).run(stop, ready.set))
+        await asyncio.wait([working, asyncio.create_task(ready.wait())], return_when=asyncio.FIRST_COMPLETED)
+        cluster = Cluster(serving_team)
+        try:
+            return (await heard(await cluster.submit(turn("charge a"))))[-1].output
+        finally:
+            stop.set()
+            await cluster.drain(0)
+            await working
+
+
+async def test_a_worker_and_a_server_need_five_connections(fleet):
+    with limited_role(fleet.url, 5) as url:
+        assert await answer_through(url) == "Done a"
+
+
+async def test_a_cluster_of_format_1_goes_on(fleet):
+    assert await answer_through(restore("format-1.sql", fleet.url)) == "Done a"
+
+
+async def test_a_session_pooler_works(fleet):
+    with pgbouncer(fleet.url, "session", size=20) as url:
+        assert await answer_through(url) == "Done a"
+
+
+async def test_a_transaction_pooler_is_refused_by_name(fleet):
+    with pgbouncer(fleet.url, "transaction") as url:
+        async with shop.team.override(store=url) as team:
+            for attempt in Worker(team).run(asyncio.Event()), Cluster(team).submit(turn("charge a")):
+                with pytest.raises(StoreError, match="transaction pooler"):
+                    await attempt

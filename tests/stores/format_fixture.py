@@ -1,6 +1,8 @@
 """The team behind the stored fixtures. Run this once for each new format, and never remake an old one.
 
 python tests/stores/format_fixture.py
+
+For PostgreSQL, call `write_threads` with a URL, and save `pg_dump --inserts --no-owner --no-privileges`.
 """
 
 import asyncio
@@ -73,6 +75,17 @@ def build_team(store, script, effects):
     )
     guardrails = [Guardrail(lambda _: None, on="input"), Guardrail(lambda _: None, on="output")]
     return Team(triage, model=ScriptedModel(script), store=store, state=Case, guardrails=guardrails)
+
+
+def restore(fixture, destination):
+    """Copy a fixture into a folder or an empty PostgreSQL database, and return the store's location."""
+    if fixture.endswith(".sqlite"):
+        return shutil.copy(FIXTURES / fixture, destination)
+    import psycopg
+
+    with psycopg.connect(destination) as connection:
+        connection.execute((FIXTURES / fixture).read_bytes())
+    return destination
 
 
 async def write_threads(path):

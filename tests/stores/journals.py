@@ -102,6 +102,30 @@ async def hold_until_asked(store, thread):
         await pen.write("stopped")
 
 
+async def run_until_killed(store, *threads):
+    """Hold threads that are stored as running."""
+    for thread in threads:
+        pen = await Pen.take(store, thread)
+        await pen.write("started", status="running", metadata={"owner": thread[0]}, updated=float(thread[1:]))
+    print("holding", flush=True)
+    await asyncio.to_thread(input)
+
+
+async def run_and_end(store, thread):
+    for _ in range(150):
+        async with await Pen.take(store, thread, "reject") as pen:
+            await pen.write("started", status="running")
+            await pen.write("ended")
+
+
+async def count_threads(store):
+    """When told, open the store, and say how many of its threads are alice's."""
+    print("ready", flush=True)
+    await asyncio.to_thread(input)
+    await write(store, f"process {os.getpid()}", "x")
+    print(len(await store.threads(metadata={"owner": "alice"})), flush=True)
+
+
 def echo_team(store):
     async def echo(text: str) -> str:
         """Say it back."""

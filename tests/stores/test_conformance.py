@@ -49,6 +49,66 @@ async def test_reading_can_start_anywhere(store):
             assert await texts(store, thread, after) == expected[after:]
 
 
+async def test_any_range_of_a_long_thread_can_be_read(store):
+    chance = random.Random(2)
+    written = []
+    async with await Pen.take(store, "t") as pen:
+        for size in [3] * 100 + [700] + [3] * 100:  # The large one is how a fork is written.
+            batch = [f"{chance.random()} " * chance.choice([1] * 40 + [50, 2000]) for _ in range(size)]
+            await pen.write(*batch)
+            written += batch
+    ranges = [(chance.randrange(1300), chance.randrange(1400)) for _ in range(40)]
+    for after, through in [*ranges, (0, 10**30), (1299, 1300), (1300, 1301), (10**30, 10**31), (0, -1)]:
+        events = await store.read_range("t", after, through)
+        assert [event.text for event in events] == written[after : max(through, 0)]
+
+
+async def test_listings_agree_with_a_scan_after_random_changes(store):
+    chance = random.Random(3)
+    values = ["a", "b", "1", 1, 1.0, True, 0.5, None, [1], [1.0], {"x": 1, "y": 2}, {"y": 2.0, "x": True}]
+    statuses = ["running", "running", "done", "paused"]
+
+    def some_metadata():
+        return {key: chance.choice(values) for key in "kl" if chance.random() < 0.6}
+
+    expected = {}
+    pens = [await Pen.take(store, str(number)) for number in range(12)]
+    for clock in range(1, 150):
+        pen = chance.choice(pens)
+        if chance.random() < 0.1:
+            await pen.claim.delete()
+            pen.length = 0
+            expected.pop(pen.thread, None)
+            continue
+        earlier = expected.pop(pen.thread, None)
+        metadata = earlier.metadata if earlier and chance.random() < 0.7 else some_metadata()
+        fields = {"status": chance.choice(statuses), "metadata": metadata, "updated": clock}
+        await pen.write("x", **fields)
+        expected[pen.thread] = info_of(pen.thread, pen.length, **fields)
+
+        status, wanted = chance.choice([None, *statuses]), some_metadata()
+        before, limit = chance.choice([None, clock - 5]), chance.choice([None, 1, 3])
+        matches = [
+            info
+            for info in reversed(expected.values())
+            if status in (None, info.status) and info.has(wanted) and info.updated < (before or 999)
+        ]
+        found = await store.threads(status=status, metadata=wanted, before=before or None, limit=limit)
+        assert found == matches[:limit]
+    for pen in pens:
+        await pen.claim.release()
+
+
+async def test_a_running_thread_that_nobody_holds_has_crashed(store):
+    async with await Pen.take(store, "t") as pen:
+        await pen.write("x", status="running")
+        assert (await store.info("t")).status == "running"
+        assert await store.threads(status="crashed") == []
+    assert (await store.info("t")).status == "crashed"
+    assert await store.threads() == await store.threads(status="crashed") == [await store.info("t")]
+    assert await store.threads(status="running") == []
+
+
 async def test_any_string_names_a_thread(store):
     names = ["", " ", "a", "A", "a\0b", "../x", "'; DROP TABLE threads; --", "%s", "\ud800", "?", "1", "01"]
     names.append(random.Random(1).randbytes(50_000).hex())

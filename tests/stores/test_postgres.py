@@ -81,7 +81,7 @@ async def test_the_store_recovers_from_a_crash_of_the_server(postgres_cluster):
 
 async def test_connections_do_not_grow_with_claims_and_claims_leave_no_rows(store, location):
     await asyncio.gather(*(write(store, str(n), "x") for n in range(200)))
-    assert sql(location, f"SELECT count(*) {OTHERS}") == [(5,)]
+    assert 1 <= len(sql(location, f"SELECT pid {OTHERS}")) <= 5
     assert sql(location, "SELECT * FROM tasuki_claims") == []
 
 

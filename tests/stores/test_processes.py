@@ -38,6 +38,35 @@ async def test_a_killed_holder_keeps_its_writes_and_frees_the_thread(store, loca
     assert await texts(store, "t") == ["held", "mine"]
 
 
+async def test_the_runs_of_a_killed_process_are_listed_as_crashed(store, location, spawn):
+    async def listed(**filters):
+        return " ".join(info.id for info in await store.threads(**filters))
+
+    doomed = spawn("run_until_killed", location, "a1", "b2")
+    survivor = spawn("run_until_killed", location, "a3", "a4", "a5")
+    assert await doomed.hear() == await survivor.hear() == "holding"
+    assert await listed(status="crashed") == ""
+    doomed.kill()
+    async with asyncio.timeout(20):
+        while (await store.info("a1")).status != "crashed":  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+    assert await listed(status="crashed") == "b2 a1"
+    assert await listed(status="crashed", metadata={"owner": "a"}, limit=1) == "a1"
+    assert await listed(status="running") == "a5 a4 a3"
+
+
+async def test_looking_at_runs_neither_disturbs_them_nor_takes_one_that_ends_for_crashed(
+    store, location, spawn
+):
+    writer = spawn("run_and_end", location, "t")
+    finishing = asyncio.create_task(writer.finish())
+    seen = set()
+    while not finishing.done():
+        seen |= {info.status for info in await store.threads()}
+    await finishing
+    assert "crashed" not in seen
+
+
 async def test_a_holder_elsewhere_is_interrupted(store, location, spawn):
     holder = spawn("hold_until_asked", location, "t")
     assert await holder.hear() == "holding"

@@ -111,10 +111,10 @@ async def test_a_file_that_cannot_be_used_is_left_untouched(store, location, tmp
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE blocks SET events = '{\"type\":' WHERE first = 2",
-        "UPDATE blocks SET events = x'ff00' WHERE first = 2",
-        "DELETE FROM blocks WHERE first = 2",
-        "DELETE FROM blocks WHERE first = 3",
+        "UPDATE chunks SET events = '{\"type\":' WHERE first = 2",
+        "UPDATE chunks SET events = x'ff00' WHERE first = 2",
+        "DELETE FROM chunks WHERE first = 2",
+        "DELETE FROM chunks WHERE first = 3",
     ],
 )
 async def test_a_damaged_thread_is_refused_and_others_go_on(store, location, damage):

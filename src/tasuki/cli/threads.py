@@ -154,8 +154,8 @@ def cancel(thread: ThreadArgument, store: StoreOption = None, team: TeamOption =
     with open_threads(store, team) as opened:
         if block_on(opened.cancel(thread)):
             note(f"Cancelled the run on {thread}.")
-        elif block_on(opened.info(thread)).status == "running":
-            note(f"{thread} is listed as running, but its process has died. Resume it, or send it a message.")
+        elif block_on(opened.info(thread)).status == "crashed":
+            note(f"{thread} is not running: its process has died. Resume it, or send it a message.")
         else:
             note(f"{thread} is not running.")
 
@@ -223,7 +223,7 @@ def delete(
 def prune(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Unchanged for this long: 12h, 30d, 8w.")],
     status: Annotated[
-        Literal["done", "failed", "cancelled", "paused", "held", "running", "any"],
+        Literal["done", "failed", "cancelled", "paused", "held", "crashed", "running", "any"],
         typer.Option(help="Which threads may go."),
     ] = "done",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print what would go.")] = False,

@@ -1,8 +1,9 @@
-"""What workers tell servers at once, by NOTIFY. A note may be lost: the journal and inbox never are."""
+"""The news that workers send to servers by NOTIFY. It may be lost, unlike the journal and the inbox."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -16,7 +17,8 @@ from tasuki.result import Event
 from tasuki.server import HTTPError
 from tasuki.stores.database import key_of
 
-# PostgreSQL takes 8,000 bytes in a payload, and JSON may spend six on one character.
+# PostgreSQL takes less than 8,000 bytes in a payload, and JSON may spend six on one character.
+_LARGEST_PAYLOAD = 7900
 _LONGEST_TEXT = 1000
 _GATHER_SECONDS = 0.02
 
@@ -28,7 +30,7 @@ class Saved(Struct, tag=0, array_like=True):
     length: int
 
 
-class Said(Struct, tag=1, array_like=True):
+class Delta(Struct, tag=1, array_like=True):
     """The piece with this `number`, from 0, of the reply that follows the stored event `after`."""
 
     thread: str
@@ -45,19 +47,20 @@ class Ended(Struct, tag=2, array_like=True):
     refusal: tuple[int, str, str] | None = None
 
 
-Note = Saved | Said | Ended
-decode = msgspec.json.Decoder[Note](Note).decode
+Notification = Saved | Delta | Ended
+decode_payload = msgspec.json.Decoder[Notification](Notification).decode_lines
 
 
 def address(thread: str) -> str:
+    """Return the name by which notifications refer to a thread."""
     return key_of(thread).hex()
 
 
-def ended(thread: str, job_id: str, refusal: HTTPError | None) -> Ended:
-    if refusal is None:
-        return Ended(address(thread), job_id)
-    problem = refusal.problem
-    return Ended(address(thread), job_id, (refusal.status, problem.code, problem.message[:_LONGEST_TEXT]))
+def ended(thread: str, job_id: str, error: HTTPError | None) -> Ended:
+    refusal = None
+    if error is not None:
+        refusal = (error.status, error.problem.code, error.problem.message[:_LONGEST_TEXT])
+    return Ended(thread=address(thread), job=job_id, refusal=refusal)
 
 
 class Publisher:
@@ -65,11 +68,11 @@ class Publisher:
 
     def __init__(self, inbox: Inbox) -> None:
         self._inbox = inbox
-        self._notes: list[Note] = []
+        self._waiting: list[Notification] = []
         self._sending: asyncio.Task[None] | None = None
 
-    def send(self, note: Note) -> None:
-        self._notes.append(note)
+    def send(self, notification: Notification) -> None:
+        self._waiting.append(notification)
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_all())
 
@@ -78,30 +81,46 @@ class Publisher:
             await self._sending
 
     async def _send_all(self) -> None:
-        while self._notes:
-            notes, self._notes = self._notes, []
+        while self._waiting:
+            payloads = list(_into_payloads(self._waiting))
+            self._waiting = []
             with suppress(StoreError):
-                await self._inbox.notify([msgspec.json.encode(note).decode() for note in notes])
+                await self._inbox.notify(payloads)
             await asyncio.sleep(_GATHER_SECONDS)
 
 
-class Speaker:
+def _into_payloads(notifications: Iterable[Notification]) -> Iterator[str]:
+    """Pack notifications, one a line, into as few payloads as fit."""
+    payload = bytearray()
+    for notification in notifications:
+        line = msgspec.json.encode(notification) + b"\n"
+        if len(payload) + len(line) > _LARGEST_PAYLOAD:
+            yield payload.decode()
+            payload.clear()
+        payload += line
+    yield payload.decode()
+
+
+class DeltaPublisher:
     """Publishes the text of one run as it is written. Drafts are left out."""
 
     def __init__(self, publisher: Publisher, thread: str) -> None:
-        self._publisher, self._thread = publisher, address(thread)
-        self._after = self._number = 0
+        self._publisher = publisher
+        self._thread = address(thread)
+        self._after = 0
+        self._number = 0
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.seq:
-            self._after, self._number = event.seq, 0
+            self._after = event.seq
+            self._number = 0
         elif isinstance(event, ev.TextDelta) and not event.draft:
             for start in range(0, len(event.text), _LONGEST_TEXT):
                 text = well_formed(event.text[start : start + _LONGEST_TEXT])
-                self._say(msgspec.structs.replace(event, text=text))
+                self._publish(msgspec.structs.replace(event, text=text))
         elif isinstance(event, ev.ModelRetried) and self._number:
-            self._say(msgspec.structs.replace(event, reason=well_formed(event.reason[:_LONGEST_TEXT])))
+            self._publish(msgspec.structs.replace(event, reason=well_formed(event.reason[:_LONGEST_TEXT])))
 
-    def _say(self, event: ev.TextDelta | ev.ModelRetried) -> None:
-        self._publisher.send(Said(self._thread, self._after, self._number, event))
+    def _publish(self, event: ev.TextDelta | ev.ModelRetried) -> None:
+        self._publisher.send(Delta(thread=self._thread, after=self._after, number=self._number, event=event))
         self._number += 1

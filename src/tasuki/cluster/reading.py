@@ -1,4 +1,4 @@
-"""A server's reading of threads that workers write: stored events, with the text that notes bring between."""
+"""How a server reads threads that workers write: stored events, with notified text between them."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import msgspec
 
 from tasuki import events as ev
 from tasuki.cluster.inbox import Inbox
-from tasuki.cluster.notifications import Ended, Note, Said, Saved, address, decode
-from tasuki.cluster.sessions import Listener
+from tasuki.cluster.listener import Listener
+from tasuki.cluster.notifications import Delta, Ended, Notification, Saved, address, decode_payload
 from tasuki.errors import StoreError
 from tasuki.server import HTTPError
 from tasuki.stores import Store
@@ -20,101 +20,111 @@ from tasuki.stores import Store
 _CHECK_SECONDS = 1.0
 
 
-class Reader:
-    """One client's place in a thread. With `job`, it also learns when that job ends."""
+class Subscription:
+    """One client's position in a thread. With `job`, it also learns when that job ends."""
 
     def __init__(self, store: Store, thread: str, job: str = "") -> None:
-        self.thread, self.address, self.job = thread, address(thread), job
+        self.thread = thread
+        self.address = address(thread)
+        self.job = job
         self.after = 0
-        self.is_accepted = self.has_ended = False
+        self.is_accepted = False
+        self.has_ended = False
         self.refusal: HTTPError | None = None
         self._store = store
-        self._length = 0  # the most that the journal is known to have
-        self._said: list[Said] = []
-        self._next = (0, 0)  # the reply that is being passed on, and the number of its next piece
-        self._stirred = asyncio.Event()
+        self._known_length = 0
+        self._deltas: list[Delta] = []
+        self._next_delta = (0, 0)  # The `after` and `number` of the piece that continues the current reply.
+        self._notified = asyncio.Event()
 
-    def hear(self, note: Note) -> None:
-        match note:
+    def notify(self, notification: Notification) -> None:
+        match notification:
             case Saved():
-                self._length = max(self._length, note.length)
-            case Said():
-                self._said.append(note)
-                self._length = max(self._length, note.after)
+                self._known_length = max(self._known_length, notification.length)
+            case Delta():
+                self._deltas.append(notification)
+                self._known_length = max(self._known_length, notification.after)
             case Ended():
-                self._length = max(self._length, self.after + 1)
-                if note.job == self.job and not self.has_ended:
-                    self.has_ended, self.refusal = True, note.refusal and HTTPError(*note.refusal)
-        self._stirred.set()
+                self._known_length = max(self._known_length, self.after + 1)
+                if notification.job == self.job and not self.has_ended:
+                    self.has_ended = True
+                    self.refusal = notification.refusal and HTTPError(*notification.refusal)
+        self._notified.set()
 
     async def wait(self, seconds: float) -> bool:
-        """Whether a note came in time."""
+        """Return True if a notification came in time."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._stirred.wait()
-        came = self._stirred.is_set()
-        self._stirred.clear()
-        return came
+                await self._notified.wait()
+        was_notified = self._notified.is_set()
+        self._notified.clear()
+        return was_notified
 
-    async def read(self, *, look: bool) -> list[ev.LiveEvent]:
-        """What is new. The store is asked only if a note says that it has more, or if told to `look`."""
+    async def read(self, *, poll: bool) -> list[ev.LiveEvent]:
+        """Return the new events. Unless told to `poll`, ask the store only if it is known to have more."""
         events: list[ev.LiveEvent] = []
-        if look or self._length > self.after:
+        if poll or self._known_length > self.after:
             events += await self._store.read(self.thread, self.after)
             self.after += len(events)
-        said, self._said = self._said, [note for note in self._said if note.after > self.after]
-        for note in said:
+        if self._next_delta[0] != self.after:
+            self._next_delta = (self.after, 0)
+        for delta in self._deltas:
             # After a gap the pieces are dropped, and the rest of the reply comes with its stored event.
-            expected = self._next if self._next[0] == self.after else (self.after, 0)
-            if (note.after, note.number) == expected:
-                events.append(note.event)
-                self._next = note.after, note.number + 1
+            if (delta.after, delta.number) == self._next_delta:
+                events.append(delta.event)
+                self._next_delta = (delta.after, delta.number + 1)
+        self._deltas = [delta for delta in self._deltas if delta.after > self.after]
         return events
 
 
-class Readers:
-    """Passes notes to readers, and makes up for lost news of a job's end. It belongs to one event loop."""
+class Subscriptions:
+    """Delivers notifications, and makes up for lost news of a job's end. It belongs to one event loop."""
 
     def __init__(self, inbox: Inbox) -> None:
-        self._inbox, self._loop = inbox, asyncio.get_running_loop()
-        # A feed that nobody starts to read never runs its clean-up, so readers are held weakly.
-        self._by_address: dict[str, WeakSet[Reader]] = {}
-        self._listener = Listener(inbox.server, self._hear)
+        self._inbox = inbox
+        self._loop = asyncio.get_running_loop()
+        # A feed that nobody starts to read never runs its clean-up, so subscriptions are held weakly.
+        self._by_address: dict[str, WeakSet[Subscription]] = {}
+        self._listener = Listener(inbox.server, self._on_payload)
         self.ready = self._loop.run_in_executor(None, self._listener.wait)
         self._checking = asyncio.create_task(self._check_jobs())
 
-    def add(self, reader: Reader) -> Callable[[], None]:
-        """Gives the function that removes it again."""
-        readers = self._by_address.setdefault(reader.address, WeakSet())
-        readers.add(reader)
-        return lambda: readers.discard(reader)
+    def add(self, subscription: Subscription) -> Callable[[], None]:
+        """Return the function that removes it again."""
+        subscriptions = self._by_address.setdefault(subscription.address, WeakSet())
+        subscriptions.add(subscription)
+        return lambda: subscriptions.discard(subscription)
 
-    def waiting(self) -> list[Reader]:
-        """Those whose jobs have yet to end."""
-        every = (reader for readers in self._by_address.values() for reader in readers)
-        return [reader for reader in every if reader.is_accepted and not reader.has_ended]
+    def waiting(self) -> list[Subscription]:
+        """Return the subscriptions whose jobs have yet to end."""
+        every = (one for subscriptions in self._by_address.values() for one in subscriptions)
+        return [one for one in every if one.is_accepted and not one.has_ended]
 
     async def aclose(self) -> None:
         self._checking.cancel()
         await asyncio.to_thread(self._listener.close)
 
-    def _hear(self, payload: str) -> None:
+    def _on_payload(self, payload: str) -> None:
         # Others may use the channel, and the loop may have closed without a drain.
         with suppress(msgspec.DecodeError, RuntimeError):
-            if (note := decode(payload)).thread in self._by_address:
-                self._loop.call_soon_threadsafe(self._pass_on, note)
+            wanted = [one for one in decode_payload(payload) if one.thread in self._by_address]
+            if wanted:
+                self._loop.call_soon_threadsafe(self._deliver, wanted)
 
-    def _pass_on(self, note: Note) -> None:
-        for reader in self._by_address.get(note.thread, ()):
-            reader.hear(note)
+    def _deliver(self, notifications: list[Notification]) -> None:
+        for notification in notifications:
+            for subscription in self._by_address.get(notification.thread, ()):
+                subscription.notify(notification)
 
     async def _check_jobs(self) -> None:
-        gone: list[Ended] = []
+        gone: list[Notification] = []
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            for note in gone:  # a round late, as the worker's own note says more
-                self._pass_on(note)
-            self._by_address = {key: readers for key, readers in self._by_address.items() if readers}
-            if jobs := {reader.job: reader.address for reader in self.waiting()}:
+            self._deliver(gone)  # A round late, because the worker's own notification says more.
+            gone = []
+            self._by_address = {key: found for key, found in self._by_address.items() if found}
+            jobs = {one.job: one.address for one in self.waiting()}
+            if jobs:
                 with suppress(StoreError):
-                    gone = [Ended(jobs[job], job) for job in jobs.keys() - await self._inbox.unended([*jobs])]
+                    unended = await self._inbox.unended(list(jobs))
+                    gone = [Ended(thread=jobs[job], job=job) for job in jobs.keys() - unended]

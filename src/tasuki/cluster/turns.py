@@ -1,4 +1,4 @@
-"""A server's side of the cluster: it accepts turns, and reads what workers make of them."""
+"""A server's side of the cluster: it accepts turns, and follows their runs."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
-from itertools import dropwhile
 from typing import Any
 
 from tasuki import events as ev
 from tasuki.cluster.inbox import Inbox, Job
 from tasuki.cluster.notifications import Ended, Publisher, ended
-from tasuki.cluster.reading import Reader, Readers
+from tasuki.cluster.poolers import require_sessions
+from tasuki.cluster.reading import Subscription, Subscriptions
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound
 from tasuki.server import Feed, HTTPError, Turn, Turns
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER
@@ -21,7 +21,7 @@ from tasuki.server.turns import begins, last_stretch, run_of
 from tasuki.stores.database import key_of
 from tasuki.team import Team
 
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 _CANCELLED = (409, "cancelled", "The run was cancelled.")
 _DROPPED = (409, "not_run", "The turn did not run: its thread was deleted, or a worker's log has the cause.")
 _STOPPING = (503, "stopping", "The server is stopping, but the run goes on. Follow the thread's events.")
@@ -45,62 +45,69 @@ class Cluster(Turns):
         super().__init__(team)
         self._inbox = Inbox(team.threads.store)
         self._publisher = Publisher(self._inbox)
-        self._limits = max_runs, max_runs_per_owner
-        self._readers: Readers | None = None
+        self._max_runs = max_runs
+        self._max_runs_per_owner = max_runs_per_owner
+        self._subscriptions: Subscriptions | None = None
+        self._first_use = asyncio.Lock()
 
     async def submit(self, turn: Turn) -> Feed:
-        await self._make_way(turn)
-        reader = Reader(self.team.threads.store, turn.thread, os.urandom(12).hex())
-        remove = await self._listen(reader)
-        reader.after = await self._inbox.accept(reader.job, Job(turn, _current_trace()), *self._limits)
-        reader.is_accepted = True
-        return self._feed(turn, reader, remove)
+        await self._apply_on_busy(turn)
+        subscription = Subscription(self.team.threads.store, turn.thread, job=os.urandom(12).hex())
+        unsubscribe = await self._subscribe(subscription)
+        job = Job(turn=turn, trace=_current_trace())
+        subscription.after = await self._inbox.accept(
+            subscription.job, job, self._max_runs, self._max_runs_per_owner
+        )
+        subscription.is_accepted = True
+        return self._feed(turn, subscription, unsubscribe)
 
     async def follow(self, thread: str, after: int, wait: bool = False) -> Feed:
-        reader = Reader(self.team.threads.store, thread)
-        reader.after, stirred = after, False
-        remove = await self._listen(reader)
+        subscription = Subscription(self.team.threads.store, thread)
+        subscription.after = after
+        was_notified = False
+        unsubscribe = await self._subscribe(subscription)
         try:
             while True:
-                is_last = not stirred and (self.draining or not wait) and not await self.is_busy(thread)
-                if events := await reader.read(look=not stirred):
+                may_end = not was_notified and (self.draining or not wait)
+                is_last = may_end and not await self.is_busy(thread)
+                if events := await subscription.read(poll=not was_notified):
                     yield events
                 if is_last:
                     return
-                stirred = await reader.wait(_LOOK_SECONDS)
+                was_notified = await subscription.wait(_POLL_SECONDS)
         finally:
-            remove()
+            unsubscribe()
 
     async def is_busy(self, thread: str) -> bool:
         return bool(await self._inbox.requests(thread))
 
     async def cancel(self, thread: str) -> bool:
         """Stop the thread's run, or else drop the turn that would run next."""
-        withdrawn = await self._inbox.withdraw(thread)
+        cancelled = await self._inbox.cancel_oldest(thread)
         stopped = await super().cancel(thread)
-        if withdrawn:  # it may have no worker to end it
-            job_id, job = withdrawn
+        if cancelled:  # It may have no worker to end it.
+            job_id, job = cancelled
             await self._inbox.end(job_id, discard=not job.turn.keep)
             self._publisher.send(ended(thread, job_id, HTTPError(*_CANCELLED)))
-        return stopped or withdrawn is not None
+        return stopped or cancelled is not None
 
     async def drain(self, seconds: float) -> None:
         """Runs go on at their workers. Only the clients that still wait after `seconds` are let go."""
         await super().drain(seconds)
-        if (readers := self._readers) is None:
+        subscriptions = self._subscriptions
+        if subscriptions is None:
             return
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while readers.waiting():  # noqa: ASYNC110 - a reader also leaves by being collected
+                while subscriptions.waiting():  # noqa: ASYNC110 - one also leaves by being collected
                     await asyncio.sleep(0.05)
-        for reader in readers.waiting():
-            reader.hear(Ended(reader.address, reader.job, _STOPPING))
-        self._readers = None
+        for subscription in subscriptions.waiting():
+            subscription.notify(Ended(thread=subscription.address, job=subscription.job, refusal=_STOPPING))
+        self._subscriptions = None
         await self._publisher.flush()
-        await readers.aclose()
-        await self._inbox.aclose()
+        await subscriptions.aclose()
 
-    async def _make_way(self, turn: Turn) -> None:
+    async def _apply_on_busy(self, turn: Turn) -> None:
         """Apply the team's `on_busy` here, since the queue would make every turn wait."""
         if self.team.on_busy == "queue":
             return
@@ -111,52 +118,64 @@ class Cluster(Turns):
             raise ThreadBusy(f"The thread {turn.thread!r} is running.")
         await self.cancel(turn.thread)
 
-    async def _listen(self, reader: Reader) -> Callable[[], None]:
-        readers = self._readers = self._readers or Readers(self._inbox)
-        await asyncio.shield(readers.ready)
-        return readers.add(reader)
+    async def _subscribe(self, subscription: Subscription) -> Callable[[], None]:
+        async with self._first_use:
+            if self._subscriptions is None:
+                await require_sessions(self._inbox.pool)
+                self._subscriptions = Subscriptions(self._inbox)
+            subscriptions = self._subscriptions
+        await asyncio.shield(subscriptions.ready)
+        return subscriptions.add(subscription)
 
-    async def _feed(self, turn: Turn, reader: Reader, remove: Callable[[], None]) -> Feed:
-        """The ending is told last, so that whoever hears it finds the thread free."""
-        begun, last = False, list[ev.LiveEvent]()
+    async def _feed(self, turn: Turn, subscription: Subscription, unsubscribe: Callable[[], None]) -> Feed:
+        """Yield the turn's events. `run_ended` waits for the job's end, so the thread is then free."""
+        has_begun = False
+        ending: Sequence[ev.LiveEvent] = []
         try:
-            async with aclosing(_until_ended(reader)) as batches:
+            async with aclosing(_until_ended(subscription)) as batches:
                 async for batch in batches:
-                    events = list(batch if begun else dropwhile(lambda e: not begins(turn, e), batch))  # type: ignore[arg-type]
-                    begun = begun or bool(events)
-                    end = next((n for n, e in enumerate(events) if type(e) is ev.RunEnded), len(events))
-                    if not last and events[:end]:
-                        yield events[:end]
-                    last = last or events[end : end + 1]
+                    own = []
+                    for event in batch:
+                        has_begun = has_begun or begins(turn, event)  # type: ignore[arg-type]
+                        if not has_begun or ending:
+                            continue
+                        if type(event) is ev.RunEnded:
+                            ending = [event]
+                        else:
+                            own.append(event)
+                    if own:
+                        yield own
         finally:
-            remove()
-        if not last:
-            last += await self._without_ending(turn, reader, begun)
-        if not turn.keep and getattr(last[-1], "status", "") not in ("paused", "held"):
-            with suppress(StoreError):  # then a worker will
+            unsubscribe()
+        if not ending:
+            ending = await self._without_ending(turn, subscription, has_begun)
+        if not turn.keep and getattr(ending[-1], "status", "") not in ("paused", "held"):
+            with suppress(StoreError):  # Then a worker will delete it.
                 await self.team.threads.delete(turn.thread)
-        yield last
+        yield ending
 
-    async def _without_ending(self, turn: Turn, reader: Reader, begun: bool) -> Sequence[ev.StoredEvent]:
-        """The earlier run of a turn that had nothing left to do; or else the reason that it did not run."""
-        if reader.refusal:
-            raise reader.refusal
+    async def _without_ending(
+        self, turn: Turn, subscription: Subscription, has_begun: bool
+    ) -> Sequence[ev.StoredEvent]:
+        """Return the earlier run of a turn that had nothing left to do, or raise why the turn did not run."""
+        if subscription.refusal:
+            raise subscription.refusal
         with suppress(ThreadNotFound):
             events = await self.team.threads.events(turn.thread)
-            if not begun and (turn.input is None or any(begins(turn, event) for event in events)):
+            if not has_begun and (turn.input is None or any(begins(turn, event) for event in events)):
                 return last_stretch(run_of(turn, events))
         raise HTTPError(*_DROPPED)
 
 
-async def _until_ended(reader: Reader) -> Feed:
-    """A job that was accepted will run, so its reader waits out a database that is away."""
+async def _until_ended(subscription: Subscription) -> Feed:
+    """Yield events until the job ends. An accepted job will run, so this outlasts a database outage."""
     while True:
-        stirred = await reader.wait(_LOOK_SECONDS)
-        is_last = reader.has_ended
+        was_notified = await subscription.wait(_POLL_SECONDS)
+        is_last = subscription.has_ended
         try:
-            events = await reader.read(look=is_last or not stirred)
+            events = await subscription.read(poll=is_last or not was_notified)
         except StoreError:
-            if reader.refusal:
+            if subscription.refusal:
                 return
             continue
         if events:

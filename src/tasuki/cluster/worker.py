@@ -14,11 +14,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tasuki.cluster.heartbeat import Heartbeat
 from tasuki.cluster.inbox import Assignment, Inbox, Job
-from tasuki.cluster.leases import JobLease, Reassigned, ShiftStore, current_lease
-from tasuki.cluster.notifications import Publisher, Speaker, ended
+from tasuki.cluster.leases import JobLease, LeasedStore, Reassigned, current_lease
+from tasuki.cluster.notifications import DeltaPublisher, Publisher, ended
+from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.queue import Queue
-from tasuki.cluster.sessions import Heartbeat
+from tasuki.cluster.takeover import Takeover
 from tasuki.errors import RunCancelled, StoreError, TasukiError, TeamError, ThreadNotFound, UsageError
 from tasuki.server import DepsFactory, HTTPError, run_turn
 from tasuki.server.errors import refusal_for
@@ -36,7 +38,6 @@ DISCARD_SECONDS = 60.0
 
 SWEEP_SECONDS = 10.0
 _WATCH_SECONDS = 0.25
-_GRACE_SECONDS = 2.0  # after the database comes back, for the other workers to reach it too
 
 
 class Worker:
@@ -63,56 +64,58 @@ class Worker:
             )
         if concurrency < 1:
             raise UsageError("A worker's concurrency must be at least 1.")
-        self._threads, self._inbox = team.threads, Inbox(team.threads.store)
+        self._threads = team.threads
+        self._inbox = Inbox(team.threads.store)
         self._publisher = Publisher(self._inbox)
-        self._team = team.override(store=ShiftStore(team.threads.store, self._inbox, self._publisher))
-        self._deps, self._concurrency, self._drain_seconds = deps, concurrency, drain_seconds
-        self._shifts: dict[asyncio.Task[None], JobLease] = {}
+        self._team = team.override(store=LeasedStore(team.threads.store, self._inbox, self._publisher))
+        self._deps = deps
+        self._concurrency = concurrency
+        self._drain_seconds = drain_seconds
+        self._leases: dict[asyncio.Task[None], JobLease] = {}
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[[], object] = lambda: None) -> None:
         """Work until `stop` is set, and then drain. It raises `StoreError` only if it cannot begin."""
-        name = await self._inbox.queue_name()
-        presence = Heartbeat(self._inbox.server)
+        await require_sessions(self._inbox.pool)
+        heartbeat = Heartbeat(self._inbox.pool)
+        queue = Queue(self._inbox.server, await self._inbox.queue_name(), heartbeat.id)
+        upkeep: list[asyncio.Task[None]] = []
         try:
-            await asyncio.to_thread(presence.wait)
-            start = partial(self._start, asyncio.get_running_loop(), presence.id)
-            queue = await asyncio.to_thread(
-                Queue, self._inbox.server, name, presence.id, self._concurrency, start
-            )
-            chores = [
-                asyncio.create_task(_every(_WATCH_SECONDS, partial(self._take_over, queue, presence))),
-                asyncio.create_task(_every(SWEEP_SECONDS, partial(self._sweep, queue))),
-            ]
-            try:
-                await self._inbox.set_up()  # last, because servers take the inbox as leave to use the queue
-                on_ready()
-                await stop.wait()
-            finally:
-                for chore in chores:
-                    chore.cancel()
-                await asyncio.to_thread(queue.close, self._drain_seconds)
-                await self._abandon()
+            await asyncio.to_thread(heartbeat.start)
+            start = partial(self._start, asyncio.get_running_loop(), heartbeat.id)
+            await asyncio.to_thread(queue.open, self._concurrency, start)
+            await self._inbox.set_up()  # Last, because servers use the queue as soon as the inbox exists.
+            takeover = Takeover(self._inbox, queue, heartbeat)
+            upkeep.append(asyncio.create_task(_every(_WATCH_SECONDS, takeover.check)))
+            upkeep.append(asyncio.create_task(_every(SWEEP_SECONDS, partial(self._sweep, queue))))
+            on_ready()
+            await stop.wait()
         finally:
-            await asyncio.to_thread(presence.close)
-            await self._inbox.aclose()
+            for task in upkeep:
+                task.cancel()
+            await asyncio.to_thread(queue.close, self._drain_seconds)
+            await self._abandon()
+            await asyncio.to_thread(heartbeat.stop)
 
     def _start(self, loop: asyncio.AbstractEventLoop, worker: int, job_id: str) -> Future[None]:
         # An empty context keeps DBOS from taking the users' code for part of its workflow.
-        work = self._work(JobLease(job_id, worker))
+        work = self._work(JobLease(job=job_id, worker=worker))
         return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop)
 
-    async def _work(self, shift: JobLease) -> None:
-        """DBOS starts the thread's next job when this returns, so this one must be over or another's."""
+    async def _work(self, lease: JobLease) -> None:
+        """Return only once the job has ended, because DBOS then starts the thread's next job."""
         task = asyncio.current_task()
         assert task is not None
-        self._shifts[task] = shift
-        task.add_done_callback(self._shifts.pop)
-        current_lease.set(shift)
+        self._leases[task] = lease
+        task.add_done_callback(self._leases.pop)
+        current_lease.set(lease)
         failures = 0
-        while assignment := await _patiently(partial(self._inbox.assignment, shift.job, shift.worker)):
+        while assignment := await _until_reachable(partial(self._inbox.assign, lease.job, lease.worker)):
+            if assignment.worker != lease.worker:  # One of the two was taken for dead, and has woken.
+                await asyncio.sleep(_WATCH_SECONDS)
+                continue
             try:
-                await self._attempt(shift, assignment, failures)
-                break
+                await self._attempt(lease, assignment, failures)
+                return
             except Reassigned:
                 continue
             except StoreError as error:
@@ -120,11 +123,13 @@ class Worker:
                 failures += 1
                 await asyncio.sleep(0.2 * failures)
 
-    async def _attempt(self, shift: JobLease, assignment: Assignment, failures: int) -> None:
-        turn, status, refusal = assignment.job.turn, "", None
-        if assignment.withdrawn:
+    async def _attempt(self, lease: JobLease, assignment: Assignment, failures: int) -> None:
+        turn = assignment.job.turn
+        status = ""
+        refusal: HTTPError | None
+        if assignment.cancelled:
             refusal = HTTPError(409, "cancelled", "The run was cancelled.")
-        elif assignment.attempt > MOST_ATTEMPTS or failures >= MOST_ATTEMPTS:
+        elif assignment.attempts > MOST_ATTEMPTS or failures >= MOST_ATTEMPTS:
             log.error("The run on thread %r was cut short %d times, and is left.", turn.thread, MOST_ATTEMPTS)
             refusal = HTTPError(
                 500, "run_failed", "The run was cut short too often. The workers' logs say why."
@@ -132,19 +137,20 @@ class Worker:
         else:
             status, refusal = await self._run(assignment.job)
         discard = not turn.keep and status not in ("paused", "held")
-        await _patiently(partial(self._inbox.end, shift.job, discard=discard))
-        self._publisher.send(ended(turn.thread, shift.job, refusal))
+        await _until_reachable(partial(self._inbox.end, lease.job, discard=discard))
+        self._publisher.send(ended(turn.thread, lease.job, refusal))
 
     async def _run(self, job: Job) -> tuple[str, HTTPError | None]:
-        """The run's status, or why there was no run. What it raises calls for another look at the job."""
+        """Return the run's status, or why there was no run. If this raises, the job is tried again."""
         if job.trace and "opentelemetry.trace" in sys.modules:
             from tasuki.tracing.otel import continue_trace
 
             continue_trace(job.trace)
         # Even a thread that is not to be kept is stored for now, so that its run can be read and taken over.
         turn = msgspec.structs.replace(job.turn, keep=True)
+        deltas = DeltaPublisher(self._publisher, turn.thread)
         try:
-            result = await run_turn(self._team, turn, self._deps, Speaker(self._publisher, turn.thread).hear)
+            result = await run_turn(self._team, turn, self._deps, deltas.on_event)
         except Exception as error:
             if isinstance(error, StoreError | Reassigned) and not isinstance(error, ThreadNotFound):
                 raise
@@ -157,16 +163,11 @@ class Worker:
         return result.status, None
 
     async def _abandon(self) -> None:
-        for task, shift in self._shifts.items():
-            shift.abandoned = True
+        for task, lease in self._leases.items():
+            lease.abandoned = True
             task.cancel()
-        await asyncio.gather(*self._shifts, return_exceptions=True)
+        await asyncio.gather(*self._leases, return_exceptions=True)
         await self._publisher.flush()
-
-    async def _take_over(self, queue: Queue, presence: Heartbeat) -> None:
-        if presence.age > _GRACE_SECONDS and (lost := await self._inbox.lost_workers()):
-            log.warning("Taking over the runs of %d lost worker(s).", len(lost))
-            await asyncio.to_thread(queue.take_over, lost)
 
     async def _sweep(self, queue: Queue) -> None:
         for job_id, job in (await self._inbox.discarded(DISCARD_SECONDS)).items():
@@ -176,18 +177,18 @@ class Worker:
         await asyncio.to_thread(queue.sweep)
 
 
-async def _patiently(query: Callable[[], Awaitable[T]]) -> T:
-    """Wait out a database that is away, for however long."""
+async def _until_reachable(query: Callable[[], Awaitable[T]]) -> T:
+    """Repeat `query` until the database answers, for however long."""
     while True:
         with suppress(StoreError):
             return await query()
         await asyncio.sleep(_WATCH_SECONDS)
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def _every(seconds: float, upkeep: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(seconds)
         try:
-            await chore()
-        except Exception as error:  # the database may be away, and the next round must still come
+            await upkeep()
+        except Exception as error:  # The database may be away, and the next round must still come.
             log.warning("A worker's upkeep failed, and will be tried again: %s", error)

@@ -15,7 +15,7 @@ _CHOICES = "Give the path of a SQLite file, such as 'threads.db', a postgresql:/
 
 
 def open_store(location: str | os.PathLike[str] | Store | None) -> Store:
-    """The store at `location`. Nothing is opened or created until it is used."""
+    """Return the store at `location`. Nothing is opened or created until it is used."""
     if location is None or location == ":memory:":
         return MemoryStore()
     if isinstance(location, Store):

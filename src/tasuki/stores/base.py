@@ -1,4 +1,4 @@
-"""What every store offers. Each one passes the same conformance tests."""
+"""The interface of a store. Each one passes the same conformance tests."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ OnBusy = Literal["queue", "reject", "interrupt"]
 
 
 class ThreadInfo(Struct, frozen=True):
-    """A thread as a list shows it. All of it derives from the journal.
+    """A summary of a thread, as listings show it.
 
     `length` counts its events, and `created` and `updated` are the times of the first and the last.
-    `title` is the start of its first message. A thread whose process died stays "running".
+    `title` is the start of its first message. A thread that was left "running" by a process that died is
+    reported as "crashed".
     """
 
     id: str
@@ -31,7 +32,7 @@ class ThreadInfo(Struct, frozen=True):
     updated: float
 
     def has(self, metadata: Mapping[str, Any] | None) -> bool:
-        """Whether each key of `metadata` is equal in this thread's."""
+        """Return True if each key of `metadata` is equal in this thread's."""
         return not metadata or metadata.items() <= self.metadata.items()
 
 
@@ -83,14 +84,22 @@ class Store(ABC):
 
     @abstractmethod
     async def interrupt(self, thread: str) -> bool:
-        """Ask the thread's holder, in whatever process, to stop. False if nobody holds it."""
+        """Ask the thread's holder, in whatever process, to stop. Return False if nobody holds it."""
 
     @abstractmethod
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
-        """The events whose `seq` is above `after`. It needs no claim. An unknown thread has none."""
+        """Return the events whose `seq` is above `after`. It needs no claim. An unknown thread has none."""
+
+    async def read_range(self, thread: str, after: int, through: int) -> list[StoredEvent]:
+        """Return the events whose `seq` is above `after` and at most `through`.
+
+        Override this to read a page of a long thread without reading to its end.
+        """
+        return (await self.read(thread, after))[: max(through - max(after, 0), 0)]
 
     @abstractmethod
-    async def info(self, thread: str) -> ThreadInfo | None: ...
+    async def info(self, thread: str) -> ThreadInfo | None:
+        """Return the thread's summary, or `None` if there is no such thread."""
 
     @abstractmethod
     async def threads(
@@ -101,11 +110,11 @@ class Store(ABC):
         before: float | None = None,
         limit: int | None = None,
     ) -> list[ThreadInfo]:
-        """Threads, last updated first: with `status`, with each key of `metadata` equal, updated `before`."""
+        """Return the threads that have `status` and `metadata`, and were updated `before`, newest first."""
 
     @abstractmethod
     async def aclose(self) -> None:
-        """Let go of connections and files. The store opens them again if it is used afterwards."""
+        """Close connections and files. The store opens them again if it is used afterwards."""
 
     async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
         """Add entries to the log `name`, all or nothing, and return the stored ones with their ids.

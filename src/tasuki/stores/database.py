@@ -1,4 +1,4 @@
-"""What the stores that several processes share have in common: their rows, and how a thread is claimed."""
+"""The logic that the SQLite and PostgreSQL stores share: rows, reading, and claiming among processes."""
 
 from __future__ import annotations
 
@@ -7,35 +7,55 @@ import hashlib
 import os
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
-from itertools import islice
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from tasuki.errors import StoreError
 from tasuki.events import StoredEvent
-from tasuki.stores.base import Claim, LogEntry, OnBusy, Store, ThreadInfo, lost_claim
-from tasuki.stores.encoding import decode_info, decode_lines, encode_lines, to_json, unreadable
+from tasuki.stores import attachments
+from tasuki.stores.base import Claim, LogEntry, OnBusy, ThreadInfo, lost_claim
+from tasuki.stores.encoding import (
+    FORMAT,
+    Chunk,
+    decode_info,
+    decode_lines,
+    encode_for_storage,
+    into_chunks,
+    to_json,
+    unreadable,
+)
+from tasuki.stores.futures import new_future, wait_for
+from tasuki.stores.listing import terms_of
+from tasuki.stores.liveness import CrashAwareStore
 from tasuki.stores.thread_locks import ThreadLocks, Ticket, busy
 
+LAST_EVENT = 2**31 - 1
+"""The highest number that an event can have."""
+
+_FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.05
-_ASK_EVERY = 0.25
+_INTERRUPT_EVERY = 0.25
 
 
 def name_of(thread: str) -> bytes:
-    """The thread's id as bytes, which hold any string, NUL and unpaired surrogates included."""
+    """Return the thread's id as bytes, which can hold NUL and unpaired surrogates."""
     return thread.encode(errors="surrogatepass")
 
 
 def key_of(thread: str) -> bytes:
-    """What indexes and locks know a thread by: of one size, and revealing nothing once it is deleted."""
+    """Return the thread's key in indexes and locks. It has one size, and reveals nothing after deletion."""
     return hashlib.blake2b(name_of(thread), digest_size=16).digest()
 
 
-class Append(TypedDict):
-    """The parameters of one append. It applies only while the thread has `previous` events."""
+class Append(Struct, frozen=True, kw_only=True):
+    """One write to a thread. It applies only while the thread has `previous` events.
+
+    `terms` is `None` if the metadata is unchanged. `attachments` maps digests to bytes.
+    """
 
     key: bytes
     name: bytes
@@ -44,7 +64,9 @@ class Append(TypedDict):
     status: str
     updated: float
     info: bytes
-    events: bytes
+    chunks: list[Chunk]
+    terms: list[int] | None
+    attachments: dict[bytes, bytes]
 
 
 def info_from(name: bytes, data: bytes) -> ThreadInfo:
@@ -56,150 +78,212 @@ def entry_from(entry_id: int, name: bytes | None, data: bytes) -> LogEntry:
     return LogEntry(data=data, thread=thread, id=entry_id)
 
 
-def events_from(row: tuple[int, bytes | None] | None, after: int) -> list[StoredEvent]:
-    """The events above `after`, from a thread's length and the JSON lines of the appends that hold them."""
-    after = max(after, 0)
-    if row is None or row[0] <= after:
-        return []
-    wanted = row[0] - after
-    events = decode_lines(row[1] or b"")[-wanted:]
-    if len(events) != wanted or events[0].seq != after + 1:
-        raise unreadable("some of the thread's events are missing")
-    return events
-
-
-def needle_for(metadata: Mapping[str, Any] | None) -> bytes:
-    """Bytes that the stored info of every matching thread contains, so the database can skip most others."""
-    pairs = (to_json({key: value})[1:-1] for key, value in (metadata or {}).items() if isinstance(value, str))
-    return max(pairs, key=len, default=b"{")
-
-
-def matching(
-    rows: Iterable[tuple[bytes, bytes]], metadata: Mapping[str, Any] | None, limit: int | None
-) -> list[ThreadInfo]:
-    infos = (info_from(*row) for row in rows)
-    return list(islice((info for info in infos if info.has(metadata)), limit))
+def terms_in(info: bytes) -> list[int]:
+    """Return the terms for a stored info. A damaged thread must not keep the others from migrating."""
+    try:
+        return terms_of(decode_info(info).metadata)
+    except StoreError:
+        return terms_of({})
 
 
 class DatabaseClaim(Claim):
-    """A claim whose writes are queued, in order, on a worker."""
+    """A claim whose writes run on another Python thread, and so outlive a cancelled task."""
 
     def __init__(self, ticket: Ticket) -> None:
-        self.ticket, self.key, self.info = ticket, key_of(ticket.thread), None
+        self.ticket = ticket
+        self.key = key_of(ticket.thread)
+        self.info = None
+        self.pending: Future[Any] | None = None
+        """The latest request to the database. The claim is released only after it."""
         self._process = os.getpid()
         self._released = False
-        self._writing: Future[bool] | None = None
+        self._indexed_metadata: bytes | None = None
 
     @abstractmethod
     async def take(self) -> bool:
-        """Take the thread and set `info`, unless another process holds it."""
+        """Take the thread and set `info`. Return False if another process holds it."""
 
     @abstractmethod
-    def write(self, row: Append, durable: bool) -> Future[bool]:
-        """Queue an append, which gives False if the claim is lost."""
+    def write(self, row: Append, durable: bool) -> Future[Any]:
+        """Start an append. Its result is false if the claim is lost."""
 
     @abstractmethod
-    def erase(self) -> Future[bool]:
-        """Queue the thread's deletion, which gives False if the claim is lost."""
+    def erase(self) -> Future[Any]:
+        """Start deleting the thread. Its result is false if the claim is lost."""
 
     @abstractmethod
-    def let_go(self, then: Callable[[], None]) -> None:
-        """Free the thread if it was taken, and call `then`. This may run on any thread."""
+    def free(self, then: Callable[[], None]) -> None:
+        """Free the thread if it was taken, and call `then`. This may run on any Python thread."""
+
+    def grant(self) -> None:
+        """Start holding the thread, once `take` has succeeded."""
+        if self.info is not None:
+            self._indexed_metadata = to_json(self.info.metadata)
+        self.ticket.hold()
 
     async def append(self, events: Sequence[StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
+        previous = info.length - len(events)
+        lines, contents = encode_for_storage(events)
+        metadata = to_json(info.metadata)
+        is_indexed = previous and metadata == self._indexed_metadata
         row = Append(
             key=self.key,
             name=name_of(self.ticket.thread),
-            previous=info.length - len(events),
+            previous=previous,
             length=info.length,
             status=info.status,
             updated=info.updated,
             info=to_json(info),
-            events=encode_lines(events),
+            chunks=into_chunks(lines, previous + 1),
+            terms=None if is_indexed else terms_of(info.metadata),
+            attachments=contents,
         )
+        self._indexed_metadata = None  # Unknown, if this write fails or its caller is cancelled.
         await self._change(lambda: self.write(row, durable))
+        self._indexed_metadata = metadata
 
     async def delete(self) -> None:
         await self._change(self.erase)
 
     async def release(self) -> None:
-        freed = self.start_release()
-        if not freed.done():
-            await asyncio.wrap_future(freed)
+        await wait_for(self.start_release())
 
     def start_release(self) -> Future[None]:
         """Release by callbacks, which neither a cancelled task nor a closed loop can stop."""
-        freed: Future[None] = Future()
-        freed.set_running_or_notify_cancel()
+        freed: Future[None] = new_future()
 
         def leave() -> None:
             self.ticket.leave()
             freed.set_result(None)
 
-        if not self._mine:
+        if not self._is_mine:
             freed.set_result(None)
-        elif self._writing is None:
-            self.let_go(leave)
+        elif self.pending is None:
+            self.free(leave)
         else:
-            self._writing.add_done_callback(lambda _: self.let_go(leave))
-        self._released, self.ticket.holding, self._writing = True, False, None
+            self.pending.add_done_callback(lambda _: self.free(leave))
+        self._released = True
+        self.ticket.holding = False
+        self.pending = None
         return freed
 
     @property
-    def _mine(self) -> bool:
-        # A forked child inherits the object, but not the right.
+    def _is_mine(self) -> bool:
+        # A forked child inherits the object, but not the right to write.
         return not self._released and self._process == os.getpid()
 
-    async def _change(self, start: Callable[[], Future[bool]]) -> None:
-        if self._mine:
-            self._writing = start()
-            if await asyncio.wrap_future(self._writing):
+    async def _change(self, start: Callable[[], Future[Any]]) -> None:
+        if self._is_mine:
+            self.pending = start()
+            if await wait_for(self.pending):
                 return
         raise lost_claim(self.ticket.thread)
 
 
-class DatabaseStore(Store):
+class DatabaseStore(CrashAwareStore):
     """Claims a thread first within this process, and then among processes."""
 
     @property
     @abstractmethod
-    def _gate(self) -> ThreadLocks: ...
+    def _locks(self) -> ThreadLocks: ...
 
     @abstractmethod
     def _new_claim(self, ticket: Ticket) -> DatabaseClaim: ...
 
     @abstractmethod
-    async def _ask(self, key: bytes) -> bool:
-        """Ask a holder in another process to stop. False if there is none."""
+    async def _interrupt_elsewhere(self, key: bytes) -> bool:
+        """Ask a holder in another process to stop. Return False if there is none."""
+
+    @abstractmethod
+    async def _read_lines(self, key: bytes, after: int, through: int) -> tuple[int, bytes]:
+        """Return the thread's length, and the lines of the chunks that hold this range of its events."""
+
+    @abstractmethod
+    async def _read_attachments(self, key: bytes, digests: Collection[bytes]) -> dict[bytes, bytes]:
+        """Return the bytes for each of these digests that the thread holds."""
 
     async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
-        claim = self._new_claim(await self._gate.enter(thread, on_busy, on_interrupt))
+        claim = self._new_claim(await self._locks.enter(thread, on_busy, on_interrupt))
         try:
-            await self._wait_for(claim, on_busy)
+            await self._take(claim, on_busy)
         except BaseException:
             claim.start_release()
             raise
-        claim.ticket.hold()
+        claim.grant()
         return claim
 
     async def interrupt(self, thread: str) -> bool:
-        return self._gate.interrupt(thread) or await self._ask(key_of(thread))
+        return self._locks.interrupt(thread) or await self._interrupt_elsewhere(key_of(thread))
 
-    async def _wait_for(self, claim: DatabaseClaim, on_busy: OnBusy) -> None:
-        pause, next_ask = 0.001, 0.0
+    async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
+        return await self.read_range(thread, after, LAST_EVENT)
+
+    async def read_range(self, thread: str, after: int, through: int) -> list[StoredEvent]:
+        after = max(after, 0)
+        through = min(through, LAST_EVENT)
+        if through <= after:
+            return []
+        # The thread may be deleted between the reading of its events and of its attachments.
+        for _ in range(2):
+            events = await self._read_events(key_of(thread), after, through)
+            if events is not None:
+                return events
+        raise unreadable("an attachment of the thread is missing")
+
+    async def _read_events(self, key: bytes, after: int, through: int) -> list[StoredEvent] | None:
+        """Return `None` if an attachment is missing."""
+        length, lines = await self._read_lines(key, after, through)
+        through = min(through, length)
+        if through <= after:
+            return []
+        events = decode_lines(lines)
+        wanted = _find_range(events, after, through)
+        events = events[wanted]
+        if attachments.MAY_HOLD_REFERENCE not in lines:
+            return events
+        holders = [
+            n for n, line in enumerate(lines.split(b"\n")[wanted]) if attachments.MAY_HOLD_REFERENCE in line
+        ]
+        digests = {digest for n in holders for digest in attachments.digests_in(events[n])}
+        contents = await self._read_attachments(key, digests)
+        if contents.keys() != digests:
+            return None
+        for n in holders:
+            events[n] = attachments.reattach(events[n], contents)
+        return events
+
+    async def _take(self, claim: DatabaseClaim, on_busy: OnBusy) -> None:
+        pause = _FIRST_PAUSE
+        next_interrupt = 0.0
         while not await claim.take():
             if on_busy == "reject":
                 raise busy(claim.ticket.thread)
             # The holder may change while this waits, so it keeps asking.
-            if claim.ticket.urgent and time.monotonic() >= next_ask:
-                await self._ask(claim.key)
-                next_ask = time.monotonic() + _ASK_EVERY
+            if claim.ticket.urgent and time.monotonic() >= next_interrupt:
+                await self._interrupt_elsewhere(claim.key)
+                next_interrupt = time.monotonic() + _INTERRUPT_EVERY
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
 
-def newer_format(where: str, found: int, known: int) -> StoreError:
+def _find_range(events: list[StoredEvent], after: int, through: int) -> slice:
+    """Return where the wanted events lie among those that were read, or raise if any is missing."""
+    start = after + 1 - events[0].seq if events else -1
+    stop = start + through - after
+    if start < 0 or stop > len(events) or events[stop - 1].seq != through:
+        raise unreadable("some of the thread's events are missing")
+    return slice(start, stop)
+
+
+def newer_format(store: str, found: int) -> StoreError:
     return StoreError(
-        f"{where} is in format {found}, and this Tasuki reads format {known}. "
+        f"The store {store} is in format {found}, and this Tasuki reads format {FORMAT}. "
         "It was left untouched. Upgrade Tasuki to use it."
+    )
+
+
+def older_version_running(store: str) -> StoreError:
+    return StoreError(
+        f"The store {store} must be migrated to format {FORMAT}, but an older Tasuki is running threads in "
+        "it. It was left untouched. Stop the older processes, then try again."
     )

@@ -3,37 +3,75 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from tasuki.errors import StoreError
 from tasuki.events import StoredEvent
+from tasuki.stores import attachments
 from tasuki.stores.base import ThreadInfo
 
 T = TypeVar("T")
 
 FORMAT = 2
-"""The version of what is stored. A store refuses any that is newer."""
+"""The version of the stored format. A store migrates an older one, and refuses a newer one."""
+
+CHUNK_SIZE = 65_536
+"""A chunk ends once it has this many bytes, which bounds the cost of reading a few events."""
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[StoredEvent] = msgspec.json.Decoder(StoredEvent)
 _info_decoder = msgspec.json.Decoder(ThreadInfo)
 
 
+class Chunk(Struct, frozen=True):
+    """The JSON lines of the events from `first` to `last`."""
+
+    first: int
+    last: int
+    lines: bytes
+
+
 def encode(event: StoredEvent) -> bytes:
-    """One event as one line of JSON, without the newline."""
+    """Return the event as one line of JSON, without the newline."""
     return to_json(event)
 
 
 def decode(data: bytes) -> StoredEvent:
-    """The event that `encode` wrote."""
+    """Return the event that `encode` wrote."""
     return _parse(_decoder.decode, data)
 
 
-def encode_lines(events: Sequence[StoredEvent]) -> bytes:
-    return b"".join([to_json(event) + b"\n" for event in events])
+def encode_for_storage(events: Sequence[StoredEvent]) -> tuple[list[bytes], dict[bytes, bytes]]:
+    """Return a line for each event, and the attachments that the lines refer to, by digest."""
+    lines = []
+    digests: dict[bytes, bytes] = {}
+    for event in events:
+        line = to_json(event)
+        if attachments.MAY_HOLD_ATTACHMENT in line:
+            line = to_json(attachments.detach(event, digests))
+        lines.append(line)
+    return lines, {digest: data for data, digest in digests.items()}
+
+
+def into_chunks(lines: Iterable[bytes], first: int) -> list[Chunk]:
+    """Group the lines of consecutive events, the first of which has the number `first`."""
+    groups: list[list[bytes]] = []
+    size = CHUNK_SIZE
+    for line in lines:
+        if size >= CHUNK_SIZE:
+            groups.append([])
+            size = 0
+        groups[-1].append(line)
+        size += len(line)
+    chunks = []
+    for group in groups:
+        chunks.append(Chunk(first=first, last=first + len(group) - 1, lines=b"\n".join([*group, b""])))
+        first += len(group)
+    return chunks
 
 
 def decode_lines(data: bytes) -> list[StoredEvent]:

@@ -1,110 +1,151 @@
-"""Reaching a PostgreSQL server, setting up its tables, and saying why that failed."""
+"""Connects to a PostgreSQL server, directly or through a pooler, and explains failures."""
 
 from __future__ import annotations
 
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from tasuki.errors import StoreError, UsageError
-from tasuki.stores.database import newer_format
-from tasuki.stores.encoding import FORMAT
+from tasuki.stores.postgres import schema
 
-Connection = psycopg.Connection[tuple[Any, ...]]
+WAIT_FOR_SLOT = 15.0
+"""For how many seconds a process with no connection waits for a server that has none free."""
 
-_SETUP_LOCK = int.from_bytes(b"Tski")
-_SCHEMA = """
-    CREATE TABLE tasuki_threads (
-        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        key bytea NOT NULL UNIQUE,
-        length integer NOT NULL,
-        status text NOT NULL,
-        updated double precision NOT NULL,
-        name bytea NOT NULL,
-        info bytea NOT NULL
-    );
-    CREATE INDEX tasuki_threads_by_update ON tasuki_threads (updated);
-    CREATE TABLE tasuki_appends (
-        thread bigint NOT NULL REFERENCES tasuki_threads ON DELETE CASCADE,
-        last integer NOT NULL,
-        events bytea NOT NULL,
-        PRIMARY KEY (thread, last)
-    );
-    CREATE UNLOGGED TABLE tasuki_claims (
-        key bytea PRIMARY KEY,
-        session bigint NOT NULL,
-        token bigint NOT NULL,
-        asked boolean NOT NULL DEFAULT false
-    );
-    CREATE TABLE tasuki_format AS SELECT 1 AS version;
-"""
-_UPGRADE = f"""
-    CREATE TABLE tasuki_log (
-        name bytea NOT NULL,
-        id bigint GENERATED ALWAYS AS IDENTITY,
-        thread bigint REFERENCES tasuki_threads ON DELETE CASCADE,
-        data bytea NOT NULL,
-        PRIMARY KEY (name, id)
-    );
-    CREATE INDEX tasuki_log_by_thread ON tasuki_log (thread) WHERE thread IS NOT NULL;
-    UPDATE tasuki_format SET version = {FORMAT};
-"""
-# A frozen process must not keep row locks, and the statements rely on seeing what others have committed.
-_SETTINGS = """
-    SET idle_in_transaction_session_timeout = '5s';
-    SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
-"""
+_LOCK_CLASS = int.from_bytes(b"Tski")  # as in tasuki_is_alive
+_NO_SLOT = re.compile("too many (connections|clients)|remaining connection slots|no more connections allowed")
+
 # Without these, a server that vanishes from the network is waited for during minutes or hours.
 _DEFAULTS = {
-    "connect_timeout": 10,
-    "tcp_user_timeout": 20_000,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 2,
+    "connect_timeout": "10",
+    "tcp_user_timeout": "20000",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "2",
     "fallback_application_name": "tasuki",
 }
+_DESCRIBE_SESSION = """
+    SELECT pg_backend_pid(),
+        current_setting('transaction_isolation') = 'read committed'
+        AND current_setting('synchronous_commit') <> 'off'
+"""
+# The statements rely on seeing what others have committed, and a frozen process must not keep row locks.
+_TRANSACTION_SETTINGS = """
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+"""
+
+
+class Connection(psycopg.Connection[tuple[Any, ...]]):
+    """A connection that changes no session setting, so a pooler's other clients inherit nothing."""
+
+    schema: str
+    """The schema that holds the store."""
+
+    backend: int | None
+    """The pid of its backend, or `None` behind a pooler, where each transaction may have another."""
+
+    has_suitable_defaults: bool
+
+    @contextmanager
+    def with_settings(self) -> Iterator[None]:
+        """Run statements as READ COMMITTED with synced commits, whatever the server's defaults are."""
+        if self.has_suitable_defaults:
+            yield
+            return
+        with self.transaction():
+            self.execute(_TRANSACTION_SETTINGS, prepare=False)
+            yield
 
 
 class Server:
     """A database's address. `name` is all of it that may be shown."""
 
     def __init__(self, url: str) -> None:
-        self._parameters: dict[str, Any] = _DEFAULTS | _parse(url)
-        host, port, database = (self._parameters.get(part, "") for part in ("host", "port", "dbname"))
-        self.name = f"postgresql://{host}{port and f':{port}'}/{database}"
+        self._given = _parse(url)
+        self._has_connected = False
 
-    def connect(self) -> Connection:
-        """A connection to tables that are known to be of this format."""
-        connection = psycopg.connect(**self._parameters, autocommit=True)
+    @property
+    def name(self) -> str:
+        parameters = _libpq_defaults() | self._given
+        port = f":{parameters['port']}" if parameters.get("port") else ""
+        return f"postgresql://{parameters.get('host', '')}{port}/{parameters.get('dbname', '')}"
+
+    def connect(self, *, wait_for_slot: bool = True) -> Connection:
+        """Return a connection to tables that are in the current format."""
+        connection = self._open(time.monotonic() + (WAIT_FOR_SLOT if wait_for_slot else 0))
         try:
-            connection.execute(_SETTINGS)
-            version = _version(connection)
-            if version < FORMAT:
-                version = _set_up(connection)
-            if version > FORMAT:
-                raise newer_format(f"The store {self.name}", version, FORMAT)
+            self._set_up(connection)
         except BaseException:
             connection.close()
             raise
         return connection
 
     def explain(self, error: psycopg.Error) -> StoreError:
-        """The cause and the mend. The error itself is never passed on, because it carries the password."""
+        """Return an error that names the cause and the fix. Never chain `error`: it carries the password."""
+        cause = error.diag.message_primary or " ".join(str(error).split())
         if isinstance(error, psycopg.errors.DiskFull):
             advice = "cannot grow, because the disk is full. Make room, then resume the thread"
         elif isinstance(error, psycopg.errors.InsufficientPrivilege):
-            advice = "refused this user. Let it create and change the tasuki_ tables"
+            advice = "refused this user. Let it own, create and change the tasuki_ tables and functions"
+        elif _NO_SLOT.search(cause):
+            advice = "has no connection free for this process. Raise its limit, or run fewer processes"
         elif isinstance(error, psycopg.OperationalError) and error.sqlstate is None:
             advice = "cannot be reached. Check the URL and the server, then try again"
         else:
             advice = "failed"
-        cause = error.diag.message_primary or " ".join(str(error).split())
         return StoreError(f"The store {self.name} {advice} ({cause}).")
 
+    def _open(self, deadline: float) -> Connection:
+        parameters: dict[str, Any] = self._parameters()
+        while True:
+            try:
+                # Nothing is prepared until the connection is known not to pass through a pooler.
+                return Connection.connect(**parameters, autocommit=True, prepare_threshold=None)
+            except psycopg.OperationalError as error:
+                if not _NO_SLOT.search(str(error)) or time.monotonic() >= deadline:
+                    raise
+            time.sleep(0.2)
 
-def _parse(url: str) -> dict[str, Any]:
+    def _parameters(self) -> dict[str, str]:
+        """Return the URL's parameters, with our defaults for those that libpq gets from nowhere else."""
+        if "service" in self._given:
+            return self._given
+        configured = _libpq_defaults()
+        return {name: configured.get(name, value) for name, value in _DEFAULTS.items()} | self._given
+
+    def _set_up(self, connection: Connection) -> None:
+        ((backend, connection.has_suitable_defaults),) = connection.execute(_DESCRIBE_SESSION)
+        connection.schema = schema.prepare(connection, self.name)
+        if not self._has_connected:
+            self._has_connected = True
+            schema.warn_of_hidden_stores(connection, self.name)
+        # A pooler tells its clients a pid of its own making, because it must route their cancel requests.
+        if backend != connection.info.backend_pid:
+            connection.backend = None
+            return
+        connection.backend = backend
+        connection.execute("SELECT pg_advisory_lock(%s, pg_backend_pid())", (_LOCK_CLASS,))
+        connection.prepare_threshold = 2
+
+
+def _libpq_defaults() -> dict[str, str]:
+    """Return the parameters that the PG... variables, and a service named in them, set."""
+    options = psycopg.pq.Conninfo.get_defaults()
+    return {
+        option.keyword.decode(): option.val.decode(errors="replace")
+        for option in options
+        if option.val is not None and option.val != option.compiled
+    }
+
+
+def _parse(url: str) -> dict[str, str]:
     try:
         parameters = conninfo_to_dict(url)
     except (psycopg.Error, ValueError):
@@ -115,22 +156,4 @@ def _parse(url: str) -> dict[str, Any]:
             "The PostgreSQL URL cannot be read. Write it as postgresql://user:password@host:5432/database, "
             "with any @, / or % in the password as %40, %2F or %25."
         )
-    return parameters
-
-
-def _version(connection: Connection) -> int:
-    # A query on the catalog sees a table that was just committed, which the cache of names may not.
-    exists = "SELECT FROM pg_tables WHERE tablename = 'tasuki_format' AND schemaname = current_schema()"
-    if not connection.execute(exists).rowcount:
-        return 0
-    return int(connection.execute("SELECT max(version) FROM tasuki_format").fetchall()[0][0])
-
-
-def _set_up(connection: Connection) -> int:
-    with connection.transaction():
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", (_SETUP_LOCK,))
-        if not _version(connection):
-            connection.execute(_SCHEMA)
-        if _version(connection) < FORMAT:
-            connection.execute(_UPGRADE)
-        return _version(connection)
+    return {name: str(value) for name, value in parameters.items()}

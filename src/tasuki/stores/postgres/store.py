@@ -1,214 +1,206 @@
-"""The PostgreSQL store and its statements."""
+"""The PostgreSQL store. The functions that its statements call are in format_2.sql."""
 
 from __future__ import annotations
 
-import asyncio
-import itertools
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from tasuki.errors import UsageError
-from tasuki.events import Status, StoredEvent
-from tasuki.stores import database
+from tasuki.stores import listing
 from tasuki.stores.base import LogEntry, ThreadInfo
-from tasuki.stores.database import Append, DatabaseClaim, DatabaseStore, key_of
+from tasuki.stores.database import (
+    Append,
+    DatabaseClaim,
+    DatabaseStore,
+    entry_from,
+    info_from,
+    key_of,
+    name_of,
+)
+from tasuki.stores.futures import wait_for
+from tasuki.stores.postgres.batches import Batch
+from tasuki.stores.postgres.leases import Claims
+from tasuki.stores.postgres.pool import Pool
 from tasuki.stores.postgres.server import Connection, Server
-from tasuki.stores.postgres.workers import PgConnection, Session
 from tasuki.stores.thread_locks import ThreadLocks, Ticket
 
-T = TypeVar("T")
+LEASE = 4.0
+"""The seconds of silence after which a process counts as gone, by default."""
 
-# Every write is one statement that starts by locking its claim, so a takeover comes wholly before or after.
-_HELD = """
-    held AS (
-        SELECT FROM tasuki_claims
-        WHERE key = %(key)s AND token = %(token)s AND NOT pg_try_advisory_xact_lock_shared(session)
-        FOR SHARE
-    )
-"""
-_CREATE = """
-    INSERT INTO tasuki_threads AS thread (key, length, status, updated, name, info)
-    SELECT %(key)s, %(length)s, %(status)s, %(updated)s, %(name)s, %(info)s FROM held
-    ON CONFLICT (key) DO UPDATE
-    SET length = excluded.length, status = excluded.status, updated = excluded.updated, info = excluded.info
-    WHERE thread.length = 0
-"""
-_ADVANCE = """
-    UPDATE tasuki_threads
-    SET length = %(length)s, status = %(status)s, updated = %(updated)s, info = %(info)s
-    FROM held WHERE key = %(key)s AND length = %(previous)s
-"""
-_APPEND = """
-    WITH {held}, changed AS ({change} RETURNING id), added AS (
-        INSERT INTO tasuki_appends SELECT id, %(length)s, %(events)s FROM changed WHERE %(events)s <> ''
-    )
-    SELECT FROM changed
-"""
-_FIRST_APPEND = _APPEND.format(held=_HELD, change=_CREATE)
-_NEXT_APPEND = _APPEND.format(held=_HELD, change=_ADVANCE)
-_DELETE = f"""
-    WITH {_HELD}, deleted AS (DELETE FROM tasuki_threads USING held WHERE key = %(key)s) SELECT FROM held
-"""
-_ASK = """
-    UPDATE tasuki_claims SET asked = true WHERE key = %s AND NOT pg_try_advisory_xact_lock_shared(session)
-"""
-_READ = """
-    SELECT length, (
-        SELECT string_agg(events, '' ORDER BY last) FROM tasuki_appends WHERE thread = id AND last > %s
-    ) FROM tasuki_threads WHERE key = %s
-"""
-_LIST = """
-    SELECT name, info FROM tasuki_threads
-    WHERE updated < coalesce(%s::float8, 'infinity') AND status = coalesce(%s, status)
-        AND position(%s IN info) > 0
-    ORDER BY updated DESC LIMIT %s
-"""
-_APPEND_LOG = """
-    INSERT INTO tasuki_log (name, thread, data)
-    SELECT %(name)s, thread, %(data)s
-    FROM (SELECT (SELECT id FROM tasuki_threads WHERE key = %(key)s FOR KEY SHARE) AS thread) AS named
-    WHERE thread IS NOT NULL OR %(key)s::bytea IS NULL
-    RETURNING id
+_LARGEST_BATCHED_WRITE = 262_144
+
+_APPEND = Batch("""
+    SELECT tasuki_append(change) FROM json_populate_recordset(NULL::tasuki_write, %(requests)s) AS change
+""")
+_INFO = Batch("""
+    SELECT (SELECT info FROM tasuki_threads WHERE key = decode(request.key, 'base64'))
+    FROM json_to_recordset(%(requests)s) AS request (key text)
+""")
+# OFFSET 0 keeps each look-up on the index: the planner cannot tell how few requests there are.
+_READ = Batch("""
+    SELECT coalesce(length, 0), coalesce(lines, '')
+    FROM json_to_recordset(%(requests)s) AS request (key text, after integer, through integer)
+    LEFT JOIN LATERAL (
+        SELECT length, (
+            SELECT string_agg(events, '' ORDER BY last) FROM tasuki_chunks
+            WHERE thread = id AND last > after AND last <= coalesce(
+                (SELECT min(last) FROM tasuki_chunks WHERE thread = id AND last >= through), length
+            )
+        ) AS lines
+        FROM tasuki_threads WHERE key = decode(request.key, 'base64') OFFSET 0
+    ) AS found ON true
+""")
+_HELD = "SELECT key FROM tasuki_claims WHERE key = ANY (%s) AND tasuki_is_alive(lease)"
+_INTERRUPT = (
+    "UPDATE tasuki_claims SET interrupted = true WHERE key = %s AND tasuki_is_alive(lease) RETURNING true"
+)
+_ATTACHMENTS = """
+    SELECT digest, data FROM tasuki_attachments JOIN tasuki_attachment_uses USING (digest)
+    WHERE digest = ANY (%s) AND thread = (SELECT id FROM tasuki_threads WHERE key = %s)
 """
 _READ_LOG = """
-    SELECT log.id, thread.name, data FROM tasuki_log AS log
-    LEFT JOIN tasuki_threads AS thread ON thread.id = log.thread
-    WHERE log.name = %s AND log.id > %s ORDER BY log.id LIMIT %s
+    SELECT id, (SELECT name FROM tasuki_threads WHERE id = log.thread), data FROM tasuki_log AS log
+    WHERE name = %s AND id > %s ORDER BY id LIMIT %s
 """
-
-
-def _info(connection: Connection, key: bytes) -> ThreadInfo | None:
-    row = connection.execute("SELECT name, info FROM tasuki_threads WHERE key = %s", (key,)).fetchone()
-    return database.info_from(*row) if row else None
 
 
 class PostgresStore(DatabaseStore):
     """Threads in the PostgreSQL database at `url`, version 14 or later. Its tables are made on first use.
 
     Args:
-        connections: How many carry journals, however many runs there are. One more holds the claims.
+        connections: How many it may open under load, beside the one that it needs.
         lease: The seconds after which a frozen or unreachable process loses its threads.
     """
 
-    def __init__(self, url: str, *, connections: int = 4, lease: float = 4.0) -> None:
-        if connections < 1 or lease < 0.5:
-            raise UsageError("A PostgresStore needs at least 1 connection, and a lease of at least 0.5 s.")
+    def __init__(self, url: str, *, connections: int = 4, lease: float = LEASE) -> None:
+        if connections < 0 or lease < 0.5:
+            raise UsageError("A PostgresStore's connections cannot be negative, nor its lease under 0.5 s.")
         self.server = Server(url)
-        self._session = Session(self.server, lease)
-        self._links = [PgConnection(self.server) for _ in range(connections)]
-        self._rota = itertools.cycle(self._links)
-        for link in (self._session, *self._links):
-            link.close_with(self)
+        self.pool = Pool(self.server, size=connections + 1)
+        self._claims = Claims(self.pool, lease)
+        weakref.finalize(self, self.pool.shut_down).atexit = False
 
     def __repr__(self) -> str:
         return f"PostgresStore({self.server.name!r})"
 
-    async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
-        def load(connection: Connection) -> list[StoredEvent]:
-            row: Any = connection.execute(_READ, (after, key_of(thread)), binary=True).fetchone()
-            return database.events_from(row, after)
-
-        return await self._query(load)
-
-    async def info(self, thread: str) -> ThreadInfo | None:
-        return await self._query(lambda connection: _info(connection, key_of(thread)))
-
-    async def threads(
-        self,
-        *,
-        status: Status | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        before: float | None = None,
-        limit: int | None = None,
-    ) -> list[ThreadInfo]:
-        filters = before, status, database.needle_for(metadata)
-
-        def find(connection: Connection) -> list[ThreadInfo]:
-            # The server's test of metadata is rough, so more rows are fetched until enough match.
-            fetch = limit
-            while True:
-                rows: list[Any] = connection.execute(_LIST, (*filters, fetch), binary=True).fetchall()
-                found = database.matching(rows, metadata, limit)
-                if fetch is None or len(rows) < fetch or len(found) == limit:
-                    return found
-                fetch *= 8
-
-        return await self._query(find)
-
     async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
-        def append(connection: Connection) -> list[LogEntry]:
-            stored = []
-            with connection.transaction():
-                # Writers to one log take turns, so ids become visible in order.
-                connection.execute("SELECT pg_advisory_xact_lock(1, hashtext(%s))", (key_of(name).hex(),))
-                for entry in entries:
-                    key = None if entry.thread is None else key_of(entry.thread)
-                    values = {"name": key_of(name), "key": key, "data": entry.data}
-                    for (entry_id,) in connection.execute(_APPEND_LOG, values):
-                        stored.append(LogEntry(data=entry.data, thread=entry.thread, id=entry_id))
-            return stored
-
-        return await self._query(append)
+        keys = [None if entry.thread is None else key_of(entry.thread) for entry in entries]
+        values = (key_of(name), keys, [entry.data for entry in entries])
+        ids = await self.query("SELECT tasuki_append_log(%s, %s::bytea[], %s::bytea[])", values, lane="log")
+        return [
+            LogEntry(data=entry.data, thread=entry.thread, id=entry_id)
+            for entry, (entry_id,) in zip(entries, ids, strict=True)
+            if entry_id is not None
+        ]
 
     async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
-        def read(connection: Connection) -> list[LogEntry]:
-            rows = connection.execute(_READ_LOG, (key_of(name), after, limit), binary=True)
-            return [database.entry_from(*row) for row in rows]
-
-        return await self._query(read)
+        rows = await self.query(_READ_LOG, (key_of(name), after, limit), lane="scan")
+        return [entry_from(*row) for row in rows]
 
     async def trim_log(self, name: str, through: int) -> None:
-        trim = "DELETE FROM tasuki_log WHERE name = %s AND id <= %s"
-        await self._query(lambda connection: connection.execute(trim, (key_of(name), through)))
+        await self.query(
+            "DELETE FROM tasuki_log WHERE name = %s AND id <= %s", (key_of(name), through), lane="log"
+        )
 
     async def aclose(self) -> None:
-        # Runs that are still going would lose their claims with the session.
-        links = self._links if self._gate.lines else [self._session, *self._links]
-        for closed in [link.close() for link in links]:
-            await asyncio.wrap_future(closed)
+        self._claims.end_if_unused()
+        for closed in self.pool.close():
+            await wait_for(closed)
 
-    async def _query(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.wrap_future(next(self._rota).submit(work))
+    async def query(self, statement: str, values: Any = None, *, lane: Hashable | None = None) -> list[Any]:
+        """Run one statement, which must be safe to repeat, and return its rows."""
+
+        def run(connection: Connection) -> list[Any]:
+            cursor = connection.execute(statement, values, binary=True)
+            return cursor.fetchall() if cursor.description else []
+
+        return await wait_for(self.pool.submit(run, lane=lane))
 
     @property
-    def _gate(self) -> ThreadLocks:
-        return self._session.gate
+    def _locks(self) -> ThreadLocks:
+        return self._claims.in_process
 
     def _new_claim(self, ticket: Ticket) -> DatabaseClaim:
         return _PostgresClaim(self, ticket)
 
-    async def _ask(self, key: bytes) -> bool:
-        return await self._query(lambda connection: bool(connection.execute(_ASK, (key,)).rowcount))
+    async def _interrupt_elsewhere(self, key: bytes) -> bool:
+        return bool(await self.query(_INTERRUPT, (key,)))
+
+    async def _unheld(self, threads: Sequence[str]) -> list[str]:
+        elsewhere = {key_of(thread): thread for thread in threads if not self._locks.is_held(thread)}
+        if not elsewhere:
+            return []
+        held = {key for (key,) in await self.query(_HELD, (list(elsewhere),))}
+        return [thread for key, thread in elsewhere.items() if key not in held]
+
+    async def _stored_info(self, thread: str) -> ThreadInfo | None:
+        data = await wait_for(self.pool.submit_batched(_INFO, {"key": key_of(thread)}))
+        return None if data is None else info_from(name_of(thread), data)
+
+    async def _stored_threads(self, filters: listing.Filters) -> list[ThreadInfo]:
+        def find(connection: Connection) -> list[ThreadInfo]:
+            execute = partial(connection.execute, prepare=False, binary=True)
+            return [info_from(name, data) for name, data in listing.find(execute, "tasuki_", filters)]
+
+        # One at a time, so that listings never take the connections that turns need.
+        return await wait_for(self.pool.submit(find, lane="scan"))
+
+    async def _read_lines(self, key: bytes, after: int, through: int) -> tuple[int, bytes]:
+        request = {"key": key, "after": after, "through": through}
+        found: tuple[int, bytes] = await wait_for(self.pool.submit_batched(_READ, request))
+        return found
+
+    async def _read_attachments(self, key: bytes, digests: Collection[bytes]) -> dict[bytes, bytes]:
+        return dict(await self.query(_ATTACHMENTS, (list(digests), key)))
 
 
 class _PostgresClaim(DatabaseClaim):
     def __init__(self, store: PostgresStore, ticket: Ticket) -> None:
         super().__init__(ticket)
-        self._store, self._session, self._link = store, store._session, next(store._rota)
+        self._store = store
         self._token = secrets.randbits(63)
 
     async def take(self) -> bool:
-        def take(connection: Connection) -> bool:
-            if not self._session.take(connection, self.key, self._token, self.ticket):
-                return False
-            self.info = _info(connection, self.key)
-            return True
+        self.pending = self._store._claims.take(self.key, self._token, self.ticket)
+        data = await wait_for(self.pending)
+        if data:
+            self.info = info_from(name_of(self.ticket.thread), data)
+        return data is not None
 
-        return await asyncio.wrap_future(self._session.submit(take))
-
-    def write(self, row: Append, durable: bool) -> Future[bool]:
+    def write(self, row: Append, durable: bool) -> Future[Any]:
         # Every commit is synced: a server can crash alone, while its clients go on and trust what they wrote.
-        return self._fenced(_NEXT_APPEND if row["previous"] else _FIRST_APPEND, dict(row))
+        digests = sorted(row.attachments)
+        request = {
+            "key": row.key,
+            "token": self._token,
+            "name": row.name,
+            "previous": row.previous,
+            "length": row.length,
+            "status": row.status,
+            "updated": row.updated,
+            "info": row.info,
+            "terms": row.terms,
+            "lasts": [chunk.last for chunk in row.chunks],
+            "chunks": [chunk.lines for chunk in row.chunks],
+            "digests": digests,
+            "attachments": [row.attachments[digest] for digest in digests],
+        }
+        pool = self._store.pool
+        if digests or sum(len(chunk.lines) for chunk in row.chunks) > _LARGEST_BATCHED_WRITE:
+            # Alone, so that it holds up no other run's write.
+            return pool.submit(lambda connection: _APPEND(connection, [request])[0])
+        return pool.submit_batched(_APPEND, request)
 
-    def erase(self) -> Future[bool]:
-        return self._fenced(_DELETE, {"key": self.key})
+    def erase(self) -> Future[Any]:
+        def erase(connection: Connection) -> bool:
+            ((erased,),) = connection.execute("SELECT tasuki_delete(%s, %s)", (self.key, self._token))
+            return bool(erased)
 
-    def let_go(self, then: Callable[[], None]) -> None:
-        freed = self._session.submit(lambda connection: self._session.free(connection, self.key, self._token))
-        freed.add_done_callback(lambda _: then())
+        return self._store.pool.submit(erase)
 
-    def _fenced(self, statement: str, values: dict[str, Any]) -> Future[bool]:
-        values["token"] = self._token
-        return self._link.submit(lambda connection: bool(connection.execute(statement, values).rowcount))
+    def free(self, then: Callable[[], None]) -> None:
+        self._store._claims.free(self.key, self._token).add_done_callback(lambda _: then())

@@ -1,8 +1,7 @@
-"""Creating, recognising and opening a store's file, and saying why that failed."""
+"""Creates, recognises, migrates and opens a store's file."""
 
 from __future__ import annotations
 
-import errno
 import os
 import sqlite3
 import threading
@@ -10,11 +9,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from tasuki.errors import StoreError
-from tasuki.stores.database import newer_format
+from tasuki.stores.database import newer_format, older_version_running
 from tasuki.stores.encoding import FORMAT
-from tasuki.stores.sqlite.rows import PAGE_SIZE, SCHEMA, UPGRADE
+from tasuki.stores.sqlite import schema
+from tasuki.stores.sqlite.failures import not_a_store
+from tasuki.stores.sqlite.locks import PRIVATE, lock_file_for
+from tasuki.stores.sqlite.padding import PAGE_SIZE
 
-PRIVATE = 0o600
 APPLICATION_ID = int.from_bytes(b"Tski")
 
 _SETTINGS = """
@@ -30,23 +31,34 @@ _creating = threading.Lock()
 
 
 def open_to_read(path: str) -> sqlite3.Connection | None:
-    """A connection, or `None` if there is no store yet. It creates none."""
+    """Return a connection, or `None` if there is no store yet. This never creates one."""
     if not os.path.lexists(path):
         return None
-    connection, is_empty = _open(path)
-    if is_empty:
+    connection = _open(path)
+    try:
+        version = _version(connection, path)
+        if version == 0:
+            connection.close()
+            return None
+        if version < FORMAT:
+            _migrate(connection, path)
+    except BaseException:
         connection.close()
-        return None
+        raise
     return connection
 
 
 def open_to_write(path: str) -> sqlite3.Connection:
     with _creating, suppress(FileExistsError):
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE))
-    connection, is_empty = _open(path)
+    connection = _open(path)
     try:
-        if is_empty:
-            _set_up(connection, path)
+        version = _version(connection, path)
+        if version == 0:
+            os.chmod(path, PRIVATE)  # SQLite gives its side files the mode of this one.
+            connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
+        if version < FORMAT:
+            _migrate(connection, path)
         connection.executescript(_SETTINGS)
     except BaseException:
         connection.close()
@@ -54,23 +66,15 @@ def open_to_write(path: str) -> sqlite3.Connection:
     return connection
 
 
-def _open(path: str) -> tuple[sqlite3.Connection, bool]:
+def _open(path: str) -> sqlite3.Connection:
     if not os.path.isfile(path):
         kind = "a folder" if os.path.isdir(path) else "not an ordinary file"
         raise StoreError(f"The store {path} is {kind}. Give the path of a file, such as 'threads.db'.")
     if os.path.exists(f"{path}-wal"):
         # Closing a writable connection would fold this log into a file that may not be ours to change.
         with closing(_connect(path, "ro")) as probe:
-            _is_empty(probe, path)
-    connection = _connect(path, "rw")
-    try:
-        is_empty = _is_empty(connection, path)
-        if not is_empty and _version(connection) < FORMAT:
-            _upgrade(connection)
-        return connection, is_empty
-    except BaseException:
-        connection.close()
-        raise
+            _version(probe, path)
+    return _connect(path, "rw")
 
 
 def _connect(path: str, mode: str) -> sqlite3.Connection:
@@ -79,79 +83,37 @@ def _connect(path: str, mode: str) -> sqlite3.Connection:
         return sqlite3.connect(uri, uri=True, timeout=0.02, isolation_level=None, check_same_thread=False)
 
 
-def _is_empty(connection: sqlite3.Connection, path: str) -> bool:
-    """Whether the file is yet to be set up. One that is neither that nor a store of this format raises."""
-    # Within a transaction, so that no other process sets it up between these looks.
+def _version(connection: sqlite3.Connection, path: str) -> int:
+    """Return the file's format, or 0 if it is empty. Raise if it is not a store that this Tasuki can use."""
+    # Within a transaction, so that no other process sets the file up between these two reads.
     connection.execute("SAVEPOINT look")
     marks = "SELECT * FROM pragma_application_id, pragma_user_version"
     application, version = connection.execute(marks).fetchone()
     size = os.path.getsize(path)
     connection.execute("RELEASE look")
     if size == 0:
-        return True
+        return 0
     if application != APPLICATION_ID or version < 1:
-        raise _foreign(path)
+        raise not_a_store(path)
     if version > FORMAT:
-        raise newer_format(f"The store {path}", version, FORMAT)
-    return False
+        raise newer_format(path, version)
+    return int(version)
 
 
-def _set_up(connection: sqlite3.Connection, path: str) -> None:
-    # SQLite gives its side files the mode of this one.
-    os.chmod(path, PRIVATE)
-    connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
+def _migrate(connection: sqlite3.Connection, path: str) -> None:
+    """Set up or upgrade the tables in one transaction, unless another process has just done so."""
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        if _is_empty(connection, path):
-            for statement in SCHEMA + UPGRADE:
-                connection.execute(statement)
-            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT}")
+        version = _version(connection, path)
+        if version == FORMAT:
+            return
+        if version > 0 and _has_live_runs(connection, path):
+            raise older_version_running(path)
+        schema.migrate(connection, version)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _upgrade(connection: sqlite3.Connection) -> None:
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        if _version(connection) < FORMAT:
-            for statement in UPGRADE:
-                connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {FORMAT}")
-
-
-def _foreign(path: str) -> StoreError:
-    return StoreError(
-        f"{path} is not a Tasuki store, or its start is damaged. It was left untouched. "
-        "Give the path of a store, or of a file that does not exist yet."
-    )
-
-
-def code_of(error: Exception) -> int:
-    """SQLite's primary result code, or 0 for an error from elsewhere."""
-    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
-
-
-def explain(path: str, error: OSError | sqlite3.Error) -> StoreError:
-    """The cause and the mend."""
-    code, number = code_of(error), getattr(error, "errno", None)
-    folder = os.path.dirname(path)
-    if code == sqlite3.SQLITE_NOTADB:
-        return _foreign(path)
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
-        advice = "is damaged. Restore it from a backup, or try sqlite3's .recover on a copy"
-    elif code == sqlite3.SQLITE_FULL or number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        advice = "cannot grow, because the disk is full. Make room, then resume the thread"
-    elif code == sqlite3.SQLITE_IOERR:
-        advice = "met a disk error: the disk may be full, or failing. Make room, then resume the thread"
-    elif code == sqlite3.SQLITE_BUSY:
-        advice = "stays locked by another program. End its transaction, then try again"
-    elif number in (errno.ENOENT, errno.ENOTDIR):
-        advice = f"cannot be opened, because the folder {folder} does not exist. Create it first"
-    elif code == sqlite3.SQLITE_READONLY or number == errno.EACCES or not os.access(folder, os.W_OK):
-        advice = "is read-only or private. Allow this user to write to the file and to its folder"
-    else:
-        advice = "cannot be used"
-    return StoreError(f"The store {path} {advice} ({error}).")
+def _has_live_runs(connection: sqlite3.Connection, path: str) -> bool:
+    keys = [key for (key,) in connection.execute("SELECT key FROM threads WHERE status = 'running'")]
+    return bool(lock_file_for(path).held(keys))

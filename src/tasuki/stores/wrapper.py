@@ -1,0 +1,46 @@
+"""A base class for a store that adds behaviour to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tasuki.events import StoredEvent
+from tasuki.stores.base import Claim, LogEntry, OnBusy, Store, ThreadInfo
+
+
+class StoreWrapper(Store):
+    """Forwards every call to `store`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
+        return await self._store.claim(thread, on_busy, on_interrupt)
+
+    async def interrupt(self, thread: str) -> bool:
+        return await self._store.interrupt(thread)
+
+    async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
+        return await self._store.read(thread, after)
+
+    async def read_range(self, thread: str, after: int, through: int) -> list[StoredEvent]:
+        return await self._store.read_range(thread, after, through)
+
+    async def info(self, thread: str) -> ThreadInfo | None:
+        return await self._store.info(thread)
+
+    async def threads(self, **filters: Any) -> list[ThreadInfo]:
+        return await self._store.threads(**filters)
+
+    async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
+        return await self._store.append_log(name, entries)
+
+    async def read_log(self, name: str, after: int = 0, limit: int | None = None) -> list[LogEntry]:
+        return await self._store.read_log(name, after, limit)
+
+    async def trim_log(self, name: str, through: int) -> None:
+        await self._store.trim_log(name, through)
+
+    async def aclose(self) -> None:
+        await self._store.aclose()
