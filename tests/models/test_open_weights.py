@@ -122,7 +122,7 @@ async def test_the_words_before_such_a_call_are_kept(server, words):
 )
 async def test_an_answer_that_only_shows_a_call_or_a_tag_is_left_alone(server, text):
     reply = await read_every_way(server, text)
-    assert (reply.text, reply.calls) == (text, ())
+    assert (reply.text, reply.calls) == (text, [])
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ async def test_other_apis_of_an_open_weight_host_are_read_alike(server, name, bo
 
 async def test_a_vendors_text_is_never_taken_for_a_call(server):
     reply = await read(server, says(CALL), Ear(), Model("openai-chat:gpt-5.5", base_url=server.url))
-    assert (reply.text, reply.calls) == (CALL, ())
+    assert (reply.text, reply.calls) == (CALL, [])
 
 
 async def test_any_text_is_streamed_as_it_is_read_whole(server):

@@ -216,9 +216,11 @@ class GeminiReader(Reader):
             self.idle_events += 1
             return
         candidate = chunk.candidates[0]
-        parts = (candidate.content and candidate.content.parts) or ()
-        if not any([self._on_part(part) for part in parts]):  # noqa: C419 (every part must be read)
-            self.idle_events += 1
+        is_idle = True
+        for part in (candidate.content and candidate.content.parts) or ():
+            if self._on_part(part):
+                is_idle = False
+        self.idle_events += is_idle
         if candidate.grounding_metadata or candidate.citation_metadata or candidate.url_context_metadata:
             self._on_metadata(candidate)
         if candidate.finish_reason:

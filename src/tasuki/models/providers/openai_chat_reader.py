@@ -98,21 +98,30 @@ class ChatReader(Reader):
             self._on_chunk(_decode(data))
 
     def pieces(self) -> list[Piece]:
-        fields: Json = {field: "".join(texts) for field, texts in self._other_texts.items()}
         finish = (self._finish or "error").lower()
         if finish in _BREAKS:
             raise errors.unfinished()
-        if "refusal" in fields or finish.startswith(_FILTERS):
-            raise errors.refused(fields.get("refusal", f"the provider stopped the reply ({self._finish})."))
+        if "refusal" in self._other_texts:
+            raise errors.refused("".join(self._other_texts["refusal"]))
+        if finish.startswith(_FILTERS):
+            raise errors.refused(f"the provider stopped the reply ({self._finish}).")
         if finish in _CUTS:
             raise errors.cut_off(finish)
         if "malformed_function_call" in finish:
             raise errors.malformed(finish)
+        text = Piece("".join(self._text))
+        if self._other_texts or self._details:
+            text.extra = self._reasoning_fields()
+        if self._annotations:
+            text.citations = tuple(filter(None, [annotation.citation() for annotation in self._annotations]))
+        return [text, *self._calls.pieces()]
+
+    def _reasoning_fields(self) -> Json:
+        """Return the reasoning as the host wants it back."""
+        fields: Json = {field: "".join(texts) for field, texts in self._other_texts.items()}
         if self._details:
             fields["reasoning_details"] = _whole_details(self._details)
-        reasoning = {name: fields[name] for name in self.codec.profile.reasoning_fields if name in fields}
-        citations = tuple(filter(None, [annotation.citation() for annotation in self._annotations]))
-        return [Piece("".join(self._text), reasoning, citations=citations), *self._calls.pieces()]
+        return {name: fields[name] for name in self.codec.profile.reasoning_fields if name in fields}
 
     def _on_chunk(self, chunk: _Chunk) -> None:
         usage = chunk.usage or (chunk.x_groq and chunk.x_groq.usage)

@@ -62,7 +62,22 @@ def assemble(pieces: list[Piece]) -> tuple[Reply, str]:
     Beside a call, all text is the message's content. Otherwise the content is the answer alone, and the text
     before a hosted call is commentary.
     """
-    calls = [piece.value for piece in pieces if isinstance(piece.value, ToolCall)]
+    texts = []
+    calls = []
+    is_plain = True
+    for piece in pieces:
+        if isinstance(piece.value, str):
+            texts.append(piece.value)
+        elif piece.value:
+            calls.append(piece.value)
+        if piece.extra or piece.commentary or piece.citations or piece.hosted_call:
+            is_plain = False
+    if is_plain:
+        return Reply("".join(texts), calls), ""
+    return _assemble_with_parts(pieces, calls)
+
+
+def _assemble_with_parts(pieces: list[Piece], calls: list[ToolCall]) -> tuple[Reply, str]:
     answer_start = _answer_start(pieces)
     content = _Text()
     commentary = _Text()

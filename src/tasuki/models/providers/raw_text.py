@@ -81,6 +81,9 @@ class Gate:
 
     def feed(self, delta: str) -> tuple[str, str]:
         """Return the reasoning and the words that can be shown now."""
+        if self._state == "words" and not (self._held or "<" in delta or "[" in delta):
+            self.sent.append(delta)
+            return "", delta
         if self._state == "closed":
             return "", ""
         self._held += delta
@@ -132,15 +135,13 @@ class Gate:
 
     def _read_words(self) -> str:
         held = self._held
-        end = len(held)
-        if "<" in held or "[" in held:
-            marker = _MARKER.search(held)
-            if marker:
-                self._state = "closed"
-                end = marker.start()
-            else:
-                tails = range(max(0, end - _LONGEST_MARKER), end)
-                end = next((start for start in tails if held[start:] in _MARKER_STARTS), end)
+        marker = _MARKER.search(held)
+        if marker:
+            self._state = "closed"
+            end = marker.start()
+        else:
+            tails = range(max(0, len(held) - _LONGEST_MARKER), len(held))
+            end = next((start for start in tails if held[start:] in _MARKER_STARTS), len(held))
         self._held = held[end:]
         self.sent.append(held[:end])
         return held[:end]

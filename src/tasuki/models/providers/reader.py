@@ -101,12 +101,9 @@ class Reader(ABC):
         pieces = self.pieces()
         if self.codec.profile.raw_text:
             pieces = self._parse_raw_text(pieces)
-        if len(pieces) == 1 and isinstance(pieces[0].value, str) and pieces[0] == Piece(pieces[0].value):
-            reply = Reply(pieces[0].value)
-        else:
-            reply, data = assemble(pieces)
-            if data and self.replayable:
-                reply.native = Native(self.codec.name, self.request.prefix, data)
+        reply, data = assemble(pieces)
+        if data and self.replayable:
+            reply.native = Native(self.codec.name, self.request.prefix, data)
         reply.model = self.codec.name
         reply.usage = self.spent() or Usage(requests=1, cost=None)
         reply.reasoning = "".join(self._reasoning)

@@ -35,7 +35,7 @@ MARKERS = (
     "[TOOL_CALLS]",
 )
 _MARKER = re.compile("|".join(map(re.escape, MARKERS)))
-_FENCED = re.compile(r"```\w*(.*?)```", re.DOTALL)
+_FENCED = re.compile(r"```\w*+(.*?)```", re.DOTALL)
 _CLOSING_TAG = re.compile(r"</[\w:]*(?:call|calls|function|invoke)>|_end\|>", re.IGNORECASE)
 _LEADING_TAGS = re.compile(r"(?:\s*(?:<[^<>]{1,40}>|\[TOOL_CALLS\]))*\s*")
 _NAME_FIELDS = ("name", "tool", "tool_name", "function", "action")
