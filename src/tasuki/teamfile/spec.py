@@ -106,10 +106,19 @@ class ModelSpec(Section):
     max_tokens: Count | None = None
     stop: Many[str] = []
     reasoning: Effort | None = None
+    reasoning_summary: bool = False
+    citations: bool = False
+    like: Name | None = None
+    """The `provider:name` that this alias or deployment stands for."""
+    profile: Json = {}
+    """Corrections to what the model is known to take."""
     cache: Annotated[Literal[True, False, "1h"], Truth] = True
     extra_body: Annotated[Json, AfterValidator(secrets.without_key_field)] = {}
     timeout: Seconds | None = None
     retries: int | None = None
+    max_concurrency: Count | None = None
+    requests_per_minute: Annotated[float, Field(gt=0)] | None = None
+    tokens_per_minute: Count | None = None
     price: PriceSpec | None = None
     project: str | None = None
     location: str | None = None
