@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test lint format
+.PHONY: demo test test-live lint format
 
 # The router's onnxruntime has no build for 3.15, so there uv finds or fetches an older Python.
 demo: $(UV)
@@ -12,6 +12,10 @@ demo: $(UV)
 
 test: $(UV)
 	$(RUN) --all-extras pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Calls real providers with the keys that are set.
+test-live: $(UV)
+	$(RUN) --all-extras pytest tests/live/handoffs.py $(ARGS)
 
 lint: $(UV)
 	$(UV) lock --check --quiet

@@ -13,7 +13,8 @@ from tasuki import delegation, events, result, team, testing
 TEAM = "Team TeamOptions RunOptions ResumeOptions Result Threads swarm supervisor pipeline Graph load_team"
 SECTIONS = {
     "Agents": "Agent DelegationOptions AgentTool Handoff Human tool Tool Toolset ToolNode MCPServer Router",
-    "Models": "Model Price Usage Window",
+    "Models": "Model Price Profile Usage Window",
+    "Hosted tools": "WebSearch WebFetch CodeExecution ProviderTool HostedCall Citation",
     "Teams": TEAM,
     "Inside a run": "Context Command Question Send ToolOutput Guardrail ToolUse Limits",
     "Decisions": "Pending Approve Reject Answer",

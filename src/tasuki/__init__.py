@@ -37,9 +37,10 @@ from tasuki.events import END, START
 from tasuki.graph import Graph
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
+from tasuki.hosted import CodeExecution, ProviderTool, WebFetch, WebSearch
 from tasuki.limits import Limits, Window
-from tasuki.messages import Attachment, Message, ToolCall
-from tasuki.models import Model, Price
+from tasuki.messages import Attachment, Citation, HostedCall, Message, ToolCall
+from tasuki.models import Model, Price, Profile
 from tasuki.nodes import Human
 from tasuki.patterns import pipeline, supervisor, swarm
 from tasuki.result import Event, Result
@@ -78,6 +79,8 @@ __all__ = [
     "AuthenticationError",
     "CallbackError",
     "Case",
+    "Citation",
+    "CodeExecution",
     "Command",
     "Context",
     "ContextOverflow",
@@ -87,6 +90,7 @@ __all__ = [
     "Guardrail",
     "GuardrailTripped",
     "Handoff",
+    "HostedCall",
     "Human",
     "LimitExceeded",
     "Limits",
@@ -100,6 +104,8 @@ __all__ = [
     "OutputError",
     "Pending",
     "Price",
+    "Profile",
+    "ProviderTool",
     "Question",
     "RateLimitError",
     "Reject",
@@ -126,6 +132,8 @@ __all__ = [
     "Toolset",
     "Usage",
     "UsageError",
+    "WebFetch",
+    "WebSearch",
     "Window",
     "evaluate",
     "evaluate_sync",

@@ -8,9 +8,8 @@ import pytest
 from google import genai
 from models.canned import Answer, Ear, Server
 
-from tasuki import Usage, errors
+from tasuki import CodeExecution, Usage, WebFetch, WebSearch, errors
 from tasuki.completion import AgentPrompt, Request, ToolSpec
-from tasuki.hosted import CodeExecution, WebFetch, WebSearch
 from tasuki.messages import Citation, HostedCall, Message, ToolCall
 from tasuki.models import Model
 from tasuki.models.prices import with_cost

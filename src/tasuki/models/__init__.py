@@ -2,6 +2,7 @@
 
 from tasuki.models.hosts import default_model
 from tasuki.models.model import Model
+from tasuki.models.profiles import Profile
 from tasuki.models.settings import ModelSettings, Price
 
-__all__ = ["Model", "ModelSettings", "Price", "default_model"]
+__all__ = ["Model", "ModelSettings", "Price", "Profile", "default_model"]
