@@ -6,6 +6,7 @@ and cannot merge the requests that wait into one statement.
 
 from __future__ import annotations
 
+import asyncio
 import os
 import threading
 import time
@@ -17,7 +18,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from tasuki.stores.futures import after_fork, new_future
+from tasuki.stores.futures import after_fork, new_future, resolve_all
 from tasuki.stores.postgres.server import Connection, Server
 from tasuki.stores.postgres.tasks import BatchFunction, Task, TaskQueue
 
@@ -84,9 +85,9 @@ class Pool:
         """Queue a request, to run in one statement with all the others that wait for `run`."""
         future = new_future()
         with self._changed:
-            self._queue.add_to_batch(run, request, future)
             self._is_wanted = True
-            self._dispatch()
+            if self._queue.add_to_batch(run, request, future):
+                self._dispatch_soon()
         return future
 
     def pin(self, owner: Hashable, connection: Connection) -> None:
@@ -112,6 +113,19 @@ class Pool:
         with self._changed:
             self._pinned.clear()
             self.close()
+
+    def _dispatch_soon(self) -> None:
+        """Dispatch once the event loop's ready tasks have run, so that their requests join the batch."""
+        loop = asyncio._get_running_loop()
+        # Should the loop stop first, an open connection finds the task within a second.
+        if loop is not None and self._connections:
+            loop.call_soon(self._lock_and_dispatch)
+        else:
+            self._dispatch()
+
+    def _lock_and_dispatch(self) -> None:
+        with self._changed:
+            self._dispatch()
 
     def _dispatch(self) -> None:
         """Wake or open a connection, if a task can start."""
@@ -184,8 +198,7 @@ class Pool:
                 self._fail(task, error)
         else:
             self._finish(task, connection, [])
-            for future, result in zip(task.futures, results, strict=True):
-                future.set_result(result)
+            resolve_all(task.futures, results)
         return True
 
     def _retries(self, task: Task, connection: Connection) -> list[Task]:

@@ -44,13 +44,15 @@ class TaskQueue:
     def add_first(self, tasks: list[Task]) -> None:
         self._tasks[:0] = tasks
 
-    def add_to_batch(self, run: BatchFunction, request: Any, future: Future[Any]) -> None:
+    def add_to_batch(self, run: BatchFunction, request: Any, future: Future[Any]) -> bool:
+        """Return True if the request starts a new batch."""
         task = self._gathering.get(run)
         if task is None or len(task.requests) >= _LARGEST_BATCH:
             task = self._gathering[run] = Task(run=run, lane=run)
             self._tasks.append(task)
         task.requests.append(request)
         task.futures.append(future)
+        return len(task.futures) == 1
 
     def peek(self) -> Task | None:
         """Return the first task that can start."""

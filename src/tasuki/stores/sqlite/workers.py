@@ -16,7 +16,7 @@ from itertools import groupby
 from queue import SimpleQueue
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from tasuki.stores.futures import new_future
+from tasuki.stores.futures import new_future, resolve_all
 from tasuki.stores.sqlite import failures, files
 
 T = TypeVar("T")
@@ -161,8 +161,7 @@ class Writer(Worker):
         if len(jobs) > 1 and all(job.commit != "own" for job in jobs):
             # If they fail together, each is tried alone, so only the one at fault fails.
             with suppress(Exception):
-                for job, result in zip(jobs, self._commit(jobs), strict=True):
-                    job.future.set_result(result)
+                resolve_all([job.future for job in jobs], self._commit(jobs))
                 return
         super().run_jobs(jobs)
 
