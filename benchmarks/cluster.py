@@ -1,16 +1,20 @@
 """Turns a second through a server, workers and a throwaway PostgreSQL, and whose CPU they cost. Linux only.
 
-A turn is a handoff, a tool call and an answer from a model that takes no time. For comparison, the same turns
-then run in this process, on the same database.
+    python benchmarks/cluster.py [--against OTHER_CHECKOUT]
+
+A turn is a handoff, a tool call and an answer from a model that takes no time. With `--against`, rounds
+alternate between this code and another version's. Last, the same turns run in this process, with no queue.
 """
 
 import argparse
 import asyncio
+import itertools
 import os
 import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import aiohttp
@@ -22,9 +26,11 @@ from cluster import shop
 from cluster.fleet import Fleet
 from postgres_fixtures import Cluster as Postgres
 
+THREADS = map(str, itertools.count())
+
 
 def cpu_seconds(pids):
-    """With that of the children that they have waited for."""
+    """Return the CPU time of these processes, and of the children that they have waited for."""
     fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
     return sum(int(ticks) for stat in fields for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
@@ -35,70 +41,100 @@ def postgres_pids(fleet):
     return [int(pid_file.split()[0]), *(pid for (pid,) in others if Path(f"/proc/{pid}").exists())]
 
 
-async def measure(title, send, turns, clients, parts):
-    """`parts` maps a name to a function that gives process ids."""
-    numbers, waits = iter(range(turns)), []
+async def measure(send, turns, clients, parts):
+    """Return the figures of one round. `parts` maps a name to a function that gives process ids."""
+    threads = itertools.islice(THREADS, turns)
+    waits = []
 
     async def client():
-        for number in numbers:
+        for thread in threads:
             began = time.perf_counter()
-            assert await send(f"{title.replace(' ', '-')}-{number}") == "Done a"
+            assert await send(thread) == "Done a"
             waits.append(time.perf_counter() - began)
 
-    before, began = {name: cpu_seconds(pids()) for name, pids in parts.items()}, time.perf_counter()
+    before = {name: cpu_seconds(pids()) for name, pids in parts.items()}
+    began = time.perf_counter()
     await asyncio.gather(*(client() for _ in range(clients)))
-    rate = turns / (time.perf_counter() - began)
-    costs = (
-        f"{name} {(cpu_seconds(pids()) - before[name]) / turns * 1e3:.1f}" for name, pids in parts.items()
-    )
-    print(f"{title}: {rate:.0f} turns/s, median {statistics.median(waits) * 1e3:.0f} ms", end="; ")
-    print("ms of CPU a turn:", ", ".join(costs))
+    figures = {"turns/s": turns / (time.perf_counter() - began), "wait, ms": statistics.median(waits) * 1e3}
+    for name, pids in parts.items():
+        figures[f"{name} CPU, ms"] = (cpu_seconds(pids()) - before[name]) / turns * 1e3
+    return figures
 
 
-async def run(fleet, options):
-    *workers, server = await asyncio.gather(*(fleet.worker() for _ in range(options.workers)), fleet.server())
-    database = {"database": lambda: postgres_pids(fleet)}
-    parts = {"server": lambda: [server.pid], "workers": lambda: [w.pid for w in workers], **database}
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # the server drops idle ones after 5 s
-    async with aiohttp.ClientSession(connector=connector) as http:
+def report(title, rounds):
+    medians = {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
+    print(f"{title}:", "; ".join(f"{name} {value:.1f}" for name, value in medians.items()), flush=True)
+    return medians
 
-        async def send(thread):
-            async with http.post(
-                f"{server.url}/threads/{thread}/messages", json={"input": "charge a"}
-            ) as reply:
-                return (await reply.json())["output"]
 
-        await measure("warming up", send, 100, options.clients, parts)
-        await measure("one client", send, 40, 1, parts)
-        await measure("many clients", send, options.turns, options.clients, parts)
-    idle = cpu_seconds([workers[0].pid])
-    await asyncio.sleep(5)
-    print(f"an idle worker: {(cpu_seconds([workers[0].pid]) - idle) / 5:.1%} of a core")
+def new_fleet(stack, source=None):
+    postgres = Postgres()
+    stack.callback(postgres.remove)
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    return stack.enter_context(Fleet(postgres.url, folder, source=source))
 
-    for worker in workers:
-        worker.terminate()
-        await asyncio.to_thread(worker.wait)
-    shop.FOLDER = fleet.folder
-    async with shop.team.override(store=fleet.url) as team:
 
-        async def run_here(thread):
-            return (await team.run("charge a", thread=thread)).output
+async def through_cluster(source, options):
+    """Start a database, a server and workers, and return the figures for one client and for many."""
+    with ExitStack() as stack:
+        fleet = new_fleet(stack, source)
+        server, *workers = await asyncio.gather(fleet.server(), *(fleet.worker() for _ in range(options.workers)))
+        parts = {
+            "server": lambda: [server.pid],
+            "workers": lambda: [worker.pid for worker in workers],
+            "database": lambda: postgres_pids(fleet),
+        }
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # The server drops idle ones after 5 s.
+        async with aiohttp.ClientSession(connector=connector) as http:
 
-        parts = {"process": lambda: [os.getpid()], **database}
-        await measure("no server or queue", run_here, options.turns, options.clients, parts)
+            async def send(thread):
+                url = f"{server.url}/threads/{thread}/messages"
+                async with http.post(url, json={"input": "charge a"}) as reply:
+                    return (await reply.json())["output"]
+
+            await measure(send, 200, options.clients, parts)  # to warm up
+            return await measure(send, 20, 1, parts), await measure(send, options.turns, options.clients, parts)
+
+
+async def in_this_process(options):
+    with ExitStack() as stack:
+        fleet = new_fleet(stack)
+        shop.FOLDER = fleet.folder
+        async with shop.team.override(store=fleet.url) as team:
+
+            async def send(thread):
+                return (await team.run("charge a", thread=thread)).output
+
+            parts = {"process": lambda: [os.getpid()], "database": lambda: postgres_pids(fleet)}
+            await measure(send, 200, options.clients, parts)
+            return await measure(send, options.turns, options.clients, parts)
+
+
+async def run(options):
+    sources = {"this code": None}
+    if options.against:
+        sources["the other"] = options.against / "src"
+    results = {name: [] for name in sources}
+    for _ in range(options.rounds):
+        for name, source in sources.items():
+            results[name].append(await through_cluster(source, options))
+    rates = []
+    for name, rounds in results.items():
+        report(f"{name}, one client", [alone for alone, _ in rounds])
+        rates.append(report(f"{name}, {options.clients} clients", [many for _, many in rounds])["turns/s"])
+    if options.against:
+        print(f"Ratio of turns a second: {rates[0] / rates[1]:.2f}")
+    report("team.run on PostgreSQL", [await in_this_process(options)])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--turns", type=int, default=1500)
     parser.add_argument("--clients", type=int, default=100)
     parser.add_argument("--workers", type=int, default=2)
-    options, postgres = parser.parse_args(), Postgres()
-    try:
-        with tempfile.TemporaryDirectory() as folder, Fleet(postgres.url, folder) as fleet:
-            asyncio.run(run(fleet, options))
-    finally:
-        postgres.remove()
+    parser.add_argument("--rounds", type=int, default=3, help="figures are medians of this many")
+    parser.add_argument("--against", type=Path, help="a checkout of another version")
+    asyncio.run(run(parser.parse_args()))
 
 
 if __name__ == "__main__":

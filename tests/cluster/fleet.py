@@ -24,9 +24,14 @@ async def until(condition, seconds=60):
 
 
 class Fleet:
-    def __init__(self, url, folder, delay=0.0):
-        self.url, self.folder, self.processes = url, Path(folder), []
+    def __init__(self, url, folder, delay=0.0, source=None):
+        """`source` is a folder from which the processes import another version of Tasuki."""
+        self.url = url
+        self.folder = Path(folder)
+        self.processes = []
         self._env = os.environ | {"TASUKI_STORE": url, "SHOP_FOLDER": str(folder), "SHOP_DELAY": str(delay)}
+        if source:
+            self._env["PYTHONPATH"] = str(Path(source).resolve())
         self._numbers = itertools.count()
 
     def __enter__(self):
