@@ -16,7 +16,7 @@ SECTIONS = {
     "Models": "Model Price Profile Usage Window",
     "Hosted tools": "WebSearch WebFetch CodeExecution ProviderTool HostedCall Citation",
     "Teams": TEAM,
-    "Inside a run": "Context Command Question Send ToolOutput Guardrail ToolUse Limits",
+    "Inside a run": "Context Command Question Send ToolOutput Guardrail ToolUse Limits redact",
     "Decisions": "Pending Approve Reject Answer",
     "Messages": "Message ToolCall Attachment",
     "Serving and measuring": "create_app OpenTelemetry evaluate evaluate_sync Case",

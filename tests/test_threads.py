@@ -21,8 +21,8 @@ from tasuki import (
     UsageError,
     tool,
 )
+from tasuki.engine.journal.journals import MOST_CACHED_THREADS
 from tasuki.engine.journal.thread import Thread
-from tasuki.engine.journal.writer import MOST_CACHED_THREADS
 from tasuki.testing import ScriptedModel, call, transfer
 
 
@@ -216,7 +216,10 @@ async def test_threads_are_listed_forked_exported_and_deleted(store):
     [
         (lambda lines: lines[1:], "not an exported thread"),
         (lambda lines: lines[:-1], "should hold"),
-        (lambda lines: [lines[0].replace(":1,", ":99,"), *lines[1:]], "newer Tasuki"),
+        (
+            lambda lines: [lines[0].replace('"tasuki_format":', '"tasuki_format":9'), *lines[1:]],
+            "newer Tasuki",
+        ),
         (lambda lines: [*lines[:2], "{oops", *lines[3:]], "Line 3"),
     ],
 )

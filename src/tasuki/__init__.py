@@ -12,6 +12,7 @@ from tasuki.errors import (
     AuthenticationError,
     CallbackError,
     ContextOverflow,
+    DecisionConflict,
     GuardrailTripped,
     LimitExceeded,
     MissingExtra,
@@ -34,6 +35,7 @@ from tasuki.errors import (
     UsageError,
 )
 from tasuki.events import END, START
+from tasuki.filters import redact
 from tasuki.graph import Graph
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
@@ -85,6 +87,7 @@ __all__ = [
     "Context",
     "ContextOverflow",
     "Decision",
+    "DecisionConflict",
     "Event",
     "Graph",
     "Guardrail",
@@ -139,6 +142,7 @@ __all__ = [
     "evaluate_sync",
     "load_team",
     "pipeline",
+    "redact",
     "supervisor",
     "swarm",
     "tool",

@@ -43,7 +43,8 @@ class Agent(Node):
         input: The type of the payload or task that it takes.
         output: The type of its answer; text by default.
         must_route: It may only hand off, never answer.
-        must_call: Tools that it must have used in a visit before it may answer.
+        must_call: Tools that it must have used, since it got control, before it may answer.
+        parallel_calls: Whether the calls of one reply run at once. If not, each reads the last one's writes.
         router: `True` or a `Router`, to hand off with no model call when the choice is clear.
         window: Bounds on how much it is shown.
         tool_node: In a `Graph`, the `ToolNode` that holds its tools.
@@ -62,6 +63,7 @@ class Agent(Node):
     output: Any = None
     must_route: bool = False
     must_call: Sequence[str] = ()
+    parallel_calls: bool = True
     router: BaseRouter | bool = False
     window: Window | None = None
     tool_node: str | None = None
@@ -83,7 +85,7 @@ class Agent(Node):
         return self.description or (self.instructions if isinstance(self.instructions, str) else "")
 
     def replace(self, **changes: Any) -> Agent:
-        """A copy with some fields changed."""
+        """Return a copy with some fields changed."""
         agent = dataclasses.replace(self, **changes)
         object.__setattr__(agent, "lineage", self.lineage)
         return agent
@@ -91,7 +93,7 @@ class Agent(Node):
     def as_tool(
         self, name: str | None = None, description: str | None = None, **options: Unpack[DelegationOptions]
     ) -> AgentTool:
-        """This agent as a tool: it works in a child frame, and control comes back with its answer.
+        """Return this agent as a tool: it works in a child frame, and control comes back with its answer.
 
         The tool's arguments are the fields of the agent's `input`, else `task`.
         """

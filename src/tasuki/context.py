@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn
 from typing_extensions import TypeVar
 
 from tasuki.messages import Message
-
-if TYPE_CHECKING:
-    from tasuki.agent import Agent
+from tasuki.nodes import Node
 
 Deps = TypeVar("Deps", default=Any)
 State = TypeVar("State", default=Any)
@@ -62,12 +60,17 @@ class Context(ABC, Generic[Deps, State]):
         """The conversation, as far as this agent may see it."""
 
     @abstractmethod
-    async def run(self, agent: Agent | str, input: Any) -> Any:
+    def emit(self, data: Any) -> None:
+        """Send `data` to the run's listeners as a `custom` event, such as progress. It must fit JSON."""
+
+    @abstractmethod
+    async def run(self, agent: Node | str, input: Any) -> Any:
         """Have `agent` answer `input` in a child frame, and return its output.
 
-        If the child pauses, your function starts again on resume, and each child that had finished
-        gives its recorded answer. Put any other effect that comes before it in `ctx.call`, and anything
-        that varies, such as the time: a child is known again by its input.
+        If the child pauses, your function must start again to go on, and each child that had finished gives
+        its recorded answer. A person is asked first, unless the function is idempotent or has no effects of
+        its own. So put effects in `ctx.call`, and anything that varies, such as the time: a child is known
+        again by its input.
 
         Raises:
             ToolError: The child failed.

@@ -12,7 +12,7 @@ from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError
 from tasuki.events import LiveEvent
-from tasuki.handoff import ContextRule, checked_context
+from tasuki.filters import ContextRule, checked_context
 from tasuki.nodes import Node
 from tasuki.tools import Approval, checked_name
 
@@ -63,7 +63,9 @@ class AgentTool:
         self.target = agent if isinstance(agent, str) else agent.name
         if unknown := options.keys() - DelegationOptions.__annotations__.keys():
             raise TeamError(f"as_tool of {self.target!r} has no option {unknown.pop()!r}.")
-        self._name, self._description, self._options = name, description, options
+        self._name = name
+        self._description = description
+        self._options = options
         self.name = checked_name(name) if name else tool_name(self.target)
         self.instructions = options.get("instructions")
         self.context = checked_context(options.get("context", "none"), f"The tool {self.name!r}")
@@ -77,7 +79,7 @@ class AgentTool:
         self.remember = options.get("remember", False)
         self.approval = options.get("approval", False)
         self.label = options.get("label", "")
-        self._shape = None if isinstance(agent, str) else agent.input_schema
+        self._schema = None if isinstance(agent, str) else agent.input_schema
 
     def __repr__(self) -> str:
         return f"AgentTool({self.target!r})"
@@ -91,18 +93,18 @@ class AgentTool:
     def spec(self) -> ToolSpec:
         """What a model is told of it."""
         return ToolSpec(
-            self.name, self.description, self._shape.object_schema if self._shape else _TASK_SCHEMA
+            self.name, self.description, self._schema.object_schema if self._schema else _TASK_SCHEMA
         )
 
     def task(self, arguments: dict[str, Any]) -> Json:
-        """The child's input for a call's arguments, or `SchemaValidationError`."""
-        if self._shape:
-            return self._shape.checked(self._shape.unwrap(arguments))
+        """Return the child's input for a call's arguments, or raise `SchemaValidationError`."""
+        if self._schema:
+            return self._schema.checked(self._schema.unwrap(arguments))
         task = arguments.get("task")
         if not isinstance(task, str) or not task.strip():
             raise SchemaValidationError("task: give the task as text")
         return task
 
     def bound(self, target: Node, default_name: str) -> AgentTool:
-        """A copy that runs the team's own `target`."""
+        """Return a copy that runs the team's own `target`."""
         return AgentTool(target, self._name or default_name, self._description, **self._options)

@@ -29,6 +29,10 @@ class UsageError(TasukiError):
     """A call was given something that it cannot use. Nothing was changed."""
 
 
+class DecisionConflict(UsageError):
+    """A decision cannot take effect: its call was closed, or has been decided otherwise."""
+
+
 class MissingExtra(TasukiError, ImportError):
     """A feature needs packages that are not installed."""
 
@@ -79,11 +83,11 @@ class GuardrailTripped(TasukiError):
 
 
 class RunCancelled(TasukiError):
-    """The run was stopped from outside, by `team.cancel` or by a message that interrupts."""
+    """The run was stopped from outside, by `team.threads.cancel` or by a message that interrupts."""
 
 
 class ResumeError(TasukiError):
-    """A thread's unfinished work needs an agent, tool or edge that the team no longer has."""
+    """A thread's unfinished work needs an agent, tool, edge or filter that is gone, or another state type."""
 
 
 class StoreError(TasukiError):

@@ -18,6 +18,7 @@ from tasuki.events import END, START
 from tasuki.handoff import Handoff
 from tasuki.nodes import FunctionNode, Human, Node
 from tasuki.team import Deps, Output, State, Team, TeamOptions
+from tasuki.tools import Tool
 from tasuki.tools.signatures import Signature
 
 NodeLike = Node | Team[Any, Any, Any] | Callable[[Context], Any]
@@ -50,11 +51,12 @@ class Graph(Generic[State]):
 
         A function returns a dict of state updates, a new state, a `Command`, a `Question`, `None`, or any
         other value as its output. It is recorded like a tool, and the keyword options are for functions
-        alone: the type of `ctx.input`, whether a person must approve it, and whether it may run again after
-        a crash.
+        alone: the type of `ctx.input`, whether a person must approve it, and whether it may start again,
+        unasked, after a crash or a failure.
         """
         if not isinstance(name, str):
-            node, name = name, str(getattr(name, "name", None) or getattr(name, "__name__", ""))
+            node = name
+            name = str(getattr(node, "name", None) or getattr(node, "__name__", ""))
         if node is None or not name or name in (*self._nodes, START, END):
             problem = "is taken" if name and node else "needs both a name and what it runs"
             raise TeamError(
@@ -128,7 +130,7 @@ class Graph(Generic[State]):
 
     def _named(self, name: str, node: Any) -> Node:
         if isinstance(node, Team):
-            return TeamNode(name, node.roster)
+            return TeamNode(name, node.compiled)
         if isinstance(node, ToolNode):
             return ToolNode(node.tools, name)
         if isinstance(node, FunctionNode):
@@ -148,6 +150,10 @@ class Graph(Generic[State]):
 def function_node(name: str, function: Callable[..., Any], **options: Any) -> FunctionNode:
     if required_arguments(function) > 1:
         raise TeamError(f"The node {name!r} must take one argument, the Context. Its state is ctx.state.")
+    if isinstance(function, Tool):  # `@tool(idempotent=True)` marks a node as it does a tool
+        options["idempotent"] = options.get("idempotent") or function.idempotent
+        options["approval"] = options.get("approval") or function.approval
+        function = function.function
     return FunctionNode(name, function, output=_output_type(Signature(function, name).returns), **options)
 
 
@@ -160,7 +166,7 @@ def _node_name(name: object) -> str:
 
 
 def _output_type(returns: Any) -> Any:
-    """The annotated type of a node's output, which restores it after a restart."""
+    """Return the annotated type of a node's output, which restores it after a restart."""
     options = get_args(returns) if get_origin(returns) in (Union, UnionType) else (returns,)
     outputs = [
         o for o in options if (get_origin(o) or o) not in (None, NoneType, Any, dict, Command, Question)

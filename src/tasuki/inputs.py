@@ -84,7 +84,15 @@ def paired(messages: Sequence[Message], owners: tuple[str | None, ...]) -> list[
 def _result_of(call: ToolCall, caller: Message, results: dict[str, list[Message]]) -> Message:
     if waiting := results.get(call.id):
         return waiting.pop().replace(name=call.name)
-    return Message("tool", _NO_RESULT, caller.agent, call_id=call.id, name=call.name, control=call.control)
+    return Message(
+        "tool",
+        _NO_RESULT,
+        caller.agent,
+        call_id=call.id,
+        name=call.name,
+        control=call.control,
+        team=caller.team,
+    )
 
 
 def _import(items: Sequence[Any], position: int) -> list[Message]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tasuki.completion import ChatModel
 from tasuki.errors import TeamError, UsageError
 
 
@@ -27,11 +28,12 @@ class Limits:
         visits: Arrivals at one agent or node in one frame.
         model_calls: Model calls in one visit.
         depth: Frames within frames.
-        repairs: Replies in a row that may be sent back to be mended.
+        repairs: Invalid replies in a row that may be sent back to the model.
         steps: Model calls and graph nodes in all.
         tokens: Input and output tokens in all.
         cost: US dollars in all.
         seconds: Time at work. Time spent paused does not count.
+        concurrency: The calls of one reply, or the branches of one fan-out, that run at once. The rest wait.
     """
 
     hops: int | None = 10
@@ -43,6 +45,7 @@ class Limits:
     tokens: int | None = None
     cost: float | None = None
     seconds: float | None = None
+    concurrency: int | None = None
 
     def __new__(cls, **named: Any) -> Self:
         limits = super().__new__(cls)
@@ -51,9 +54,10 @@ class Limits:
 
     def __post_init__(self) -> None:
         _refuse_below(0, self, *self.named())
+        _refuse_below(1, self, "concurrency")
 
     def named(self) -> dict[str, Any]:
-        """The bounds that were given, as opposed to left at their defaults."""
+        """Return the bounds that were given, as opposed to left at their defaults."""
         return dict(vars(self)["_named"])
 
 
@@ -70,14 +74,18 @@ class Window:
     Attributes:
         messages: The most messages in a request. A call and its results are kept or cut together.
         tokens: The most tokens of messages in a request, by a cautious estimate.
-        compact: Have the agent's model summarise what is cut, rather than drop it.
+        compact: Whether to summarise what is cut. By default, only what a provider's overflow forces out is.
         tool_result: The most characters of one tool result.
+        summary_model: The model that writes summaries, in place of the agent's.
+        summary_prompt: Its instructions, in place of ours.
     """
 
     messages: int | None = None
     tokens: int | None = None
-    compact: bool = False
+    compact: bool | None = None
     tool_result: int | None = None
+    summary_model: ChatModel | str | None = None
+    summary_prompt: str | None = None
 
     def __post_init__(self) -> None:
         _refuse_below(1, self, "messages", "tokens", "tool_result")

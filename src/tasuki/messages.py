@@ -137,6 +137,8 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
 
     A reply may also have `hosted_calls`, `citations`, and `commentary`: the model's remarks on the way to
     an answer, which are no part of it.
+    `team` names the nested teams that `agent` is in. `position` numbers the messages that a context filter
+    is given, and is 0 everywhere else.
     """
 
     role: Role
@@ -152,6 +154,8 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
     hosted_calls: tuple[HostedCall, ...] = ()
     citations: tuple[Citation, ...] = ()
     commentary: str = ""
+    team: tuple[str, ...] = ()
+    position: int = 0
 
     def replace(self, **changes: Any) -> Message:
         """A copy with some fields changed."""

@@ -68,6 +68,6 @@ class FunctionNode(Node):
     _: KW_ONLY
     input: Any = None
     output: Any = None
-    approval: bool = False
+    approval: bool | Callable[..., Any] = False
     idempotent: bool = False
     writes_dicts: bool = True

@@ -68,7 +68,7 @@ async def forward_answer(ctx: Context) -> Moved:
         raise ToolError("No worker has answered yet.")
     # It is the lead's answer, not END, or a model could choose to skip the lead's `then`.
     answer = to_json(ctx.input)
-    return Moved(answer, Move(input=answer, has_input=True, by=ctx.input_from))
+    return Moved(result=answer, move=Move(input=answer, has_input=True, by=ctx.input_from))
 
 
 def _with_handoffs(agent: Agent, names: list[str]) -> Agent:

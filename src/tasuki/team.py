@@ -21,12 +21,14 @@ from tasuki.engine.compile.edges import Edge, edges_of
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
 from tasuki.engine.compile.validation import validate
 from tasuki.engine.compile.wiring import Wiring
-from tasuki.engine.cursor import Sink
-from tasuki.engine.runner import Observer, Runner, Setup
-from tasuki.engine.state import StateType
-from tasuki.engine.steps.model import named_model
-from tasuki.engine.stream import events_of
+from tasuki.engine.members import check_runners
+from tasuki.engine.runner import Runner
+from tasuki.engine.setup import Observer, Setup
+from tasuki.engine.state_type import StateType
+from tasuki.engine.stream import Sink, events_of
+from tasuki.engine.takeover import Takeover
 from tasuki.errors import TeamError, ThreadNotFound, UsageError, nearest
+from tasuki.filters import ContextRule, checked_context
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.inputs import read_input
@@ -81,12 +83,14 @@ class ResumeOptions(TypedDict, Generic[Deps], total=False):
         deps: What tools reach as `ctx.deps`. It is never stored.
         limits: Bounds to change for this run.
         on_event: Called with each event, as `stream` would yield it. It may be async.
+        saved_only: Give each event only once the store has it, so that no crash can take one back.
         on_busy: In place of the team's.
     """
 
     deps: Deps
     limits: Limits | None
     on_event: Callable[[Event], Any] | None
+    saved_only: bool
     on_busy: OnBusy | None
 
 
@@ -106,7 +110,8 @@ class RunOptions(ResumeOptions[Deps], Generic[Deps, State], total=False):
     request_id: str | None
 
 
-_RUN_OPTIONS, _RESUME_OPTIONS = RunOptions.__optional_keys__, ResumeOptions.__optional_keys__
+_RUN_OPTIONS = RunOptions.__optional_keys__
+_RESUME_OPTIONS = ResumeOptions.__optional_keys__
 
 
 class Team(Generic[Deps, State, Output]):
@@ -125,16 +130,18 @@ class Team(Generic[Deps, State, Output]):
     ) -> None:
         if problem := _unknown_option(options, TeamOptions.__optional_keys__, "Team"):
             raise TeamError(problem)
-        self.roster = CompiledTeam((entry, *others), _settings(options), wiring or Wiring())
-        validate(self.roster)
+        self.compiled = CompiledTeam((entry, *others), _settings(options), wiring or Wiring())
+        validate(self.compiled)
+        check_runners(self.compiled)
         self.threads = Threads(options.get("store"))
         self.deps_type = options.get("deps")
         self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
-        limits, observers = (
-            checked_limits(options.get("limits") or Limits()),
-            tuple(options.get("observers", ())),
+        self._setup = Setup(
+            team=self.compiled,
+            journals=self.threads.journals,
+            limits=checked_limits(options.get("limits") or Limits()),
+            observers=tuple(options.get("observers", ())),
         )
-        self._setup = Setup(self.roster, self.threads.journals, limits, observers)
         self._models()  # a misspelt provider fails now
 
     def __repr__(self) -> str:
@@ -185,18 +192,30 @@ class Team(Generic[Deps, State, Output]):
             raise UsageError("What is posted must be text, and not empty.")
         async with self.threads.hold(thread) as journal:
             name = str(author or journal.thread.holder or "operator")
-            Runner(self._setup, journal).line.record(ev.Posted(well_formed(text), agent=well_formed(name)))
+            event = ev.Posted(text=well_formed(text), agent=well_formed(name))
+            Runner(self._setup, journal).cursor.record(event)
             await journal.save()
 
-    async def transfer(self, thread: str, to: Node | Handoff | str, *, note: str | None = None) -> None:
+    async def transfer(
+        self,
+        thread: str,
+        to: Node | Handoff | str,
+        *,
+        note: str | None = None,
+        context: ContextRule | None = None,
+        via: str | None = None,
+    ) -> None:
         """Give a thread to a `Human`, stopping any run, or to an agent, who is also told `note`.
 
-        The agent takes the next message; to have it speak first, call `resume`.
+        The agent sees what the team's edges to it allow. If they differ, name the source of one as `via`, or
+        give a `context`. It takes the next message; to have it speak first, call `resume`.
         """
-        if not isinstance(to, Node):
-            self.roster.member(to, "The transfer")  # before a run is stopped in vain
+        rule = None if context is None else checked_context(context, "The transfer")
+        takeover = Takeover(self.compiled, to, rule, via)  # before a run is stopped in vain
         async with self.threads.hold(thread, "interrupt") as journal:
-            await Runner(self._setup, journal).transfer(to, note and well_formed(str(note)))
+            await takeover.carry_out(Runner(self._setup, journal).cursor, well_formed(str(note or "")))
+            journal.must_sync = True
+            await journal.save()
 
     def override(
         self,
@@ -207,13 +226,14 @@ class Team(Generic[Deps, State, Output]):
         observers: Sequence[Observer] = (),
         stand_in: Callable[[ToolUse], Any] | None = None,
     ) -> Self:
-        """A copy in which every agent uses `model`, or whose threads are in `store` (`":memory:"` for none).
+        """Return a copy in which every agent uses `model`, or whose threads are in `store`, or ":memory:".
 
         `default_model` serves only agents that would have no model, and `observers` are added to the team's.
         With `stand_in`, no tool, `on_handoff` hook or graph function runs or needs approval: each gets its
         result from that function. This team is not changed.
         """
-        team, setup = copy.copy(self), self._setup
+        team = copy.copy(self)
+        setup = self._setup
         team.threads = self.threads if store is None else Threads(store)
         team._setup = dataclasses.replace(
             setup,
@@ -229,21 +249,21 @@ class Team(Generic[Deps, State, Output]):
     def as_tool(
         self, name: str, description: str | None = None, **options: Unpack[DelegationOptions]
     ) -> AgentTool:
-        """This whole team as a tool of another team's agent. It runs under that team's store and limits."""
-        return AgentTool(TeamNode(name, self.roster, description), None, description, **options)
+        """Return this team as a tool for another team's agent. It runs under that one's store and limits."""
+        return AgentTool(TeamNode(name, self.compiled, description), None, description, **options)
 
     @property
     def entry(self) -> str:
-        return self.roster.entry
+        return self.compiled.entry
 
     @property
     def members(self) -> Mapping[str, Node]:
         """Every agent and node, by name."""
-        return dict(self.roster.nodes)
+        return dict(self.compiled.nodes)
 
     @property
     def edges(self) -> list[Edge]:
-        return list(edges_of(self.roster))
+        return list(edges_of(self.compiled))
 
     @property
     def limits(self) -> Limits:
@@ -253,17 +273,17 @@ class Team(Generic[Deps, State, Output]):
     def needs_model(self) -> bool:
         """Whether some agent has no model."""
         setup = self._setup
-        return not (setup.forced_model or setup.default_model) and self.roster.lacks_model()
+        return not (setup.forced_model or setup.default_model) and self.compiled.lacks_model()
 
     def tools_of(self, agent: str) -> list[Tool | Toolset]:
-        """An agent's own tools. Its handoffs and delegates are in `edges`."""
-        kit = self.roster.kits.get(agent)
-        return (
-            [*(tool for tool in kit.offers.values() if isinstance(tool, Tool)), *kit.toolsets] if kit else []
-        )
+        """Return an agent's own tools. Its handoffs and delegates are in `edges`."""
+        compiled = self.compiled.agents.get(agent)
+        if compiled is None:
+            return []
+        return [*(tool for tool in compiled.tools.values() if isinstance(tool, Tool)), *compiled.toolsets]
 
     def mermaid(self) -> str:
-        """The team as a Mermaid flowchart."""
+        """Return the team as a Mermaid flowchart."""
         from tasuki.engine.compile.drawing import mermaid
 
         return mermaid(self.entry, self.members, self.edges)
@@ -273,10 +293,10 @@ class Team(Generic[Deps, State, Output]):
 
     async def aclose(self) -> None:
         """Let go of connections, servers and files. A team that is never closed exits cleanly too."""
-        toolsets = [
-            t for roster in self.roster.nested() for kit in roster.kits.values() for t in kit.toolsets
-        ]
-        for resource in {id(r): r for r in (*toolsets, *self._models(), self.threads)}.values():
+        agents = [agent for team in self.compiled.nested() for agent in team.agents.values()]
+        toolsets = [toolset for agent in agents for toolset in agent.toolsets]
+        resources = (*toolsets, *self._models(), *self._setup.models.values(), self.threads)
+        for resource in {id(resource): resource for resource in resources}.values():
             await resource.aclose()
 
     def close(self) -> None:
@@ -296,8 +316,10 @@ class Team(Generic[Deps, State, Output]):
 
     async def _run(self, given: Any, options: Mapping[str, Any], sink: Sink | None) -> Result[Output, State]:
         self._check_options(options, _RUN_OPTIONS, "run")
-        thread, request_id = options.get("thread"), options.get("request_id")
-        request_id = None if request_id is None else well_formed(str(request_id))
+        thread = options.get("thread")
+        request_id = options.get("request_id")
+        if request_id is not None:
+            request_id = well_formed(str(request_id))
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
         if request_id is not None and on_busy != "queue" and await self._is_resent(thread, request_id):
             on_busy = "queue"  # a message must not reject or interrupt itself
@@ -305,13 +327,17 @@ class Team(Generic[Deps, State, Output]):
             read_input(given, 0)  # before a run is stopped in vain
         runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), options.get("deps"))
         try:
-            runner.listen(sink, options.get("on_event"))
+            runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             if request_id is not None and request_id in runner.thread.requests:
                 return await runner.repeat(request_id, options.get("limits"))
             runner.start(
-                given, options.get("state"), options.get("metadata"), options.get("limits"), request_id
+                given,
+                state=options.get("state"),
+                metadata=options.get("metadata"),
+                limits=options.get("limits"),
+                request_id=request_id,
             )
-            return await runner.conduct()
+            return await runner.run_to_end()
         finally:
             await runner.close()
 
@@ -330,14 +356,19 @@ class Team(Generic[Deps, State, Output]):
         try:
             if not runner.thread.events:
                 raise ThreadNotFound(thread)
-            runner.listen(sink, options.get("on_event"))
+            runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             return await runner.resume(decisions or {}, options.get("limits"))
         finally:
             await runner.close()
 
     async def _is_resent(self, thread: str | None, request_id: str) -> bool:
-        events = await self.threads.store.read(thread) if thread else ()
-        return any(type(event) is ev.RunStarted and event.request_id == request_id for event in events)
+        if thread is None:
+            return False
+        try:
+            async with self._setup.journals.read(thread) as stored:
+                return request_id in stored.requests
+        except ThreadNotFound:
+            return False
 
     def _check_options(self, options: Mapping[str, Any], known: frozenset[str], call: str) -> None:
         if problem := _unknown_option(options, known, call):
@@ -349,35 +380,46 @@ class Team(Generic[Deps, State, Output]):
             )
 
     def _models(self) -> list[Any]:
-        choices = [self._setup.forced_model, self._setup.default_model]
-        for roster in self.roster.nested():
-            choices += [roster.settings.model, *(kit.agent.model for kit in roster.kits.values())]
-        return [
-            named_model(c) if isinstance(c, str) else c
-            for c in choices
-            if isinstance(c, str) or hasattr(c, "aclose")
-        ]
+        """Return the models that are known before any run."""
+        choices: list[Any] = [self._setup.forced_model, self._setup.default_model]
+        for team in self.compiled.nested():
+            choices.append(team.settings.model)
+            for compiled in team.agents.values():
+                choices += [compiled.agent.model, getattr(compiled.agent.window, "summary_model", None)]
+        named = [self._setup.model_named(choice) for choice in choices if isinstance(choice, str)]
+        return named + [choice for choice in choices if hasattr(choice, "aclose")]
 
 
 def _settings(options: Mapping[str, Any]) -> Settings:
-    given = options.get("tools") or ()
-    tools = as_tools(given.values() if isinstance(given, Mapping) else given, "Team(tools=...)")
-    names = list(given) if isinstance(given, Mapping) else [getattr(tool, "name", "") for tool in tools]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise TeamError(f"Team(tools=...) has two tools named {twice!r}. Rename one.")
-    named = {
-        n: t.replace(name=n) if isinstance(t, Tool) and t.name != n else t
-        for n, t in zip(names, tools, strict=True)
-    }
     guardrails = tuple(options.get("guardrails") or ())
-    if stray := next((g for g in guardrails if not isinstance(g, Guardrail)), None):
-        raise TeamError(f"{stray!r} is not a Guardrail. Say what it checks: Guardrail(check, on='input').")
+    for guardrail in guardrails:
+        if not isinstance(guardrail, Guardrail):
+            raise TeamError(
+                f"{guardrail!r} is not a Guardrail. Say what it checks: Guardrail(check, on='input')."
+            )
     output = None if options.get("output") is str else schema_of(options.get("output"))
     if output:
         output.check("The team's output")
     check_model(options.get("model"), "The team")
-    state = StateType(options.get("state"))
-    return Settings(options.get("model"), state, output, named, guardrails, options.get("sticky", True))
+    return Settings(
+        model=options.get("model"),
+        state=StateType(options.get("state")),
+        output=output,
+        tools=_tools_by_name(options.get("tools") or ()),
+        guardrails=guardrails,
+        sticky=options.get("sticky", True),
+    )
+
+
+def _tools_by_name(given: Iterable[ToolLike] | Mapping[str, ToolLike]) -> dict[str, ToolLike]:
+    tools = as_tools(given.values() if isinstance(given, Mapping) else given, "Team(tools=...)")
+    names = list(given) if isinstance(given, Mapping) else [getattr(tool, "name", "") for tool in tools]
+    named: dict[str, ToolLike] = {}
+    for name, tool in zip(names, tools, strict=True):
+        if name and name in named:
+            raise TeamError(f"Team(tools=...) has two tools named {name!r}. Rename one.")
+        named[name] = tool.replace(name=name) if isinstance(tool, Tool) and tool.name != name else tool
+    return named
 
 
 def _unknown_option(options: Mapping[str, Any], known: frozenset[str], call: str) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from time import time
@@ -14,9 +14,12 @@ import msgspec
 
 from tasuki import events as ev
 from tasuki.completion import Request
-from tasuki.engine.journal.thread import Thread
-from tasuki.engine.journal.writer import Journal, Journals
+from tasuki.engine.journal.journals import Journals
+from tasuki.engine.journal.replay import past_call, replay
+from tasuki.engine.journal.writer import Journal
+from tasuki.engine.results import conversation, result_of
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound, UsageError
+from tasuki.events.copying import detached
 from tasuki.messages import Message
 from tasuki.result import Result
 from tasuki.stores import OnBusy, Store, ThreadInfo, open_store
@@ -46,7 +49,7 @@ class Threads:
         before: float | None = None,
         limit: int | None = None,
     ) -> builtins.list[ThreadInfo]:
-        """Threads, last updated first. With `status="paused"` or `"held"`, this is an operator's inbox."""
+        """List threads, last updated first. With `status="paused"` or `"held"`, this is an inbox."""
         if status not in (None, *get_args(ev.Status)):
             raise UsageError(f"There is no status {status!r}. Use one of {get_args(ev.Status)}.")
         return await self.store.threads(status=status, metadata=metadata, before=before, limit=limit)
@@ -57,55 +60,41 @@ class Threads:
         raise ThreadNotFound(thread)
 
     async def events(self, thread: str, after: int = 0) -> builtins.list[ev.StoredEvent]:
-        """The thread's journal, from the event after `after`."""
-        events = await self.store.read(thread, after)
-        if not events:
-            await self.info(thread)
-        return events
+        """Return the thread's journal, from the event after `after`."""
+        return detached(await self._read(thread, after))
 
     async def messages(self, thread: str) -> builtins.list[Message]:
-        """The conversation, each turn with its author, without the notes that agents were given."""
-        transcript = Thread(await self.events(thread)).root.talk.transcript
-        return [message for message in transcript if message.role != "system" or message.agent is None]
+        """Return the conversation, each turn with its author, without the notes that agents were given."""
+        async with self.journals.read(thread) as stored:
+            return conversation(stored)
 
     async def result(self, thread: str) -> Result[Any, Any]:
-        """Where the latest run stands, with what is `pending`. Its output and state are plain JSON."""
-        return Result(Thread(await self.events(thread)), thread)
+        """Return where the latest run stands, with what is `pending`. Its output and state are plain JSON."""
+        async with self.journals.read(thread) as stored:
+            return result_of(stored, thread)
 
     async def request(self, thread: str, seq: int) -> Request:
-        """Exactly what an agent was shown for the reply, or the failed call, that is event `seq`."""
-        events = await self.events(thread)
+        """Return exactly what an agent was sent for the reply, or the failed call, that is event `seq`."""
+        events = await self._read(thread)
         event = events[seq - 1] if 0 < seq <= len(events) else None
-        if (
-            not isinstance(event, ev.ModelReplied | ev.ModelSpent)
-            or getattr(event, "reason", "") == "compaction"
-        ):
+        is_summary = isinstance(event, ev.ModelSpent) and event.reason == "compaction"
+        if is_summary or not isinstance(event, ev.ModelReplied | ev.ModelSpent):
             raise UsageError(f"Event {seq} of thread {thread!r} is not an agent's call to its model.")
-        before = Thread(events[: seq - 1])
-        frame = before.frames[event.frame]
-        digest = frame.digests[event.agent]
-        view = frame.talk.view(event.agent, digest)
-        return Request(
-            event.agent,
-            before.briefs[digest],
-            view.messages,
-            getattr(event, "require_tool", False),
-            view.prefix,
-        )
+        return detached(past_call(events, seq).request)
 
     async def fork(self, thread: str, at: int | None = None, *, into: str | None = None) -> str:
-        """Copy a thread up to and including event `at`, and give the copy's id. Resume it or send to it.
+        """Copy a thread up to and including event `at`, and return the copy's id. Resume it or send to it.
 
         The copy knows nothing of what came later, so it can repeat those effects.
         """
-        events = await self.events(thread)
+        events = await self._read(thread)
         if at is not None and not 0 < at <= len(events):
             raise UsageError(f"Thread {thread!r} has events 1 to {len(events)}, so it cannot fork at {at}.")
         return await self._create(into or f"{thread[:400]}-{os.urandom(4).hex()}", events[:at])
 
     async def export(self, thread: str) -> str:
-        """The thread as JSON lines: a header, then one event a line."""
-        events = await self.events(thread)
+        """Return the thread as JSON lines: a header, then one event a line."""
+        events = await self._read(thread)
         lines = [msgspec.json.encode(_Header(FORMAT, thread, len(events))), *map(encode, events), b""]
         return b"\n".join(lines).decode()
 
@@ -124,21 +113,22 @@ class Threads:
     async def delete(self, thread: str) -> None:
         """Erase a thread for good, stopping its run first."""
         async with self.hold(thread, "interrupt", load=False) as journal:
-            await journal.delete()
+            await self.journals.delete(journal)
 
     async def prune(self, older_than: timedelta, *, status: ev.Status | None = "done") -> builtins.list[str]:
-        """Delete threads that have not changed for that long, and give their ids.
+        """Delete threads that have not changed for that long, and return their ids.
 
         Only finished ones go, unless `status` names another kind or is `None`.
         """
         if not isinstance(older_than, timedelta):
             raise UsageError(f"prune takes an age, such as timedelta(days=90), not {older_than!r}.")
-        cutoff, deleted = time() - older_than.total_seconds(), []
+        cutoff = time() - older_than.total_seconds()
+        deleted = []
         for info in await self.list(status=status, before=cutoff):
             try:
                 async with self.hold(info.id, "reject", load=False) as journal:
                     if journal.claim and journal.claim.info and journal.claim.info.updated < cutoff:
-                        await journal.delete()
+                        await self.journals.delete(journal)
                         deleted.append(info.id)
             except (ThreadBusy, ThreadNotFound):
                 continue  # someone has used it since it was listed
@@ -160,11 +150,17 @@ class Threads:
     async def aclose(self) -> None:
         await self.store.aclose()
 
-    async def _create(self, thread: str, events: Iterable[ev.StoredEvent]) -> str:
+    async def _read(self, thread: str, after: int = 0) -> builtins.list[ev.StoredEvent]:
+        events = await self.store.read(thread, after)
+        if not events:
+            await self.info(thread)
+        return events
+
+    async def _create(self, thread: str, events: Sequence[ev.StoredEvent]) -> str:
         async with self.hold(thread, "reject", must_exist=False, load=False) as journal:
             if journal.claim and journal.claim.info:
                 raise UsageError(f"There already is a thread {thread!r}. Choose another id, or delete it.")
-            journal.thread.extend(events)
+            journal.thread = replay(events)
             journal.must_sync = True
             await journal.save()
         return thread

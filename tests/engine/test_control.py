@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tasuki import (
     END,
     Agent,
+    Approve,
     CallbackError,
     Command,
     Context,
@@ -161,7 +162,9 @@ async def test_a_hook_that_fails_stops_the_run_and_its_tool_is_not_repeated():
         team = Team(Agent("a", tools=[fetch], after_tool=hook), model=model)
         with pytest.raises(CallbackError, match="after_tool hook of 'a' raised ValueError: secret detail"):
             await team.run("go", thread="t")
-        await team.resume("t")
+        [restart] = (await team.resume("t")).pending
+        assert (restart.kind, len(verdicts)) == ("unknown", 1)
+        await team.resume("t", {restart.id: Approve()})
     assert (ran, results_shown(model, "a")) == ([1], ["redacted"])
     assert "secret detail" not in await team.threads.export("t")
 

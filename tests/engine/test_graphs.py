@@ -182,7 +182,8 @@ async def test_only_the_failed_node_is_retried_and_under_the_same_call_id():
     team = wired("a>b a>flaky b>d flaky>d", flaky=flaky).compile()
     with pytest.raises(CallbackError, match="'flaky' raised ConnectionError"):
         await team.run("go", thread="t")
-    assert (await team.resume("t")).state["log"] == ["a", "b", "d"]
+    [restart] = (await team.resume("t")).pending
+    assert (await team.resume("t", {restart.id: Approve()})).state["log"] == ["a", "b", "d"]
     assert attempts == [attempts[0]] * 2
 
 
@@ -319,11 +320,20 @@ async def test_a_join_keeps_the_restriction_and_approval_of_any_edge_into_it(loo
     assert "secret" not in seen(model, "join")
 
 
-async def test_a_join_whose_edges_disagree_does_not_run():
-    team, model = diamond(Handoff("join", context="none"), Handoff("join", approval=True))
+def test_a_join_whose_edges_disagree_is_refused_when_it_is_built():
     with pytest.raises(TeamError, match=r"'left' and 'right' join at 'join'.*one Handoff"):
-        await team.run("go")
-    assert [request.agent for request in model.requests] == ["left", "right"]
+        diamond(Handoff("join", context="none"), Handoff("join", approval=True))
+
+
+def test_edges_that_disagree_are_fine_if_only_one_of_them_can_be_taken():
+    graph = Graph()
+    for name in ("first", "left", "right", "join"):
+        graph.add_node(Agent(name))
+    graph.set_entry_point("first")
+    graph.add_conditional_edges("first", lambda ctx: ctx.input, ["left", "right"])
+    graph.add_edge("left", Handoff("join", context="none"))
+    graph.add_edge("right", Handoff("join", approval=True))
+    assert graph.compile(model=ScriptedModel(["left", "l", "j"])).run_sync("go").output == "j"
 
 
 async def test_a_debt_made_in_a_branch_is_paid_after_the_join_at_any_cut():

@@ -8,7 +8,7 @@ from typing import Annotated, TypedDict
 from uuid import UUID, uuid4
 
 import pytest
-from helpers import approve_all, assert_every_call_has_one_result, results_shown
+from helpers import approve_all, assert_every_call_has_one_result, of_type, results_shown
 from pydantic import BaseModel, Field
 
 from tasuki import Agent, Command, Context, StateError, Team, UsageError, pipeline
@@ -63,6 +63,10 @@ async def test_parallel_writes_merge_in_call_order_whichever_finishes_first():
     assert (state.items, state.prices, state.count) == (["tea", "rye"], {"tea": 1, "rye": 1}, 2)
 
 
+def refusals(result):
+    return " ".join(event.refused for event in of_type(result.events, "state_changed"))
+
+
 async def test_a_lost_update_is_reported_with_both_writers_and_the_thread_goes_on():
     def tax(ctx: Context):
         ctx.state.total += 5
@@ -71,12 +75,14 @@ async def test_a_lost_update_is_reported_with_both_writers_and_the_thread_goes_o
         ctx.state.total += 5
 
     team = team_of(tax, tip, script=[[call("tax"), call("tip")], "ok"], state=Cart)
-    with pytest.raises(StateError, match="tax and tip both wrote the state's field 'total'"):
-        await team.run("go", thread="t")
-    assert (await team.run("again", thread="t")).state.total == 5
+    result = await team.run("go", thread="t")
+    assert (result.output, result.state.total) == ("ok", 5)
+    assert "tax and tip both wrote the state's field 'total'" in refusals(result)
+    told = (await team.threads.request("t", of_type(result.events, "model_replied")[-1].seq)).messages[-1]
+    assert "tip ran, but its change to the state's field 'total' was not saved" in told.content
 
 
-async def test_parallel_children_cannot_lose_an_update_either():
+async def test_parallel_children_cannot_lose_an_update_silently_either():
     both = asyncio.Barrier(2)
 
     async def bump(ctx: Context):
@@ -85,11 +91,11 @@ async def test_parallel_children_cannot_lose_an_update_either():
         ctx.state.total = total + 1
 
     script = {
-        "a": [[call("child", task="x"), call("child", task="y")]],
-        "child": [call("bump"), call("bump"), "ok"],
+        "a": [[call("child", task="x"), call("child", task="y")], "ok"],
+        "child": [call("bump"), call("bump"), "ok", "ok"],
     }
-    with pytest.raises(StateError, match="'total'"):
-        await team_of(Agent("child", tools=[bump]).as_tool(), script=script, state=Cart).run("go")
+    result = await team_of(Agent("child", tools=[bump]).as_tool(), script=script, state=Cart).run("go")
+    assert "'total'" in refusals(result)
 
 
 async def test_a_caller_reads_what_its_child_wrote_and_keeps_its_own_writes():
@@ -196,9 +202,9 @@ async def test_a_write_into_what_another_call_removed_is_refused(carts, field):
         setattr(ctx.state.carts["ann"], field, {"total": 3, "items": ["tea"]}[field])
 
     team = team_of(close, fill, script=[[call("close"), call("fill")], "ok"], state=Shelf)
-    with pytest.raises(StateError, match="close and fill both wrote"):
-        await team.run("go", thread="t", state={"carts": {"ann": Cart()}})
-    assert (await team.run("again", thread="t")).state.carts == carts
+    result = await team.run("go", state={"carts": {"ann": Cart()}})
+    assert "close and fill both wrote" in refusals(result)
+    assert result.state.carts == carts
 
 
 async def test_a_lone_write_holds_though_the_state_loads_in_another_form_than_it_was_stored():

@@ -90,7 +90,7 @@ def alone(*script, **options):
         (lambda: alone(f"The same st{RETRY}The same start."), ["The ", "same ", "st", "art."]),
         (lambda: alone(f"No. {LONG}", '{"number":  2}', output=Order), ['{"number":2}']),
         (lambda: Team(Agent("a", then=Agent("b")), model=SlowModel([LONG, "Checked."])), ["Checked."]),
-        (looping_graph, ["Second ", "try."]),
+        (looping_graph, ["Second try."]),
     ],
 )
 async def test_what_a_stream_holds_back(team, pieces):

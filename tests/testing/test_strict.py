@@ -151,7 +151,7 @@ async def test_a_stream_that_breaks_says_so_before_its_text_comes_again(api, eve
 @pytest.mark.parametrize("api", APIS)
 def test_a_team_recovers_from_a_full_context_window(api):
     history = [{"role": role, "content": "word " * 100} for role in ["user", "assistant"] * 10]
-    with StrictProvider(["Fits."], context_window=1000) as provider:
+    with StrictProvider(["Fits."], repeat=True, context_window=1000) as provider:
         result = Team(Agent("a"), model=provider.model(api)).run_sync(
             [*history, {"role": "user", "content": "Hi"}]
         )

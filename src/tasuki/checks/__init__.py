@@ -25,7 +25,7 @@ def check(
 ) -> list[Finding]:
     """The findings on a team, or on a team file, which is built with `options` as by `load_team`."""
     if isinstance(team, Team):
-        return _warnings(team, team.roster.settings.tools)
+        return _warnings(team, team.compiled.settings.tools)
     from tasuki import teamfile
 
     document = None

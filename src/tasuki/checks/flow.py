@@ -102,5 +102,5 @@ def _leak(flow: Flow, name: str) -> tuple[Edge, str] | None:
 
 def _is_full(flow: Flow, edge: Edge) -> bool:
     """A conditional edge has no options of its own, and takes those of a declared edge beside it."""
-    declared = edge.declared or flow.team.roster.declared_edge(edge.source, edge.target or "")
+    declared = edge.declared or flow.team.compiled.declared_edge(edge.source, edge.target or "")
     return declared is None or declared.context == "full"

@@ -139,12 +139,21 @@ def transfer(
     human: Annotated[
         bool, typer.Option("--human", help="TO is a person whom the team does not list.")
     ] = False,
+    context: Annotated[
+        Literal["full", "summary", "none"] | None,
+        typer.Option(help="What the agent may see. By default, what the team's edges to it allow."),
+    ] = None,
+    via: Annotated[
+        str | None,
+        typer.Option(metavar="AGENT", help="If those edges differ, the source of the one to follow."),
+    ] = None,
     store: StoreOption = None,
 ) -> None:
     """Give a thread to a person, stopping any run, or hand it back to an agent."""
     with with_store(import_team(team), store) as opened:
         is_listed = isinstance(opened.members.get(to), Human)
-        block_on(opened.transfer(thread, Human(to) if human and not is_listed else to, note=told))
+        target = Human(to) if human and not is_listed else to
+        block_on(opened.transfer(thread, target, note=told, context=context, via=via))
     note(f"{to} has {thread}.")
 
 

@@ -159,7 +159,7 @@ def _model_of(threads: Threads, thread: str, seq: int, team: AnyTeam | None) -> 
     if team is None:
         note(f"This is the body for {name} with default settings. --team TEAM adds the team's own.")
         return Model(name)
-    own = getattr(team.members.get(event.agent), "model", None) or team.roster.settings.model
+    own = getattr(team.members.get(event.agent), "model", None) or team.compiled.settings.model
     if isinstance(own, Model) and own.name == name:
         return own
     if own != name:

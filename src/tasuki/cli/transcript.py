@@ -50,7 +50,7 @@ class Transcript:
 
     def show(self, event: Event) -> None:
         if type(event) is ev.TextDelta:
-            return self._speak(event)
+            return None if event.outlook == "repeated" else self._speak(event)
         if self._speaker == event.frame:
             self._speaker = None
             self._queued.insert(0, "\n")

@@ -17,86 +17,104 @@ class OutOfTurns(TasukiError):
     """A delegate used up its `max_turns`."""
 
 
-def check_model_call(line: FrameCursor, model: ChatModel) -> None:
-    limits, frame, thread = line.run.limits, line.frame, line.thread
-    if limits.repairs is not None and frame.slips > limits.repairs:
-        *_, before, told = frame.talk.transcript
-        detail = f"{before.content[:300]}. " if before.role == "system" and before.error else ""
-        raise ModelBehaviorError(
-            f"its model gave {frame.slips} replies in a row that could not be used. The last was told: "
-            f"{detail}{told.content[:300]} Try clearer instructions or a stronger model.",
-            agent=frame.agent,
-        )
-    if limits.model_calls is not None and frame.model_calls >= limits.model_calls:
-        raise exceeded(line, "model_calls")
-    if limits.hops is not None and thread.hops > limits.hops:  # refused transfers count too
-        raise exceeded(line, "hops")
-    if limits.tokens is not None and thread.tokens >= limits.tokens:
-        raise exceeded(line, "tokens")
+def check_model_call(cursor: FrameCursor, model: ChatModel) -> None:
+    limits = cursor.run.limits
+    visit = cursor.frame.visit
+    if limits.repairs is not None and visit.invalid_replies > limits.repairs:
+        raise _too_many_invalid_replies(cursor)
+    if limits.model_calls is not None and visit.model_calls >= limits.model_calls:
+        raise exceeded(cursor, "model_calls")
+    if limits.hops is not None and cursor.thread.run.hops > limits.hops:  # refused transfers count too
+        raise exceeded(cursor, "hops")
+    check_spending(cursor, model)
+    if cursor.options.delegation:
+        _check_max_turns(cursor, cursor.options.delegation.max_turns)
+    check_step(cursor)
+
+
+def check_spending(cursor: FrameCursor, model: ChatModel) -> None:
+    limits = cursor.run.limits
+    if limits.tokens is not None and cursor.thread.run.tokens >= limits.tokens:
+        raise exceeded(cursor, "tokens")
     if limits.cost is not None:
-        _check_cost(line, model, limits.cost)
-    if line.delegation and (most := line.delegation.max_turns) is not None and frame.home.turns >= most:
-        raise OutOfTurns(f"{frame.agent} had not finished after max_turns={most} model calls.")
-    check_step(line)
+        _check_cost(cursor, model, limits.cost)
 
 
-def check_step(line: FrameCursor) -> None:
-    limits, thread = line.run.limits, line.thread
-    if limits.steps is not None and thread.steps >= limits.steps:
-        raise exceeded(line, "steps")
-    if limits.seconds is not None and thread.worked + time() - thread.since >= limits.seconds:
-        raise exceeded(line, "seconds")
+def check_step(cursor: FrameCursor) -> None:
+    limits = cursor.run.limits
+    run = cursor.thread.run
+    if limits.steps is not None and run.steps >= limits.steps:
+        raise exceeded(cursor, "steps")
+    if limits.seconds is not None and run.worked + time() - run.since >= limits.seconds:
+        raise exceeded(cursor, "seconds")
 
 
-def check_arrival(line: FrameCursor, target: str, *, is_hop: bool) -> None:
-    limits = line.run.limits
-    if is_hop and limits.hops is not None and line.thread.hops >= limits.hops:
-        raise exceeded(line, "hops", target)
-    if limits.visits is not None and line.frame.visits.get(target, 0) >= limits.visits:
-        raise exceeded(line, "visits", target)
+def check_arrival(cursor: FrameCursor, target: str, *, is_hop: bool) -> None:
+    limits = cursor.run.limits
+    if is_hop and limits.hops is not None and cursor.thread.run.hops >= limits.hops:
+        raise exceeded(cursor, "hops", target)
+    if limits.visits is not None and cursor.frame.route.visits.get(target, 0) >= limits.visits:
+        raise exceeded(cursor, "visits", target)
 
 
-def check_depth(line: FrameCursor, child: str) -> None:
-    if line.run.limits.depth is not None and line.frame.depth >= line.run.limits.depth:
-        raise exceeded(line, "depth", child)
+def check_depth(cursor: FrameCursor, child: str) -> None:
+    depth = cursor.run.limits.depth
+    if depth is not None and cursor.frame.depth >= depth:
+        raise exceeded(cursor, "depth", child)
 
 
-def charge(line: FrameCursor, usage: Usage, model: str, at: float) -> Usage:
+def charge(cursor: FrameCursor, usage: Usage, model: str, at: float) -> Usage:
     """Count a call toward a cost limit. Without one, the slow price list is not loaded."""
-    if line.run.limits.cost is None:
+    if cursor.run.limits.cost is None:
         return usage
     from tasuki.models.prices import with_cost
 
     usage = with_cost(usage, model, at)
-    line.run.cost += inf if usage.cost is None else usage.cost
+    cursor.run.cost += inf if usage.cost is None else usage.cost
     return usage
 
 
-def _check_cost(line: FrameCursor, model: ChatModel, most: float) -> None:
+def exceeded(cursor: FrameCursor, limit: str, target: str = "") -> LimitExceeded:
+    path = [name for outer in reversed(list(cursor.outward())) for name in outer.frame.route.path]
+    if target:
+        path.append(target)
+    if len(path) > _LONGEST_PATH_SHOWN:
+        path[2 : 3 - _LONGEST_PATH_SHOWN] = ["..."]
+    return LimitExceeded(
+        f"The run reached its limit of {getattr(cursor.run.limits, limit)} {limit.replace('_', ' ')}, on the "
+        f"path {' -> '.join(path)}. To go further, raise it with Limits({limit}=...).",
+        limit,
+    )
+
+
+def _too_many_invalid_replies(cursor: FrameCursor) -> ModelBehaviorError:
+    frame = cursor.frame
+    *before, told = frame.history.recent(frame.member, 2)
+    detail = "".join(f"{m.content[:300]}. " for m in before if m.role == "system" and m.error)
+    return ModelBehaviorError(
+        f"its model gave {frame.visit.invalid_replies} replies in a row that could not be used. The last was "
+        f"told: {detail}{told.content[:300]} Try clearer instructions or a stronger model.",
+        agent=frame.agent,
+    )
+
+
+def _check_max_turns(cursor: FrameCursor, most: int | None) -> None:
+    delegation = cursor.frame.delegation
+    if most is not None and delegation and delegation.model_calls >= most:
+        raise OutOfTurns(f"{cursor.frame.agent} had not finished after max_turns={most} model calls.")
+
+
+def _check_cost(cursor: FrameCursor, model: ChatModel, most: float) -> None:
     if not model.priced:
         raise TeamError(
-            f"The run has a cost limit, but the price of {model.name!r} (agent {line.frame.agent!r}) or of a "
-            "fallback is unknown. Give it with Model(..., price=...), or limit tokens instead."
+            f"The run has a cost limit, but the price of {model.name!r} (agent {cursor.frame.agent!r}) or of "
+            "a fallback is unknown. Give it with Model(..., price=...), or limit tokens instead."
         )
-    if line.run.cost == inf:
+    if cursor.run.cost == inf:
         raise LimitExceeded(
             "The run has a cost limit, but a reply's cost is unknown: its host reported no usage. "
             "Use a host that does, or bound the run with Limits(steps=...) instead.",
             "cost",
         )
-    if line.run.cost >= most:
-        raise exceeded(line, "cost")
-
-
-def exceeded(line: FrameCursor, limit: str, target: str = "") -> LimitExceeded:
-    path, frame = [*line.frame.path, *filter(None, [target])], line.frame
-    while frame.parent:
-        frame = frame.parent
-        path[:0] = frame.path
-    if len(path) > _LONGEST_PATH_SHOWN:
-        path[2 : 3 - _LONGEST_PATH_SHOWN] = ["..."]
-    return LimitExceeded(
-        f"The run reached its limit of {getattr(line.run.limits, limit)} {limit.replace('_', ' ')}, on the "
-        f"path {' -> '.join(path)}. To go further, raise it with Limits({limit}=...).",
-        limit,
-    )
+    if cursor.run.cost >= most:
+        raise exceeded(cursor, "cost")

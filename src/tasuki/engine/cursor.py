@@ -1,12 +1,14 @@
-"""A run, and each of its lines of control: a frame, with the live things that no journal holds."""
+"""A frame at work: the journal's record of it, with the live objects that no journal holds."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from time import time
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
 from tasuki import events as ev
 from tasuki._utils.schema import Json, to_json
@@ -15,159 +17,196 @@ from tasuki.delegation import AgentTool
 from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.compile.wiring import Exits
+from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.frame import Frame
 from tasuki.engine.journal.writer import Journal
-from tasuki.engine.state import StateType
-from tasuki.engine.withholding import without_text
+from tasuki.engine.setup import Setup
+from tasuki.engine.state_type import StateType
+from tasuki.engine.stream import CallbackQueue, Sink, outgoing
 from tasuki.errors import ResumeError, nearest
-from tasuki.guardrails import Guardrail, ToolUse
+from tasuki.guardrails import Guardrail
 from tasuki.limits import Limits
 from tasuki.nodes import Node
 
-Sink = Callable[[Any], None]
-Originals = dict[int, tuple[Json, Any]]  # by the id of a value's JSON: that JSON, and the value
+Originals = dict[int, tuple[Json, Any]]
+"""By the id of a value's JSON: that JSON, and the value that it came from."""
 
 
-class Halt(BaseException):
-    """Unwinds a run that waits for a person. It is no `Exception`, so users' handlers let it through."""
+class Driver(NamedTuple):
+    """The ways back into the loop, for steps that open a child. They are passed in, so imports point down."""
+
+    drive: Callable[[FrameCursor], Awaitable[None]]
+    run_agent: Callable[..., Awaitable[Any]]
+    call_tool: Callable[..., Awaitable[Any]]
 
 
-class Paused(Halt):
-    """A call waits for a decision."""
-
-
-class Held(Halt):
-    """Control has reached the `Human` named in its argument."""
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Run:
-    """What all of a run's lines share. `drive` is the loop, for steps that open a child frame."""
+    """What all the frames of a run share. `cost` is kept only under a cost limit."""
 
+    setup: Setup
     journal: Journal
+    driver: Driver
     limits: Limits
     deps: Any
-    drive: Callable[[FrameCursor], Awaitable[None]]
-    forced_model: ModelChoice | None = None
-    stand_in: Callable[[ToolUse], Any] | None = None  # gives the result of each effect, which does not run
-    cost: float = 0.0  # kept only under a cost limit
+    cost: float = 0.0
     originals: Originals = field(default_factory=dict)
-    callbacks: asyncio.Future[None] | None = None  # the last async `on_event` call
+    callbacks: CallbackQueue = field(default_factory=CallbackQueue)
 
-    def plain(self, value: Any) -> Json:
-        """A value as JSON. Within this run, the JSON leads back to the value even with no declared type."""
+    def to_json(self, value: Any) -> Json:
+        """Return a value as JSON.
+
+        Within this run, the JSON leads back to the value even with no declared type.
+        """
         plain = to_json(value)
-        is_own_object = isinstance(plain, dict | list | str)  # a small number's id is every such number's
-        if is_own_object and (type(plain) is not type(value) or isinstance(plain, list)):
-            self.originals[id(plain)] = plain, value
+        has_own_id = isinstance(plain, dict | list | str)  # a small number's id is every such number's
+        if has_own_id and (type(plain) is not type(value) or isinstance(plain, list)):
+            self.originals[id(plain)] = (plain, value)
         return plain
 
 
-class FrameCursor:
-    """A frame at work. A child line inherits whatever its parent's options imply for it."""
+class FrameOptions(Struct, frozen=True, kw_only=True):
+    """The options that a frame inherits from its parent, and from the team that it runs in.
 
-    outer: FrameCursor | None = None  # its parent frame's
-    delegation: AgentTool | None = None  # the options under which its home frame was opened
-    wired = True  # a delegate follows `then`, but not the graph that it was borrowed from
-    is_team = True  # its frame is a whole team's, so the team's entry and output type apply
-    withholding = False  # an output guardrail has yet to pass its text
-    draft = False  # its text cannot be the run's answer
-    model: ModelChoice | None = None
-    guardrails: Sequence[Guardrail] = ()
+    Attributes:
+        guardrails: Those of its team and of every team around that.
+        delegation: The `as_tool` that opened the delegation that it is a part of.
+        is_team: The frame is a whole team's, so that team's entry and output type apply.
+        follows_graph: False in a delegate, which follows `then` but not the graph that it was borrowed from.
+        holds_text: An output guardrail has yet to pass its text.
+        is_draft: Its answer is not the run's.
+    """
+
+    team: CompiledTeam
     state_type: StateType
+    model: ModelChoice | None = None
+    guardrails: tuple[Guardrail, ...] = ()
+    delegation: AgentTool | None = None
+    is_team: bool = True
+    follows_graph: bool = True
+    holds_text: bool = False
+    is_draft: bool = False
+
+    def within(self, team: CompiledTeam) -> FrameOptions:
+        """Return these options, with those of `team` on top."""
+        settings = team.settings
+        guardrails = self.guardrails
+        holds_text = self.holds_text
+        if settings.guardrails:
+            guardrails = tuple(dict.fromkeys((*guardrails, *settings.guardrails)))
+            holds_text = any(guardrail.on == "output" for guardrail in guardrails)
+        return replace(
+            self,
+            team=team,
+            state_type=settings.state if settings.state.kind else self.state_type,
+            model=settings.model or self.model,
+            guardrails=guardrails,
+            holds_text=holds_text,
+        )
+
+
+class FrameCursor:
+    """What each step is given. `record` is the only way in which a step changes anything.
+
+    Attributes:
+        outer: The cursor of the parent frame.
+        sinks: The listeners to this frame's events.
+        is_streaming: One of them wants text as it arrives.
+    """
+
+    __slots__ = ("frame", "is_streaming", "options", "outer", "run", "sinks", "team", "thread")
 
     def __init__(
-        self, run: Run, roster: CompiledTeam, frame: Frame, sinks: list[Sink], streaming: bool
+        self, run: Run, frame: Frame, options: FrameOptions, outer: FrameCursor | None = None
     ) -> None:
-        self.run, self.frame, self.sinks, self.streaming = run, frame, sinks, streaming
+        self.run = run
         self.thread = run.journal.thread
-        self.state_type = roster.settings.state
-        self._join(roster)
+        self.frame = frame
+        self.options = options
+        self.team = options.team
+        self.outer = outer
+        self.sinks: Sequence[Sink] = outer.sinks if outer else ()
+        self.is_streaming: bool = outer.is_streaming if outer else False
 
-    def _join(self, roster: CompiledTeam) -> None:
-        self.roster, settings = roster, roster.settings
-        self.model = settings.model or self.model
-        if settings.state.kind:
-            self.state_type = settings.state
-        if settings.guardrails:
-            self.guardrails = [
-                *self.guardrails,
-                *(g for g in settings.guardrails if g not in self.guardrails),
-            ]
-            self.withholding = any(guardrail.on == "output" for guardrail in self.guardrails)
+    def child(
+        self, frame: Frame, team: CompiledTeam | None = None, delegation: AgentTool | None = None
+    ) -> FrameCursor:
+        """Return the cursor of a child frame, which runs in `team` if that is another."""
+        kind = frame.kind
+        options = replace(
+            self.options,
+            delegation=delegation if kind == "delegate" else self.options.delegation,
+            is_team=kind == "team",
+            follows_graph=kind == "team" or (kind == "branch" and self.options.follows_graph),
+            is_draft=kind != "team" or self.writes_draft,
+        )
+        return FrameCursor(self.run, frame, options.within(team) if team else options, self)
 
-    def child(self, frame: Frame, roster: CompiledTeam | None = None) -> FrameCursor:
-        line = object.__new__(FrameCursor)
-        vars(line).update(vars(self))
-        line.frame, line.outer, line.is_team = frame, self, frame.kind == "team"
-        line.wired = line.is_team or (self.wired and frame.kind == "branch")
-        line.draft = not line.is_team or self.more_follows
-        if roster:
-            line._join(roster)
-        return line
+    def outward(self) -> Iterator[FrameCursor]:
+        """Yield this cursor, and then each one around it up to the root's."""
+        cursor: FrameCursor | None = self
+        while cursor:
+            yield cursor
+            cursor = cursor.outer
 
     @property
     def node(self) -> Node:
+        """The member that has control."""
         name = self.frame.agent
-        if node := self.roster.nodes.get(name):
-            return node
+        if name in self.team.nodes:
+            return self.team.nodes[name]
         raise ResumeError(
             f"This thread's unfinished work is with {name!r}, which the team no longer has. "
-            f"{nearest(name, self.roster.nodes)} Restore it, or send the thread a new message."
+            f"{nearest(name, self.team.nodes)} Restore it, or send the thread a new message."
         )
 
     @property
-    def kit(self) -> CompiledAgent:
-        if kit := self.roster.kits.get(self.frame.agent):
-            return kit
-        raise ResumeError(f"{self.node!r} was an agent when this thread stopped. Send it a new message.")
-
-    @property
-    def state_types(self) -> tuple[StateType, ...]:
-        return self.state_type, *self.roster.state_types
+    def agent(self) -> CompiledAgent:
+        """The agent that has control."""
+        compiled = self.team.agents.get(self.frame.agent)
+        if compiled is None:
+            raise ResumeError(f"{self.node!r} was an agent when this thread stopped. Send it a new message.")
+        return compiled
 
     def exits(self, name: str) -> Exits | None:
-        return (self.roster.exits if self.wired else self.roster.forced).get(name)
+        """Return the forced and graph edges that lead on from a member, in this frame."""
+        edges = self.team.exits if self.options.follows_graph else self.team.forced
+        return edges.get(name)
 
     @property
-    def more_follows(self) -> bool:
-        """Whether another step is sure to come after the current one."""
+    def writes_draft(self) -> bool:
+        """Whether another step will, or may, come between this member's answer and the run's."""
+        if self.options.is_draft or self.frame.pending_edges:
+            return True
         exits = self.exits(self.frame.agent)
-        return self.draft or bool(self.frame.debts or (exits and exits.fixed and not self._has_tool_node))
+        if exits is None:
+            return False
+        # A router that only stands between an agent and its tools does not make its answer a draft.
+        tool_node = getattr(self.team.nodes.get(self.frame.agent), "tool_node", None)
+        return bool(set(exits.targets) - {ev.END, tool_node}) or (exits.is_open_ended and not tool_node)
 
-    @property
-    def _has_tool_node(self) -> bool:
-        return getattr(self.roster.nodes.get(self.frame.agent), "tool_node", None) is not None
+    def listen(self, sink: Sink, *, wants_text: bool = True) -> None:
+        self.sinks = (*self.sinks, sink)
+        self.is_streaming = self.is_streaming or wants_text
 
     def record(self, event: ev.StoredEvent) -> None:
-        """The only way in which a run changes anything."""
-        self.stamp(event)
-        self.thread.apply(event)
+        """Add an event of this frame to the thread, and tell the listeners."""
+        self.apply(event, self.frame.id)
         if self.sinks:
-            self.announce(event)
+            self.publish(event)
 
-    def stamp(self, event: ev.StoredEvent) -> None:
-        event.seq, event.time, event.frame = len(self.thread.events) + 1, time(), self.frame.id
-        event.agent = event.agent or self.frame.agent
+    def apply(self, event: ev.StoredEvent, frame: int) -> None:
+        # Events are frozen, but nobody else has this one yet.
+        force_setattr(event, "seq", len(self.thread.events) + 1)
+        force_setattr(event, "time", time())
+        if frame:
+            force_setattr(event, "frame", frame)
+        if not event.agent:
+            force_setattr(event, "agent", self.frame.agent)
+        apply(self.thread, event)
 
-    def announce(self, event: ev.StoredEvent) -> None:
-        self.emit(without_text(event, self.frame) if self.withholding else event)
-
-    def emit(self, event: ev.BaseEvent) -> None:
+    def publish(self, event: ev.BaseEvent) -> None:
+        """Give an event to the listeners, as far as they may see it."""
+        shown = outgoing(event, self.frame, holds_text=self.options.holds_text)
         for sink in self.sinks:
-            sink(event)
-
-
-async def together(jobs: Sequence[Awaitable[None]]) -> None:
-    """Let every job finish, since one cut short would leave its effect unknown. Then raise the worst."""
-    if len(jobs) == 1:
-        return await jobs[0]
-    raised = [outcome for outcome in await asyncio.gather(*jobs, return_exceptions=True) if outcome]
-    if raised:
-        raise min(raised, key=precedence)
-    return None
-
-
-def precedence(error: BaseException) -> int:
-    """A failure comes first. A person takes over last, since approvals settle before control moves."""
-    return isinstance(error, Halt) + isinstance(error, Held)
+            sink(shown)

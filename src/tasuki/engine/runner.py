@@ -11,143 +11,126 @@ from functools import partial
 from time import time
 from typing import Any
 
+from msgspec.structs import force_setattr, replace
+
 from tasuki import events as ev
-from tasuki._utils.schema import SchemaValidationError, to_json
-from tasuki.agent import ModelChoice
 from tasuki.approvals import Decision
 from tasuki.engine.budget import charge, exceeded
-from tasuki.engine.compile.team import CompiledTeam
-from tasuki.engine.cursor import FrameCursor, Held, Paused, Run, Sink
-from tasuki.engine.history.sharing import shown_after
+from tasuki.engine.cursor import FrameCursor, FrameOptions, Run
+from tasuki.engine.halting import Held, Paused
+from tasuki.engine.journal.replay import replay
 from tasuki.engine.journal.thread import Thread
-from tasuki.engine.journal.writer import Journal, Journals
-from tasuki.engine.listeners import as_sink
-from tasuki.engine.loop import drive, drive_child
-from tasuki.engine.state import StateType
-from tasuki.engine.steps.approvals import checked_decisions
-from tasuki.engine.steps.closing import drop_debts, wind_up
+from tasuki.engine.journal.writer import Journal
+from tasuki.engine.loop import DRIVER, drive
+from tasuki.engine.results import result_of
+from tasuki.engine.run_input import checked_metadata, read_run_input, state_type_for
+from tasuki.engine.setup import Setup
+from tasuki.engine.steps.approvals import NewDecision, validate_decisions
+from tasuki.engine.steps.closing import abandon, drop_pending_edges, finish_abandoning
+from tasuki.engine.steps.guardrails import check_decision
 from tasuki.engine.steps.output import final_output
-from tasuki.engine.steps.planning import plan
-from tasuki.engine.steps.subagents import first_agent
-from tasuki.errors import RunCancelled, StoreError, TasukiError, UsageError
-from tasuki.guardrails import ToolUse
-from tasuki.handoff import Handoff
-from tasuki.inputs import read_input
+from tasuki.engine.steps.preflight import check_resumable, check_state_fits
+from tasuki.engine.steps.teams import first_agent
+from tasuki.engine.stream import SavedOnly, Sink
+from tasuki.errors import GuardrailTripped, RunCancelled, StoreError, TasukiError
+from tasuki.events.copying import detached
 from tasuki.limits import Limits, checked_limits
-from tasuki.nodes import Human, Node
 from tasuki.result import Result, RunResult
-
-Observer = Callable[[str | None, Sequence[ev.StoredEvent]], Callable[[ev.LiveEvent], Any]]
-"""Called as a run starts or resumes, with its thread's id and its events so far. It returns a listener."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Setup:
-    """What a team gives each of its runs."""
-
-    roster: CompiledTeam
-    journals: Journals
-    limits: Limits
-    observers: Sequence[Observer] = ()
-    forced_model: ModelChoice | None = None
-    default_model: ModelChoice | None = None
-    stand_in: Callable[[ToolUse], Any] | None = None
-    state_types: dict[str, StateType] = dataclasses.field(default_factory=dict)  # that runs' `state=` gave
 
 
 class Runner:
-    """It lives while its caller holds the journal."""
+    """Runs one thread, for as long as its caller holds the journal."""
 
     def __init__(self, setup: Setup, journal: Journal, deps: Any = None) -> None:
-        self.setup, self.journal, self.thread = setup, journal, journal.thread
-        run = Run(journal, setup.limits, deps, drive_child, setup.forced_model, setup.stand_in)
-        self.line = FrameCursor(run, setup.roster, self.thread.root, [], streaming=False)
-        self.line.model = self.line.model or setup.default_model
-        self._cancelled = False
+        run = Run(setup=setup, journal=journal, driver=DRIVER, limits=setup.limits, deps=deps)
+        options = FrameOptions(
+            team=setup.team, state_type=setup.team.settings.state, model=setup.default_model
+        )
+        self.setup = setup
+        self.journal = journal
+        self.thread = journal.thread
+        self.cursor = FrameCursor(run, self.thread.root, options.within(setup.team))
+        self._was_cancelled = False
 
-    def listen(self, sink: Sink | None, on_event: Callable[[Any], Any] | None) -> None:
-        line = self.line
-        line.sinks += filter(None, (sink, on_event and as_sink(line.run, on_event)))
-        line.streaming = bool(line.sinks)
+    def listen(self, sink: Sink | None, on_event: Callable[[Any], Any] | None, *, saved_only: bool) -> None:
+        """Send the run's events to a stream's sink and to a user's callback."""
+        sinks = [sink] if sink else []
+        if on_event:
+            sinks.append(self.cursor.run.callbacks.sink(on_event))
+        if sinks and saved_only and self.journal.claim:
+            sinks = [SavedOnly(self.journal, sinks)]
+        for each in sinks:
+            self.cursor.listen(each)
 
     def start(
-        self, given: Any, state: Any, metadata: Any, limits: Limits | None, request_id: str | None
+        self, given: Any, *, state: Any, metadata: Any, limits: Limits | None, request_id: str | None
     ) -> None:
-        """Record a new message. Nothing is recorded if any argument is refused."""
-        line, thread, roster = self.line, self.thread, self.setup.roster
-        messages, typed = read_input(given, len(thread.root.talk.transcript), line.run.plain)
-        if typed is not None:
-            _check_entry_input(roster, typed, has_state=state is not None)
-        event = ev.RunStarted(_new_id(), messages, typed, (), _metadata(metadata), _named(limits), request_id)
-        if state is not None or thread.state_type:
-            event.state_type = self._choose_state_type(state)
-        is_assigned = thread.assigned in roster.nodes
-        event.agent = thread.holder or (thread.assigned if is_assigned else first_agent(roster, thread.root))
-        event.guarded = any(guardrail.on == "input" for guardrail in line.guardrails)
-        event.changes = line.state_type.opening_changes(thread.root.scope.state, state)
-        if not thread.root.closed and thread.events:
-            wind_up(line, "a new message came first")
-            if not (thread.holder or thread.assigned):  # a person's turn does not cancel what is owed
-                drop_debts(line)
-            event.changes = line.state_type.opening_changes(thread.root.scope.state, state)
-        self._observe(())
-        line.record(event)
+        """Record a new message, closing any unfinished run. Nothing is recorded if an argument is refused."""
+        cursor = self.cursor
+        thread = self.thread
+        messages, typed = read_run_input(cursor, given, has_state=state is not None)
+        state_type = self._choose_state_type(state)
+        event = ev.RunStarted(
+            run=_new_id(),
+            messages=messages,
+            input=typed,
+            changes=cursor.options.state_type.opening_changes(thread.root.scope.state, state),
+            metadata=checked_metadata(metadata),
+            limits=_named(limits),
+            request_id=request_id,
+            guarded=any(guardrail.on == "input" for guardrail in cursor.options.guardrails),
+            state_type=state_type,
+            format=ev.JOURNAL_FORMAT,
+            agent=self._first_agent(),
+        )
+        if thread.events and not thread.root.is_closed:
+            closed = tuple(asked.id for asked in thread.pending())
+            self._abandon_last_run()
+            changes = cursor.options.state_type.opening_changes(thread.root.scope.state, state)
+            event = replace(event, changes=changes, closed=closed)
+        self._add_observers(())
+        cursor.record(event)
 
     async def resume(self, decisions: Mapping[str, Decision], limits: Limits | None) -> Result[Any, Any]:
         """Record the decisions and go on, unless the run is over or with a person."""
         thread = self.thread
         self._choose_state_type()
-        decided = await checked_decisions(self.line, decisions)
-        if thread.root.closed or thread.status == "held":
+        is_over = thread.root.is_closed or thread.status == "held"
+        if not is_over:
+            check_state_fits(self.cursor)
+        new = await validate_decisions(self.cursor, decisions)
+        if thread.root.abandoned:
+            await self._end_abandoned_run()
+        if is_over or thread.root.abandoned:
             return self._deliver(self.result())
-        self._observe(thread.events[thread.started.seq - 1 :] if thread.started else ())
-        self.line.record(ev.RunResumed(_new_id(), _named(limits)))
-        for line, event in decided:
-            line.record(event)
-        return await self.conduct()
+        await check_resumable(self.cursor, new)
+        self._add_observers(thread.run_events())
+        self.cursor.record(ev.RunResumed(run=_new_id(), limits=_named(limits), format=ev.JOURNAL_FORMAT))
+        return await self.run_to_end(new)
 
     async def repeat(self, request_id: str, limits: Limits | None) -> Result[Any, Any]:
-        """The result of a message that the thread already has. If its run was cut short, it goes on."""
-        thread, start = self.thread, self.thread.requests[request_id]
-        self._choose_state_type()
-        later = next((e.seq for e in thread.events[start:] if type(e) is ev.RunStarted), None)
-        if later is None and thread.status in ("running", "failed", "cancelled"):
+        """Return the result of a message that the thread already has.
+
+        If its run was cut short, go on with it.
+        """
+        thread = self.thread
+        start = thread.requests[request_id]
+        is_latest = thread.run.started is not None and thread.run.started.seq == start
+        if is_latest and thread.status in ("running", "failed", "cancelled"):
             return await self.resume({}, limits)
-        endings = [e.seq for e in thread.events[start:later] if type(e) is ev.RunEnded]
-        done = next(
-            (seq for seq in endings if getattr(thread.events[seq - 1], "status", "") in ("done", "held")),
-            None,
-        )
-        return self._deliver(self.result(Thread(thread.events[: done or (later and later - 1)])))
+        self._choose_state_type()
+        end = _end_of_run(thread.events, start)
+        as_it_ended = thread if end == len(thread.events) else replay(thread.events[:end])
+        return self._deliver(self.result(as_it_ended))
 
-    async def transfer(self, to: Node | Handoff | str, note: str | None) -> None:
-        """A person moves the thread, wherever it stands."""
-        line, roster = self.line, self.setup.roster
-        edge = (
-            Handoff(to)
-            if isinstance(to, Human) and to.name not in roster.nodes
-            else roster.edge(to, "The transfer")
-        )
-        wind_up(line, "a person took over the thread")
-        move = plan(self.thread.holder or "A person", edge, "person")
-        talk = line.frame.talk
-        shown = talk.select(
-            move.to, await shown_after(talk, move, edge.context) if edge.context != "full" else ()
-        )
-        text = " ".join(filter(None, (move.note, note)))
-        line.record(ev.HandedOff(move.to, "person", note=text, context=move.context, shown=shown))
-        line.record(ev.RunEnded("held" if isinstance(edge.to, Human) else "done"))
-        self.journal.must_sync = True
-        await self.journal.save()
-
-    async def conduct(self) -> Result[Any, Any]:
+    async def run_to_end(self, decisions: Sequence[NewDecision] = ()) -> Result[Any, Any]:
         """Drive the loop until the run ends, pauses or fails."""
         try:
-            await self._drive_in_time()
+            await self._drive_in_time(decisions)
         except Paused:
-            await self._wait_for_person(ev.RunEnded("paused"))
+            await self._wait_for_person(ev.RunEnded(status="paused"))
         except Held as held:
-            await self._wait_for_person(ev.RunEnded("held", agent=held.args[0]))
+            await self._wait_for_person(ev.RunEnded(status="held", agent=held.args[0]))
         except BaseException as error:
             await self._stop(error)
             raise
@@ -155,89 +138,150 @@ class Runner:
         return self._deliver(self.result())
 
     def result(self, thread: Thread | None = None) -> Result[Any, Any]:
-        load_output = partial(final_output, self.setup.roster, self.line.run.originals)
-        return Result(thread or self.thread, self.journal.id, load_output, self.line.state_type.load)
+        load_output = partial(final_output, self.setup.team, self.cursor.run.originals)
+        return result_of(
+            thread or self.thread, self.journal.id, load_output, self.cursor.options.state_type.load
+        )
 
     async def close(self) -> None:
-        """Free the thread before waiting for async listeners, which may want it themselves."""
+        """Free the thread, and only then wait for async listeners, which may want it themselves."""
         await self.setup.journals.close(self.journal)
-        if self.line.run.callbacks and not self._cancelled:
-            await self.line.run.callbacks
+        last_callback = self.cursor.run.callbacks.last
+        if last_callback and not self._was_cancelled:
+            await last_callback
+
+    def _first_agent(self) -> str:
+        thread = self.thread
+        if thread.holder:
+            return thread.holder
+        if thread.assigned in self.setup.team.nodes:
+            return thread.assigned
+        return first_agent(self.setup.team, thread.root)
+
+    def _abandon_last_run(self) -> None:
+        is_with_person = self.thread.holder or self.thread.assigned
+        abandon(self.cursor, "a new message came first")
+        if not is_with_person:  # a person's turn does not cancel a pending `then`
+            drop_pending_edges(self.cursor)
+
+    async def _end_abandoned_run(self) -> None:
+        """Finish closing a run that a message or a person had begun to close, as in a fork made just then."""
+        finish_abandoning(self.cursor)
+        if self.thread.status != "cancelled":
+            self.cursor.record(ev.RunEnded(status="cancelled"))
+        await self.journal.save()
 
     def _deliver(self, result: Result[Any, Any]) -> Result[Any, Any]:
-        if self.line.streaming:
-            self.line.emit(RunResult(result, agent=result.agent, time=time()))
+        if self.cursor.is_streaming:
+            self.cursor.publish(RunResult(result=result, agent=result.agent, time=time()))
         return result
 
     def _choose_state_type(self, state: Any = None) -> str:
-        """If the team declares none, it is the class of the `state=` that this thread was last given."""
-        if self.line.state_type.kind:
+        """If the team declares no state type, use the class of `state=`. Return that class's name."""
+        options = self.cursor.options
+        if options.state_type.kind or (state is None and not self.thread.state_type):
             return ""
-        known, name = self.setup.state_types, self.thread.state_type
-        if not isinstance(state, Mapping | None):
-            name = type(state).__name__
-            if name not in known or known[name].kind is not type(state):
-                known[name] = StateType(type(state))
-        if name and name not in known:
-            raise UsageError(f"This thread's state is a {name}. To go on, declare it: Team(state={name}).")
-        self.line.state_type = known.get(name, self.line.state_type)
+        name, state_type = state_type_for(self.setup, self.thread, state)
+        self.cursor.options = replace(options, state_type=state_type or options.state_type)
         return name
 
-    async def _drive_in_time(self) -> None:
+    async def _drive_in_time(self, decisions: Sequence[NewDecision]) -> None:
         seconds = self._apply_limits().seconds
         if seconds is None and self.journal.claim is None:  # nothing but its own task can stop this run
-            return await drive(self.line)
+            await drive(self.cursor)
+            return
         try:
-            async with asyncio.timeout(None if seconds is None else seconds - self.thread.worked) as deadline:
-                self.journal.when_interrupted(partial(self._interrupt, deadline))
-                return await drive(self.line)
+            async with asyncio.timeout(
+                None if seconds is None else seconds - self.thread.run.worked
+            ) as deadline:
+                self.journal.when_interrupted(partial(_expire, deadline))
+                if decisions:
+                    await self._record_decisions(decisions)
+                await drive(self.cursor)
+                return
         except TimeoutError:
             if not deadline.expired():
                 raise
         finally:
             self.journal.when_interrupted(None)
         self.journal.check_interrupt()
-        raise exceeded(self.line, "seconds")
+        raise exceeded(self.cursor, "seconds")
 
-    @staticmethod
-    def _interrupt(deadline: asyncio.Timeout) -> None:
-        if not deadline.expired():
-            deadline.reschedule(0)
+    async def _record_decisions(self, decisions: Sequence[NewDecision]) -> None:
+        """Record them all, once the input guardrails have passed the text in each."""
+        for cursor, _ in decisions:
+            cursor.sinks = self.cursor.sinks  # the observers have joined since
+        for cursor, event in decisions:
+            await check_decision(cursor, event)
+        for cursor, event in decisions:
+            cursor.record(event)
 
     def _apply_limits(self) -> Limits:
-        run, thread = self.line.run, self.thread
-        if thread.limits:
-            run.limits = dataclasses.replace(run.limits, **thread.limits)
-        if run.limits.cost is not None and thread.started:
-            for event in thread.events[thread.started.seq :]:
+        run = self.cursor.run
+        if self.thread.run.limits:
+            run.limits = dataclasses.replace(run.limits, **self.thread.run.limits)
+        if run.limits.cost is not None:
+            for event in self.thread.run_events():
                 if isinstance(event, ev.ModelReplied | ev.ModelSpent):
-                    charge(self.line, event.usage, event.model, event.time)
+                    charge(self.cursor, event.usage, event.model, event.time)
         return run.limits
 
     async def _wait_for_person(self, ending: ev.RunEnded) -> None:
-        self.line.record(ending)
+        self.cursor.record(ending)
         self.journal.must_sync = True
         if self.journal.id is None:  # it must be found again, so now it needs a thread
             await self.setup.journals.claim(self.journal, _new_id(), "queue")
 
     async def _stop(self, error: BaseException) -> None:
         """Record why the run stopped. Its open calls stay open, for a resume or the next message."""
-        cancelled = isinstance(error, asyncio.CancelledError | RunCancelled | KeyboardInterrupt)
-        self._cancelled = cancelled
-        calls = (call for frame in self.thread.frames.values() for call in frame.calls.values())
-        running = tuple(call.name for call in calls if call.in_flight)
-        # Only our own messages are known to hold no secret.
-        detail = f": {error.args[0]}" if isinstance(error, TasukiError) and error.args else ""
-        text = "" if cancelled else type(error).__name__ + detail
-        self.line.record(ev.RunEnded("cancelled" if cancelled else "failed", None, text, running))
+        self._was_cancelled = isinstance(error, asyncio.CancelledError | RunCancelled | KeyboardInterrupt)
+        running = tuple(call.name for call in self.thread.calls() if call.in_flight)
+        last = self.thread.events[-1]
+        if isinstance(error, GuardrailTripped) and isinstance(last, ev.Checked) and last.decision:
+            ending = ev.RunEnded(status="paused")  # only the decision was refused
+        elif self._was_cancelled:
+            ending = ev.RunEnded(status="cancelled", running=running)
+        else:
+            ending = ev.RunEnded(status="failed", error=_describe(error), running=running)
+        self.cursor.record(ending)
         if isinstance(error, TasukiError):
             error.result = self.result()
         with suppress(StoreError):  # the first error is the one to report
             await self.journal.save()
 
-    def _observe(self, so_far: Sequence[ev.StoredEvent]) -> None:
+    def _add_observers(self, so_far: Sequence[ev.StoredEvent]) -> None:
         for observer in self.setup.observers:
-            self.line.sinks.append(as_sink(self.line.run, observer(self.journal.id, so_far)))
+            listener = partial(self._tell_observer, observer(self.journal.id, detached(so_far)))
+            self.cursor.listen(self.cursor.run.callbacks.sink(listener), wants_text=False)
+
+    def _tell_observer(self, listener: Callable[[Any], Any], event: ev.LiveEvent) -> Any:
+        outcome = listener(event)
+        if type(outcome) is ev.TraceParent and type(event) is ev.RunStarted:
+            force_setattr(self.thread.events[event.seq - 1], "trace", str(outcome))  # it has yet to be saved
+        return outcome
+
+
+def _expire(deadline: asyncio.Timeout) -> None:
+    if not deadline.expired():
+        deadline.reschedule(0)
+
+
+def _end_of_run(events: Sequence[ev.StoredEvent], start: int) -> int:
+    """Return the event at which the run that began at `start` was done or held, or was left behind."""
+    for index in range(start, len(events)):
+        event = events[index]
+        if type(event) is ev.RunStarted:
+            return index
+        if type(event) is ev.RunEnded and event.status in ("done", "held"):
+            return event.seq
+    return len(events)
+
+
+def _describe(error: BaseException) -> str:
+    """Return an error's type, with its message if it is ours. Only those are known to hold no secret."""
+    if isinstance(error, TasukiError) and error.args:
+        return f"{type(error).__name__}: {error.args[0]}"
+    return type(error).__name__
 
 
 def _named(limits: Limits | None) -> dict[str, Any] | None:
@@ -246,26 +290,3 @@ def _named(limits: Limits | None) -> dict[str, Any] | None:
 
 def _new_id() -> str:
     return os.urandom(8).hex()
-
-
-def _check_entry_input(roster: CompiledTeam, typed: Any, *, has_state: bool) -> None:
-    entry = roster.nodes[roster.entry]
-    if roster.wiring.entry and not (has_state or entry.input) and roster.settings.state.has_fields(typed):
-        raise UsageError(
-            "The input's keys are fields of the graph's state, which an input does not set. Pass them as "
-            "run(text, state={...}). If they really are the input, pass state={} beside it."
-        )
-    try:
-        if entry.input_schema:
-            entry.input_schema.load(typed)
-    except SchemaValidationError as error:
-        raise UsageError(
-            f"{entry!r} takes {entry.input_schema}, and the input does not fit: {error}."
-        ) from None
-
-
-def _metadata(metadata: Any) -> dict[str, Any] | None:
-    with suppress(ValueError):
-        if isinstance(metadata, Mapping | None):
-            return to_json(dict(metadata)) if metadata else None
-    raise UsageError("metadata must be a dict whose values fit JSON.")

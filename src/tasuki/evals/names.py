@@ -18,11 +18,11 @@ from tasuki.tools import Tool
 
 def in_team_terms(cases: Iterable[Case], team: Team[Any, Any, Any]) -> list[Case]:
     """The cases with each name spelled as the team does. One that it lacks could never pass, so it raises."""
-    rosters = list(team.roster.nested())
-    kits = [kit for roster in rosters for kit in roster.kits.values()]
+    rosters = list(team.compiled.nested())
+    kits = [kit for roster in rosters for kit in roster.agents.values()]
     members = _Names("agent", [name for roster in rosters for name in roster.nodes])
     declared = [
-        name for kit in kits for name, offer in kit.offers.items() if isinstance(offer, Tool | AgentTool)
+        name for kit in kits for name, offer in kit.tools.items() if isinstance(offer, Tool | AgentTool)
     ]
     # A server's tools are known only once it is running.
     tools = _Names("tool", declared, is_whole=not any(kit.toolsets for kit in kits))

@@ -99,7 +99,7 @@ def _check(team: Team[Any, Any, Any], options: EvalOptions) -> None:
 
 def _default_stand_in(team: Team[Any, Any, Any]) -> Callable[[ToolUse], Any]:
     """A graph's function gives nothing, so that the step after it gets the output of the one before."""
-    nodes = (node for roster in team.roster.nested() for node in roster.nodes.values())
+    nodes = (node for roster in team.compiled.nested() for node in roster.nodes.values())
     functions = {node.name for node in nodes if isinstance(node, FunctionNode)}
 
     async def stand_in(use: ToolUse) -> str | None:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tasuki import events as ev
 from tasuki.server.resumable import StreamEvent, TextEnded
-from tasuki.team import Team
 
 CHAT_HOLD = 300
 
@@ -18,10 +16,9 @@ class Answer:
     A reply that ends while it is held is dropped, unless it turns out to be the run's answer.
     """
 
-    def __init__(self, team: Team[Any, Any, Any], hold: int) -> None:
+    def __init__(self, hold: int) -> None:
         self.is_spoilt = False  # the client has text from a failed call, and the retry says otherwise
-        self._roster, self._hold = team.roster, hold
-        self._is_new_thread = False
+        self._holds: dict[str, float] = {"final": 0, "repeated": 0, "open": hold, "typed": math.inf}
         self._pieces: list[str] = []  # of the latest reply
         self._released = 0  # how many of those are no longer held
         self._room: float = 0  # how many more characters may be held
@@ -33,17 +30,16 @@ class Answer:
         """The pieces to send now."""
         if type(event) is ev.TextDelta and not event.draft:
             if self._is_whole:
-                self._start_reply(self._hold_for(event))
+                self._start_reply(self._holds[event.outlook])
             self._pieces.append(event.text)
             self._room -= 0 if event.text.isspace() else len(event.text)  # a blank reply is asked for again
             return self._release() if self._room < 0 else []
         if type(event) is TextEnded:
             if event.discarded:
                 self._ahead = "".join(self._pieces[: self._released]) + self._ahead
-                self._pieces, self._released = [], 0
+                self._pieces = []
+                self._released = 0
             self._is_whole = True
-        elif type(event) is ev.RunStarted:
-            self._is_new_thread = event.seq == 1
         return []
 
     def finish(self, text: str) -> list[str]:
@@ -57,28 +53,23 @@ class Answer:
 
     def _start_reply(self, hold: float) -> None:
         self._gap = "\n\n" if self._released else self._gap
-        self._pieces, self._released, self._room, self._is_whole = [], 0, hold, False
-
-    def _hold_for(self, delta: ev.TextDelta) -> float:
-        roster, name = self._roster, delta.agent
-        kit, exits = None if delta.frame else roster.kits.get(name), roster.exits.get(name)
-        if kit is None or kit.agent.output is not None or roster.settings.output is not None:
-            return math.inf  # a typed answer is checked and respelled, and a nested team's may be dropped
-        if exits and (not exits.targets or set(exits.targets) - {ev.END, kit.agent.tool_node}):
-            return math.inf  # a graph decides afterwards whether this is the answer
-        # A specialist that a message has once come straight to is offered a transfer back to the entry.
-        may_go_back = name != roster.entry and not self._is_new_thread
-        return self._hold if kit.offers or kit.toolsets or may_go_back else 0
+        self._pieces = []
+        self._released = 0
+        self._room = hold
+        self._is_whole = False
 
     def _release(self) -> list[str]:
-        pieces, self._released = self._pieces[self._released :], len(self._pieces)
+        pieces = self._pieces[self._released :]
+        self._released = len(self._pieces)
         if self._ahead:
             pieces = [rest for piece in pieces if (rest := self._unsent(piece))]
         if self._gap and pieces:
-            pieces, self._gap = [self._gap, *pieces], ""
+            pieces = [self._gap, *pieces]
+            self._gap = ""
         return [] if self.is_spoilt else pieces
 
     def _unsent(self, piece: str) -> str:
-        had, self._ahead = self._ahead[: len(piece)], self._ahead[len(piece) :]
+        had = self._ahead[: len(piece)]
+        self._ahead = self._ahead[len(piece) :]
         self.is_spoilt |= not piece.startswith(had)
         return piece[len(had) :]

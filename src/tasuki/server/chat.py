@@ -77,7 +77,7 @@ async def complete(
     watch = await service.send(caller, thread, talk, request_id=idempotency_key, keep=bool(thread))
     head = {"id": f"chatcmpl-{new_id()}", "created": int(time()), "model": well_formed(body.model)}
     if body.stream:
-        stream = _Stream(watch, head, Answer(service.team, service.chat_hold))
+        stream = _Stream(watch, head, Answer(service.chat_hold))
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
         return RunStream(stream.chunks(with_usage), _NO_RETRY | (watch.headers if thread else {}))
     outcome = await watch.finish()

@@ -9,7 +9,16 @@ from starlette.responses import Response
 
 from tasuki import events as ev
 from tasuki._utils.schema import well_formed
-from tasuki.errors import ResumeError, StoreError, TasukiError, ThreadBusy, ThreadNotFound, UsageError
+from tasuki.errors import (
+    DecisionConflict,
+    GuardrailTripped,
+    ResumeError,
+    StoreError,
+    TasukiError,
+    ThreadBusy,
+    ThreadNotFound,
+    UsageError,
+)
 
 log = logging.getLogger("tasuki")
 
@@ -75,6 +84,10 @@ def refusal_for(error: Exception) -> HTTPError:
     match error:
         case HTTPError():
             return error
+        case DecisionConflict():
+            return HTTPError(409, "decision_conflict", str(error))
+        case GuardrailTripped():
+            return HTTPError(*_FAILURES["GuardrailTripped"])
         case UsageError():
             return HTTPError(422, "invalid_request", str(error))
         case ThreadNotFound():

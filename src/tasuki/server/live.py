@@ -1,14 +1,11 @@
-"""A running turn's events, told to its readers only once the store has them.
-
-The engine announces an event before it saves it. A reader who heard one that a crash then undid would see
-that step twice, and hold an id that the journal goes on to give to another event.
-"""
+"""A running turn's events, kept for any number of readers."""
 
 from __future__ import annotations
 
 import asyncio
-from contextvars import ContextVar
 from time import monotonic
+
+from msgspec.structs import replace
 
 from tasuki import events as ev
 from tasuki.result import Event, RunResult
@@ -16,8 +13,6 @@ from tasuki.server.errors import HTTPError
 from tasuki.server.turns import Feed, Turn
 
 _GATHER_SECONDS = 0.025
-
-current_turn: ContextVar[Live | None] = ContextVar("current_turn", default=None)
 
 
 class Live:
@@ -28,34 +23,25 @@ class Live:
         self.events: list[ev.LiveEvent] = []
         self.ending: ev.RunEnded | None = None
         self.task: asyncio.Task[HTTPError | None]
-        self._unsaved: list[ev.LiveEvent] = []
-        self._saved = 0
         self._refusal: HTTPError | None = None
         self._is_over = False
         self._changed = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._next_write = 0.0
 
-    @property
-    def has_saved_ending(self) -> bool:
-        return self.ending is not None and not self._must_wait(self.ending)
-
     def hear(self, event: Event) -> None:
         if type(event) is ev.RunEnded:
             self.ending = event  # told last, so that whoever hears it finds the thread free
-        elif type(event) is not RunResult:
-            self._queue(event)  # type: ignore[arg-type]
-
-    def note_saved(self, length: int) -> None:
-        self._saved, waiting, self._unsaved = length, self._unsaved, []
-        for event in waiting:
-            self._queue(event)
+        elif not isinstance(event, RunResult):
+            self.events.append(event)
+            self._wake_readers(at_once=event.seq > 0)
 
     def close(self, refusal: HTTPError | None) -> None:
         """End every feed: with `refusal`, or else with the run's ending."""
         if self.ending and not refusal:
             self.events.append(self.ending)
-        self._refusal, self._is_over = refusal, True
+        self._refusal = refusal
+        self._is_over = True
         self._changed.set()
 
     async def read(self, place: int = 0) -> Feed:
@@ -82,13 +68,6 @@ class Live:
             deltas.clear()
         return missed + _joined(deltas)
 
-    def _queue(self, event: ev.LiveEvent) -> None:
-        if self._must_wait(event):
-            self._unsaved.append(event)
-        else:
-            self.events.append(event)
-            self._wake_readers(at_once=event.seq > 0)
-
     def _wake_readers(self, *, at_once: bool) -> None:
         """A write costs more than all else that is done with a delta, so those of a fast model share one."""
         if at_once:
@@ -100,22 +79,11 @@ class Live:
                 self._write_text()
 
     def _write_text(self) -> None:
-        self._timer, self._next_write = None, monotonic() + _GATHER_SECONDS
+        self._timer = None
+        self._next_write = monotonic() + _GATHER_SECONDS
         self._changed.set()
-
-    def _must_wait(self, event: ev.LiveEvent) -> bool:
-        if event.seq:
-            return self.turn.keep and event.seq > self._saved
-        # Text keeps its place in its own frame, and need not wait for the frames that run beside it.
-        return bool(self._unsaved) and any(held.frame == event.frame for held in self._unsaved)
-
-
-def report_save(thread: str, length: int) -> None:
-    """Tell the `current_turn` of a save. A run outside a turn has nobody to tell."""
-    if (live := current_turn.get()) and live.turn.thread == thread:
-        live.note_saved(length)
 
 
 def _joined(deltas: list[ev.TextDelta]) -> list[ev.LiveEvent]:
     text = "".join(delta.text for delta in deltas)
-    return [ev.TextDelta(text, agent=first.agent, frame=first.frame) for first in deltas[:1]]
+    return [replace(first, text=text) for first in deltas[:1]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from tasuki.errors import RunCancelled, TasukiError, TeamError, ThreadBusy
 from tasuki.server.errors import HTTPError, refusal_for, stopping
-from tasuki.server.live import Live, current_turn, report_save
+from tasuki.server.live import Live
 from tasuki.server.quota import Quota
 from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn
 from tasuki.team import Team
@@ -39,7 +39,6 @@ class LocalTurns(Turns):
         self._deps = deps
         self._quota = Quota("too_many_runs", "runs in flight", max_runs, max_runs_per_owner)
         self._by_thread: dict[str, list[Live]] = {}
-        team.threads.journals.on_saved = report_save
 
     async def submit(self, turn: Turn) -> Feed:
         self._quota.take(turn.owner)
@@ -83,11 +82,10 @@ class LocalTurns(Turns):
 
     async def _run(self, live: Live) -> HTTPError | None:
         """Gives the refusal, if there is no ending in the journal to say how the turn went."""
-        current_turn.set(live)
         try:
-            result = await run_turn(self.team, live.turn, self._deps, live.hear)
+            result = await run_turn(self.team, live.turn, self._deps, live.hear, saved_only=True)
         except Exception as error:
-            if not (live.ending and live.ending.status in ("failed", "cancelled") and live.has_saved_ending):
+            if not (live.ending and live.ending.status in ("failed", "cancelled")):
                 return refusal_for(error)
             if not isinstance(error, RunCancelled):
                 has_cause = bool(error.__cause__) or not isinstance(error, TasukiError)
@@ -104,6 +102,6 @@ class LocalTurns(Turns):
         if not self._by_thread[turn.thread]:
             del self._by_thread[turn.thread]
         if live.task.cancelled():
-            live.close(None if live.has_saved_ending else stopping())
+            live.close(None if live.ending else stopping())
         else:
             live.close(live.task.result())

@@ -103,7 +103,7 @@ async def messages(request: Request, thread: Thread) -> list[schemas.Said]:
     """The conversation as its owner saw it."""
     service, caller = parties(request)
     info = await service.info(caller, thread)
-    return list(history(ResumableStream(service.team), await service.team.threads.events(info.id)))
+    return list(history(ResumableStream(), await service.team.threads.events(info.id)))
 
 
 @router.get("/{thread}/pending")
@@ -142,7 +142,8 @@ async def transfer(request: Request, thread: Thread, body: schemas.Transfer) -> 
         raise forbidden("transfer a thread")
     try:
         is_stranger = body.person and body.to not in service.team.members
-        await service.team.transfer(thread, Human(body.to) if is_stranger else body.to, note=body.note)
+        target = Human(body.to) if is_stranger else body.to
+        await service.team.transfer(thread, target, note=body.note, context=body.context, via=body.via)
     except TeamError as error:
         raise UsageError(str(error)) from None
 

@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.messages import Message
 from tasuki.server.errors import HTTPError
-from tasuki.team import Team
 
 _PLACE = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9})\.([0-9a-f]{1,8}))?")
 
 
-class TextEnded(ev.BaseEvent, tag="text_ended"):
+class TextEnded(ev.BaseEvent, frozen=True, tag="text_ended"):
     """The text since the last of these is whole; or, if `discarded`, it is void and may be written again."""
 
     type: ClassVar[Literal["text_ended"]] = "text_ended"
@@ -35,7 +34,7 @@ class ResumableStream:
     A run's answer is always its last text. Drafts pass through as they come, and are never replayed.
     """
 
-    def __init__(self, team: Team[Any, Any, Any], place: str = "0") -> None:
+    def __init__(self, place: str = "0") -> None:
         if not (match := _PLACE.fullmatch(place)):
             raise HTTPError(
                 422, "invalid_request", "Last-Event-ID must be the id of an event of this thread."
@@ -44,29 +43,19 @@ class ResumableStream:
         self._length = int(match[2] or 0)  # of the unfinished text that the reader has
         self._checksum = int(match[3] or "0", 16)  # of that text, or else of the last whole one
         self._is_rejoining = self._checksum != 0  # so the first delta may repeat what the reader has
-        self._roster = team.roster
-        self._is_guarded = any(guardrail.on == "output" for guardrail in team.roster.settings.guardrails)
-        self._owed: set[str] = set()
 
     @property
     def place(self) -> str:
         return f"{self.seq}.{self._length}.{self._checksum:x}" if self._checksum else str(self.seq)
 
-    def recall(self, earlier: Iterable[ev.StoredEvent]) -> None:
-        """Learn from the events before the reader's place."""
-        for event in earlier:
-            self._note_debts(event)
-
     def tell(self, batch: Sequence[ev.LiveEvent]) -> Iterator[StreamEvent]:
-        # The team may since have lost the guardrail that judged these events.
-        self._is_guarded |= any(type(event) is ev.Checked and event.stage == "output" for event in batch)
         for event in batch:
             if isinstance(event, ev.TextDelta):
                 yield from self._delta(event)
             elif not 0 < event.seq <= self.seq:
                 yield from self._text_before(event)
-                self._note_debts(event)
-                self.seq, self._is_rejoining = event.seq or self.seq, False
+                self.seq = event.seq or self.seq
+                self._is_rejoining = False
                 if _outdates_text(event):
                     self._checksum = 0
                 yield event
@@ -93,11 +82,10 @@ class ResumableStream:
         text = ""
         match event:
             case ev.ModelReplied(message=Message(content=said)) | ev.ModelSpent(text=said):
-                text = said if self._length or self._is_untold(event, said) else ""
+                is_missed = not event.draft and self._checksum != _checksum(said)
+                text = said if self._length or is_missed else ""
             case ev.RunEnded(status="done", output=output) if output is not None and self._lacks(output):
                 text = to_text(output)
-            case ev.FrameClosed() if self._length:  # a nested team's answer, which its guardrail let go
-                yield self._end_text(event, discarded=False)
         if text:
             yield from self._catch_up(text, event)
         if self._length:
@@ -109,11 +97,15 @@ class ResumableStream:
             yield self._end_text(source, discarded=True)
         self._is_rejoining = False
         if rest := text[self._length :]:
-            self._length, self._checksum = len(text), _checksum(text)
-            yield ev.TextDelta(rest, agent=source.agent, frame=source.frame)
+            self._length = len(text)
+            self._checksum = _checksum(text)
+            yield ev.TextDelta(
+                rest, outlook=getattr(source, "outlook", "typed"), agent=source.agent, frame=source.frame
+            )
 
     def _end_text(self, source: ev.BaseEvent, *, discarded: bool) -> TextEnded:
-        self._length, self._is_rejoining = 0, False
+        self._length = 0
+        self._is_rejoining = False
         self._checksum = 0 if discarded else self._checksum
         return TextEnded(discarded, agent=source.agent, frame=source.frame)
 
@@ -122,22 +114,9 @@ class ResumableStream:
         has_it = self._checksum == _checksum(output) if isinstance(output, str) else self._checksum != 0
         return self._length > 0 or not has_it
 
-    def _is_untold(self, reply: ev.BaseEvent, text: str) -> bool:
-        """Whether the reader lacks text that a live listener heard as other than a draft. If in doubt, no."""
-        agent, exits = self._roster.nodes.get(reply.agent), self._roster.exits.get(reply.agent)
-        leads_on = exits and exits.fixed and not getattr(agent, "tool_node", None)
-        is_private = reply.frame or self._is_guarded or getattr(agent, "must_route", True)
-        return not (is_private or leads_on or self._owed or self._checksum == _checksum(text))
-
-    def _note_debts(self, event: ev.LiveEvent) -> None:
-        if type(event) is ev.HandedOff and not event.frame:
-            self._owed = self._owed.union(event.owes) - {event.to}
-        elif type(event) is ev.DebtsDropped and not event.frame:
-            self._owed.clear()
-
 
 def _outdates_text(event: ev.LiveEvent) -> bool:
-    """Whether what was said before this event cannot be the answer, even if the answer is the same."""
+    """Return True if what was said before this event cannot be the answer, even if the answer is the same."""
     if isinstance(event, ev.ModelReplied):
         return bool(event.message.tool_calls)
     return isinstance(event, ev.RunStarted | ev.RunResumed | ev.RunEnded | ev.Repaired)

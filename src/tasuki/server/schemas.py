@@ -66,6 +66,10 @@ class Transfer(Body):
     to: Name = Field(description="A member of the team, or with `person`, anyone's name.")
     person: bool = False
     note: str | None = Field(None, description="What the agent is told. Clients never see it.")
+    context: Literal["full", "summary", "none"] | None = Field(
+        None, description="What the agent may see. By default, what the team's edges to it allow."
+    )
+    via: Name | None = Field(None, description="If those edges differ, the source of the one to follow.")
 
 
 class Fork(Body):

@@ -99,7 +99,7 @@ class Service:
         await self.find(caller, thread)
         stored_id = caller.stored_id(thread)
         events = await self.team.threads.store.read(stored_id)
-        narrator = ResumableStream(self.team, place or str(len(events) - len(last_stretch(events))))
+        narrator = ResumableStream(place or str(len(events) - len(last_stretch(events))))
         narrator.seq = min(narrator.seq, len(events))  # a power cut can undo events that were saved and told
         if narrator.seq == len(events) and not await self.turns.is_busy(stored_id):
             if not events:
@@ -129,7 +129,7 @@ class Service:
         if self.turns.draining:
             raise stopping()
         feed = await self.turns.submit(turn)
-        watch = RunSubscription(self.team.threads, turn.thread, caller, feed, ResumableStream(self.team))
+        watch = RunSubscription(self.team.threads, turn.thread, caller, feed, ResumableStream())
         return await watch.recall(earlier).begin()
 
 

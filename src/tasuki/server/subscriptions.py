@@ -87,7 +87,6 @@ class RunSubscription:
 
     def recall(self, earlier: Sequence[ev.StoredEvent]) -> Self:
         """Take in the events that came before the feed's."""
-        self.narrator.recall(earlier)
         for event in earlier:
             self._note(event)
         self.ending = None

@@ -106,16 +106,24 @@ async def run_turn(
     turn: Turn,
     deps: DepsFactory | None = None,
     on_event: Callable[[Event], Any] | None = None,
+    *,
+    saved_only: bool = False,
 ) -> Result[Any, Any]:
     """Run a turn here and now, as a server or a worker does."""
     metadata = turn.metadata | ({OWNER: turn.owner} if turn.owner else {})
     made = deps and await _make_deps(deps, team, turn, metadata)
     if turn.input is None:
         decisions = {pending: verdict.load() for pending, verdict in turn.decisions.items()}
-        return await team.resume(turn.thread, decisions, deps=made, on_event=on_event)
+        return await team.resume(turn.thread, decisions, deps=made, on_event=on_event, saved_only=saved_only)
     thread = turn.thread if turn.keep else None
     result = await team.run(
-        turn.input, thread=thread, metadata=metadata, request_id=turn.request_id, deps=made, on_event=on_event
+        turn.input,
+        thread=thread,
+        metadata=metadata,
+        request_id=turn.request_id,
+        deps=made,
+        on_event=on_event,
+        saved_only=saved_only,
     )
     if thread is None and result.thread:  # it paused, and was stored under an id that is not its owner's
         await team.threads.fork(result.thread, into=turn.thread)

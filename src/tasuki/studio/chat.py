@@ -89,7 +89,7 @@ def _speech(event: ev.LiveEvent) -> dict[str, Any]:
         case ev.RunStarted():
             said = [message.content for message in event.messages if message.role == "user"]
             return {"kind": "user", "text": said[-1] if said else ""}
-        case ev.TextDelta():
+        case ev.TextDelta() if event.outlook != "repeated":
             return {"kind": "delta", "text": event.text}
         case ev.ModelReplied():
             return {"kind": "reply", "text": event.message.content}

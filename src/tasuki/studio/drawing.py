@@ -21,7 +21,7 @@ _NO_TOOLS = "To offer Python functions here, list their module under 'modules' i
 
 def picture_of_team(team: Team[Any, Any, Any]) -> Picture:
     entry = replace(forms.ENTRY, kind="line", value="" if team.entry == START else team.entry)
-    picture = Picture(read_only([entry, filled(forms.TEAM_MODEL, team.roster.settings)]))
+    picture = Picture(read_only([entry, filled(forms.TEAM_MODEL, team.compiled.settings)]))
     for name, member in team.members.items():
         if isinstance(member, Agent):
             tools = [getattr(tool, "name", type(tool).__name__) for tool in team.tools_of(name)]

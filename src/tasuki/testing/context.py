@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tasuki._utils.schema import to_json
-from tasuki.agent import Agent
 from tasuki.context import Context, Deps, State
 from tasuki.inputs import as_messages
 from tasuki.messages import Message
+from tasuki.nodes import Node
 from tasuki.testing.scripted import ScriptError
 from tasuki.tools import Tool
 
@@ -18,6 +18,7 @@ class FakeContext(Context[Deps, State]):
     """Pass it to a tool, then look at its `state`.
 
     `answers` gives what `ctx.run` returns for each agent's name, and `delegated` lists what it was asked.
+    `emitted` lists what it gave to `ctx.emit`.
     """
 
     state: Any = None
@@ -39,12 +40,19 @@ class FakeContext(Context[Deps, State]):
     ) -> None:
         self.deps = deps  # type: ignore[assignment]
         self.state = {} if state is None else state
-        self.input, self.messages = input, as_messages(messages)
-        self.agent, self.thread, self.call_id = agent, thread, call_id
+        self.input = input
+        self.messages = as_messages(messages)
+        self.agent = agent
+        self.thread = thread
+        self.call_id = call_id
         self.delegated: list[tuple[str, Any]] = []
+        self.emitted: list[Any] = []
         self._answers = answers or {}
 
-    async def run(self, agent: Agent | str, input: Any) -> Any:
+    def emit(self, data: Any) -> None:
+        self.emitted.append(to_json(data))
+
+    async def run(self, agent: Node | str, input: Any) -> Any:
         name = agent if isinstance(agent, str) else agent.name
         if name not in self._answers:
             raise ScriptError(

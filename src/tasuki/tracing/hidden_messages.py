@@ -6,21 +6,23 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tasuki import events as ev
-from tasuki.engine.history.render import quote
-from tasuki.engine.journal.thread import Thread
+from tasuki.engine.history import quote
+from tasuki.engine.journal.replay import past_call
 from tasuki.messages import Message
 
 
 def left_out(events: Sequence[ev.StoredEvent], seq: int) -> list[Message]:
-    """For the model call that is event `seq`. Transfers and notes to other agents do not count."""
-    call, before = events[seq - 1], Thread(events[: seq - 1])
-    talk = before.frames[call.frame].talk
-    said = talk.transcript
-    opening = events[call.frame - 1] if call.frame else None
-    if isinstance(opening, ev.FrameOpened) and opening.kind == "delegate":
-        said = [*_without_call(before.frames[opening.parent].talk.transcript, opening.call_id), *said]
+    """Return them for the model call that is event `seq`.
 
-    visible = talk.visible(call.agent)
+    Transfers and notes to other agents do not count.
+    """
+    thread, visible, _ = past_call(events, seq)
+    frame = thread.frames[events[seq - 1].frame]
+    said = frame.history.everything()
+    delegation = frame.delegation
+    if delegation:
+        said = [*_without_call(delegation.parent.history.everything(), delegation.opened.call_id), *said]
+
     unmatched = Counter(map(_identity, visible))
     digests = "\n".join(message.content for message in visible if "<quoted" in message.content)
     missing = []

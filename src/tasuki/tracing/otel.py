@@ -43,7 +43,7 @@ class OpenTelemetry:
         self.name, self.content = name, content
         self.tracer = trace.get_tracer("tasuki", tracer_provider=tracer_provider)
 
-    def __call__(self, thread: str | None, so_far: Sequence[ev.StoredEvent]) -> Callable[[Any], None]:
+    def __call__(self, thread: str | None, so_far: Sequence[ev.StoredEvent]) -> Callable[[Any], Any]:
         return _Stretch(self, thread, so_far).hear
 
 
@@ -85,10 +85,11 @@ class _Stretch:
         self.run: trace.Span = trace.INVALID_SPAN
         self.resumed_at = 0.0
 
-    def hear(self, event: ev.LiveEvent) -> None:
+    def hear(self, event: ev.LiveEvent) -> ev.TraceParent | None:
         match event:
             case ev.RunStarted() | ev.RunResumed():
                 self._start_run(event)
+                return ev.TraceParent(current_trace())  # whoever resumes the run finds this
             case ev.RunEnded():
                 self._end_run(event)
             case ev.ModelReplied() | ev.ModelSpent():
@@ -103,6 +104,7 @@ class _Stretch:
                 self._visit(event.frame, event.agent)
             case _ if remark := _remark(event):
                 self.run.add_event(f"tasuki.{event.type}", remark, _nanoseconds(event.time))
+        return None
 
     def _start_run(self, event: ev.RunStarted | ev.RunResumed) -> None:
         name, caller = self.options.name, trace.get_current_span().get_span_context()
@@ -119,7 +121,6 @@ class _Stretch:
         context.attach(trace.set_span_in_context(self.run))
         if isinstance(event, ev.RunStarted):
             self.frames[0].since = event.time
-            event.trace = current_trace()  # it has yet to be stored, so whoever resumes the run finds this
 
     def _end_run(self, event: ev.RunEnded) -> None:
         # The recorded error may quote a provider or a guardrail, so only its type is used.

@@ -26,20 +26,29 @@ class Edge:
     declared: Handoff | AgentTool | None = None
 
 
-def edges_of(roster: CompiledTeam) -> Iterator[Edge]:
-    for name in roster.nodes:
-        for offer in roster.kits[name].offers.values() if name in roster.kits else ():
-            if isinstance(offer, Handoff | AgentTool):
-                yield Edge(
-                    name,
-                    offer.target,
-                    "handoff" if isinstance(offer, Handoff) else "tool",
-                    offer.label,
-                    offer,
-                )
-        if exits := roster.exits.get(name):
-            for edge in exits.edges:
-                yield Edge(name, edge.target, "forced" if name in roster.forced else "edge", edge.label, edge)
-            for switch in exits.switches:
-                for key, target in switch.mapping.items() if switch.mapping else [(None, None)]:
-                    yield Edge(name, target, "conditional", "" if key == target else str(key))
+def edges_of(team: CompiledTeam) -> Iterator[Edge]:
+    for name in team.nodes:
+        yield from _chosen_edges(team, name)
+        yield from _fixed_edges(team, name)
+
+
+def _chosen_edges(team: CompiledTeam, source: str) -> Iterator[Edge]:
+    compiled = team.agents.get(source)
+    for item in compiled.tools.values() if compiled else ():
+        if isinstance(item, Handoff):
+            yield Edge(source=source, target=item.target, kind="handoff", label=item.label, declared=item)
+        elif isinstance(item, AgentTool):
+            yield Edge(source=source, target=item.target, kind="tool", label=item.label, declared=item)
+
+
+def _fixed_edges(team: CompiledTeam, source: str) -> Iterator[Edge]:
+    exits = team.exits.get(source)
+    if exits is None:
+        return
+    kind: Literal["forced", "edge"] = "forced" if source in team.forced else "edge"
+    for edge in exits.edges:
+        yield Edge(source=source, target=edge.target, kind=kind, label=edge.label, declared=edge)
+    for switch in exits.switches:
+        for key, target in switch.mapping.items() if switch.mapping else [(None, None)]:
+            label = "" if key == target else str(key)
+            yield Edge(source=source, target=target, kind="conditional", label=label)

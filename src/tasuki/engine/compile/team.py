@@ -12,9 +12,9 @@ from tasuki._utils.names import TRANSFER_PREFIX, tool_name
 from tasuki._utils.schema import TypeSchema
 from tasuki.agent import Agent, ModelChoice, ToolNode
 from tasuki.delegation import AgentTool
-from tasuki.engine.compile.agent import CompiledAgent, Offer
+from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
 from tasuki.engine.compile.wiring import Exits, Wiring
-from tasuki.engine.state import StateType
+from tasuki.engine.state_type import StateType
 from tasuki.errors import TeamError, nearest
 from tasuki.events import END
 from tasuki.guardrails import Guardrail
@@ -27,7 +27,7 @@ _EdgeIndex = tuple[dict[str, Handoff], dict[str, Handoff]]
 
 @dataclass(frozen=True)
 class Settings:
-    """What a team's members share."""
+    """The options that a team's members share."""
 
     model: ModelChoice | None = None
     state: StateType = field(default_factory=StateType)
@@ -40,24 +40,35 @@ class Settings:
 class TeamNode(Node):
     """A whole team as one member of another. It runs in a child frame."""
 
-    def __init__(self, name: str, roster: CompiledTeam, description: str | None = None) -> None:
-        self.name, self.roster = name, roster
-        entry = roster.nodes[roster.entry]
-        self.description, self.input = description or entry.summary, entry.input
-        self.output = roster.settings.output and roster.settings.output.kind
+    def __init__(self, name: str, team: CompiledTeam, description: str | None = None) -> None:
+        entry = team.nodes[team.entry]
+        self.name = name
+        self.team = team
+        self.description = description or entry.summary
+        self.input = entry.input
+        self.output = team.settings.output and team.settings.output.kind
 
 
 class CompiledTeam:
-    """The declared members and all that they refer to. Names that are missing fall to `outer`."""
+    """The declared members and all that they refer to. A name that is missing is looked up in `outer`.
+
+    Attributes:
+        nodes: Every member, by name.
+        agents: The tools and handoffs of those that are agents.
+        forced: Each agent's `then`.
+        exits: Those, and the graph's edges.
+    """
 
     def __init__(
         self, declared: Sequence[Node], settings: Settings, wiring: Wiring, outer: CompiledTeam | None = None
     ) -> None:
-        self.settings, self.wiring, self._outer = settings, wiring, outer
+        self.settings = settings
+        self.wiring = wiring
+        self._outer = outer
         self.nodes: dict[str, Node] = {}
-        self.kits: dict[str, CompiledAgent] = {}
-        self.forced: dict[str, Exits] = {}  # each agent's `then`
-        self.exits: dict[str, Exits] = {}  # those, and the graph's edges
+        self.agents: dict[str, CompiledAgent] = {}
+        self.forced: dict[str, Exits] = {}
+        self.exits: dict[str, Exits] = {}
         self._gather(declared)
         self.entry = declared[0].name
         self._rivals = {
@@ -90,20 +101,29 @@ class CompiledTeam:
         )
 
     def edge(self, target: Node | Handoff | str, user: str) -> Handoff:
-        """A handoff that is bound to this team. Plain ones are shared, which keeps a large swarm cheap."""
+        """Return a handoff that is bound to this team. Plain ones are shared, so a large swarm is cheap."""
         if isinstance(target, Handoff):
             node = self.member(target.to, user)
             return target.bound(node, self._tool_name(node.name, TRANSFER_PREFIX))
         name = self.name_of(target)
-        return self._plain_edges.get(name) or self._plain_edges.setdefault(
-            name, self.edge(Handoff(target), user)
-        )
+        if name not in self._plain_edges:
+            self._plain_edges[name] = self.edge(Handoff(target), user)
+        return self._plain_edges[name]
 
     def chosen_edge(self, source: str, goto: Node | Handoff | str) -> Handoff:
-        """The edge for a `Command`. A bare target takes the declared edge to it, with its restrictions."""
-        user = f"A Command from {source!r}"
+        """Return the edge for a `Command`. A bare target takes the declared edge, with its restrictions."""
         declared = None if isinstance(goto, Handoff) else self.declared_edge(source, self.name_of(goto))
-        return declared or self.edge(goto, user)
+        return declared or self.edge(goto, f"A Command from {source!r}")
+
+    def edges_to(self, target: str) -> list[tuple[str, Handoff]]:
+        """Return each declared edge by which control can move to `target`, with its source."""
+        found = [
+            (source, edge) for source in self.nodes for edge in self._edges(source) if edge.target == target
+        ]
+        for source, exits in self.exits.items():
+            if target in exits.targets and self.declared_edge(source, target) is None:
+                found.append((source, self.edge(target, source)))  # a conditional edge, which has no options
+        return found
 
     def declared_edge(self, source: str, target: str) -> Handoff | None:
         return self._edges_from(source)[0].get(target)
@@ -113,30 +133,32 @@ class CompiledTeam:
 
     @cached_property
     def state_types(self) -> list[StateType]:
-        """Those that this team and the teams within it declare."""
+        """The state types that this team and the teams within it declare."""
         return [team.settings.state for team in self.nested() if team.settings.state.kind]
 
     def nested(self) -> Iterator[CompiledTeam]:
-        """This roster and those of the teams within it."""
+        """Yield this team and all the teams within it."""
         yield self
         for node in self.nodes.values():
             if isinstance(node, TeamNode):
-                yield from node.roster.nested()
+                yield from node.team.nested()
 
     def lacks_model(self) -> bool:
         if self.settings.model:
             return False
-        inner = (node.roster for node in self.nodes.values() if isinstance(node, TeamNode))
-        return any(not kit.agent.model for kit in self.kits.values()) or any(r.lacks_model() for r in inner)
+        if any(not compiled.agent.model for compiled in self.agents.values()):
+            return True
+        return any(node.team.lacks_model() for node in self.nodes.values() if isinstance(node, TeamNode))
+
+    def _edges(self, source: str) -> list[Handoff]:
+        edges = list(self.exits[source].edges) if source in self.exits else []
+        return edges + self.agents[source].edges if source in self.agents else edges
 
     def _edges_from(self, source: str) -> _EdgeIndex:
-        """A node's declared edges, by target and by name. Of two alike, the first stands."""
+        """Return a node's declared edges, by target and by name. Of two alike, the first stands."""
         if source not in self._edge_indexes:
-            edges = [
-                edge for owner in (self.exits, self.kits) if source in owner for edge in owner[source].edges
-            ]
-            edges.reverse()
-            self._edge_indexes[source] = {e.target: e for e in edges}, {e.name: e for e in edges}
+            edges = self._edges(source)[::-1]
+            self._edge_indexes[source] = ({e.target: e for e in edges}, {e.name: e for e in edges})
         return self._edge_indexes[source]
 
     def _gather(self, declared: Sequence[Node]) -> None:
@@ -150,7 +172,7 @@ class CompiledTeam:
                     queue.append(other)
 
     def _admit(self, node: Node) -> bool:
-        """Add a member, and say whether it is new."""
+        """Add a member, and return True if it is new."""
         if not isinstance(node, Node):
             raise TeamError(f"A team's members are agents, each an argument of its own, not {node!r}.")
         is_new = node.name not in self.nodes
@@ -159,18 +181,18 @@ class CompiledTeam:
         return is_new
 
     def _references(self, node: Node) -> Iterable[Node]:
-        items = [*self._declared_items(node), *([node.then] if isinstance(node, Agent) and node.then else ())]
+        items = self._declared_items(node)
+        if isinstance(node, Agent) and node.then:
+            items.append(node.then)
         for item in items:
-            target = (
-                item.to if isinstance(item, Handoff) else item.agent if isinstance(item, AgentTool) else item
-            )
+            target = _target_of(item)
             if isinstance(target, str) and self._outer and target not in self.nodes:
                 target = self._outer.nodes.get(target)
             if isinstance(target, Node) and target not in self.wiring.aliases:
                 yield target
 
     def _declared_items(self, node: Node) -> list[Any]:
-        """Its tools, with names looked up, and then its handoffs."""
+        """Return a node's tools, with names looked up, and then its handoffs."""
         if not isinstance(node, Agent | ToolNode):
             return []
         tools = [self._named_tool(item, node) if isinstance(item, str) else item for item in node.tools]
@@ -185,22 +207,27 @@ class CompiledTeam:
         return self.settings.tools[name]
 
     def _prepare(self, node: Node) -> None:
-        name, user = node.name, f"Agent {node.name!r}"
-        if exits := self.wiring.exits.get(name):
-            edges = [e if e.target == END else self.edge(e, f"An edge from {name!r}") for e in exits.edges]
-            self.exits[name] = Exits(edges, exits.switches)
-        if not isinstance(node, Agent):
-            return
-        declared = self._declared_items(self._tool_node(node)) if node.tool_node else []
-        items = [self._bind(item, user) for item in (*declared, *self._declared_items(node))]
-        if node.then is not None:
-            if exits:
+        exits = self.wiring.exits.get(node.name)
+        if exits:
+            user = f"An edge from {node.name!r}"
+            edges = [edge if edge.target == END else self.edge(edge, user) for edge in exits.edges]
+            self.exits[node.name] = Exits(edges, exits.switches)
+        if isinstance(node, Agent):
+            self._prepare_agent(node)
+
+    def _prepare_agent(self, agent: Agent) -> None:
+        name = agent.name
+        user = f"Agent {name!r}"
+        declared = self._declared_items(self._tool_node(agent)) if agent.tool_node else []
+        items = [self._bind(item, user) for item in (*declared, *self._declared_items(agent))]
+        if agent.then is not None:
+            if name in self.exits:
                 raise TeamError(f"{user} has both then= and edges in the graph. Keep one of them.")
-            # A handoff to the same target is not offered, but what it restricts must still hold.
-            twins = [e for e in items if isinstance(e, Handoff) and e.target == self.name_of(node.then)]
-            edge = twins[0] if twins and not isinstance(node.then, Handoff) else self.edge(node.then, user)
+            # A handoff to the same target is not offered, but its restrictions must still hold.
+            twins = [e for e in items if isinstance(e, Handoff) and e.target == self.name_of(agent.then)]
+            edge = twins[0] if twins and not isinstance(agent.then, Handoff) else self.edge(agent.then, user)
             self.exits[name] = self.forced[name] = Exits([edge])
-        self.kits[name] = CompiledAgent(node, items, self.exits[name].fixed if name in self.exits else ())
+        self.agents[name] = CompiledAgent(agent, items, self.exits[name].fixed if name in self.exits else ())
 
     def _tool_node(self, agent: Agent) -> Node:
         tool_nodes = [name for name, node in self.nodes.items() if isinstance(node, ToolNode)]
@@ -211,7 +238,7 @@ class CompiledTeam:
             )
         return self.nodes[str(agent.tool_node)]
 
-    def _bind(self, item: Any, user: str) -> Offer | Toolset:
+    def _bind(self, item: Any, user: str) -> AgentCallable | Toolset:
         if isinstance(item, Tool | Toolset):
             return item
         if isinstance(item, AgentTool):
@@ -223,3 +250,9 @@ class CompiledTeam:
 
     def _tool_name(self, member: str, prefix: str = "") -> str:
         return tool_name(member, prefix, distinct=self._rivals[prefix][tool_name(member, prefix)] > 1)
+
+
+def _target_of(item: Any) -> Any:
+    if isinstance(item, Handoff):
+        return item.to
+    return item.agent if isinstance(item, AgentTool) else item

@@ -36,6 +36,11 @@ class Exits:
         return list(dict.fromkeys([*(edge.target for edge in self.edges), *mapped]))
 
     @property
+    def is_open_ended(self) -> bool:
+        """Whether a router without a mapping may lead to any node."""
+        return any(switch.mapping is None for switch in self.switches)
+
+    @property
     def fixed(self) -> tuple[str, ...]:
         """The nodes that always run next."""
         return tuple(edge.target for edge in self.edges if edge.target != END)
@@ -58,11 +63,15 @@ class Wiring:
         return Counter([self.entry, *(name for names in self._successors.values() for name in names)])
 
     def is_meeting_point(self, node: str) -> bool:
-        """Whether another branch might come here too, or it cannot be told."""
+        """Return True if another branch might come here too, or that cannot be told."""
         return self._arrivals[node] != 1
 
+    def forward_targets(self, node: str) -> list[str]:
+        """Return the nodes that `node` leads to directly, but for those that close a loop."""
+        return self._forward.get(node, [])
+
     def downstream(self, nodes: Iterable[str]) -> set[str]:
-        """The nodes that any of `nodes` leads to without going round a loop."""
+        """Return the nodes that any of `nodes` leads to without going round a loop."""
         found: set[str] = set()
         frontier = list(nodes)
         while frontier:

@@ -1,1 +1,35 @@
-"""Who sees what."""
+"""Who sees what. This package alone holds the transcript, and every reader asks it for one member's view."""
+
+from tasuki.engine.history.children import Fork, merge_child, open_branch, open_delegate
+from tasuki.engine.history.filters import ActiveFilter, filter_new_messages, filter_text
+from tasuki.engine.history.history import History
+from tasuki.engine.history.render import View, estimate_tokens, quote, render_messages
+from tasuki.engine.history.restrictions import (
+    Restriction,
+    block_messages,
+    handed_message,
+    restrict,
+    share_with_delegate,
+)
+from tasuki.engine.history.selections import IndexSpace
+
+__all__ = [
+    "ActiveFilter",
+    "Fork",
+    "History",
+    "IndexSpace",
+    "Restriction",
+    "View",
+    "block_messages",
+    "estimate_tokens",
+    "filter_new_messages",
+    "filter_text",
+    "handed_message",
+    "merge_child",
+    "open_branch",
+    "open_delegate",
+    "quote",
+    "render_messages",
+    "restrict",
+    "share_with_delegate",
+]

@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from tasuki.events import Member
 from tasuki.messages import NOTE_TAG, Message
 
 _OUR_TAGS = re.compile(rf"<(?=[\s/]*(?:quoted|{NOTE_TAG}))", re.IGNORECASE)
 
 
+@dataclass(slots=True, kw_only=True)
 class View:
-    """A rendered view, which only ever grows, so that each step pays for what is new."""
+    """The messages that an agent is sent. It only ever grows, so that each step pays for what is new.
 
-    __slots__ = ("_counted", "_tokens", "memo", "messages", "prefix", "upto")
+    Attributes:
+        since: The event that last started it again.
+        rendered: How many of the messages that the agent may see have been rendered into it.
+        prefix: See `Request`, as for `memo`.
+    """
 
-    def __init__(self, messages: list[Message], upto: int) -> None:
-        self.messages, self.upto = messages, upto
-        self.prefix = ""
-        self.memo: dict[Any, Any] = {}
-        self._tokens = self._counted = 0
+    messages: list[Message]
+    since: int
+    rendered: int
+    prefix: str = ""
+    memo: dict[Any, Any] = field(default_factory=dict)
+    _tokens: int = 0
+    _counted: int = 0
 
     def tokens(self) -> int:
         self._tokens += sum(map(estimate_tokens, self.messages[self._counted :]))
@@ -31,36 +40,33 @@ class View:
 
 
 def estimate_tokens(message: Message) -> int:
-    """An estimate that errs high: providers' tokenizers differ, and most are not public."""
-    size = len(message.content.encode()) + sum(len(c.name) + len(c.arguments) for c in message.tool_calls)
-    return 4 + size // 3 + 1500 * len(message.attachments)
+    """Return an estimate that errs high: providers' tokenizers differ, and most are not public."""
+    size = len(message.content.encode())
+    for call in message.tool_calls:
+        size += len(call.name) + len(call.arguments)
+    tokens = 4 + size // 3
+    for attachment in message.attachments:  # an image is scaled down, but a document is read whole
+        tokens += (
+            1500 if attachment.media_type.startswith("image/") else max(1500, len(attachment.data) // 50)
+        )
+    return tokens
 
 
-def render(messages: Iterable[Message], agent: str) -> list[Message]:
-    return [seen for m in messages if (seen := m if m.agent is None else as_seen_by(m, agent)) is not None]
+def render_messages(messages: Iterable[Message], reader: Member) -> list[Message]:
+    """Return the messages as `reader` is sent them."""
+    rendered = []
+    for message in messages:
+        seen = message if message.agent is None else _as_seen_by(message, reader)
+        if seen is not None:
+            rendered.append(seen)
+    return rendered
 
 
-def as_seen_by(message: Message, agent: str) -> Message | None:
-    """What `agent` is shown of a message that has an author or an addressee."""
-    role, author = message.role, message.agent or ""
-    if role == "system":
-        if author != agent:
-            return None
-        return Message("user", quote(message.content, "the program", "detail")) if message.error else message
-    if role == "user":
-        if author == agent != message.name:  # it wrote this payload, and has it in its own call
-            return None
-        return _as_context(quote(message.content, author, "task" if message.name else "summary"), message)
-    if author == agent:
-        return message
-    if role == "tool":
-        kind = f"{'error from' if message.error else 'result of'} {message.name or 'a tool'}"
-        return None if message.control else _as_context(quote(message.content, author, kind), message)
-    if not message.tool_calls and message.content.strip():
-        return _as_context(quote(message.content, author, "reply"), message)
-    parts = [quote(message.content, author, "reply")] if message.content.strip() else []
-    parts += [quote(c.arguments, author, f"call to {c.name}") for c in message.tool_calls if not c.control]
-    return _as_context("\n".join(parts), message) if parts else None
+def render_digest(messages: Sequence[Message]) -> Message:
+    """Return the messages that a `"summary"` edge kept, as one quotation."""
+    lines = [quote(message.content, message.agent or message.role, "earlier message") for message in messages]
+    attachments = tuple(attachment for message in messages for attachment in message.attachments)
+    return Message("user", "\n".join(["The conversation so far, in brief:", *lines]), attachments=attachments)
 
 
 def quote(text: str, author: str, kind: str) -> str:
@@ -75,5 +81,45 @@ def _opening_tag(author: str, kind: str) -> str:
     return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">'
 
 
-def _as_context(text: str, original: Message) -> Message:
-    return Message("user", text, attachments=original.attachments)
+def _as_seen_by(message: Message, reader: Member) -> Message | None:
+    """Return a message that has an author or an addressee as `reader` sees it, or None if it does not."""
+    is_own = message.agent == reader[-1] and message.team == reader[:-1]
+    if message.role == "system":
+        return _as_note(message) if is_own else None
+    if not is_own:
+        return _as_quotation(message, _author(message, reader))
+    if message.role != "user":
+        return message
+    if message.name == message.agent:
+        return _as_quotation(message, message.name)
+    return None  # it wrote this payload, and has it in its own call
+
+
+def _as_note(note: Message) -> Message:
+    if note.error:
+        return Message("user", quote(note.content, "the program", "detail"))
+    return note.replace(name="") if note.name else note
+
+
+def _author(message: Message, reader: Member) -> str:
+    """Return the author's name, with its team's if the reader has the same name."""
+    name = message.agent or ""
+    if name != reader[-1]:
+        return name
+    return f"{name} of {'/'.join(message.team) or 'the outer team'}"
+
+
+def _as_quotation(message: Message, author: str) -> Message | None:
+    if message.control:
+        return None
+    if message.role == "user":
+        parts = [quote(message.content, author, "task" if message.name else "summary")]
+    elif message.role == "tool":
+        kind = "error from" if message.error else "result of"
+        parts = [quote(message.content, author, f"{kind} {message.name or 'a tool'}")]
+    else:
+        parts = [quote(message.content, author, "reply")] if message.content.strip() else []
+        for call in message.tool_calls:
+            if not call.control:
+                parts.append(quote(call.arguments, author, f"call to {call.name}"))
+    return Message("user", "\n".join(parts), attachments=message.attachments) if parts else None

@@ -1,17 +1,21 @@
-"""What the start, the end and the guardrails of a run do to its thread."""
+"""What the start, the end and the guardrails of a run do to its thread.
+
+Text that the fold adds to a history is part of the stored format: it rebuilds past requests.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
 from tasuki import events as ev
-from tasuki.engine.journal.frame import Frame
+from tasuki.engine.journal.call import Snapshot
+from tasuki.engine.journal.due import ACT, DONE, CheckInput
+from tasuki.engine.journal.frame import Frame, Route, Write
 from tasuki.engine.journal.patches import patched
+from tasuki.engine.journal.thread import RunState, Thread
+from tasuki.engine.value import NO_VALUE, Value
 from tasuki.messages import Message
 
-if TYPE_CHECKING:
-    from tasuki.engine.journal.thread import Thread
+PERSON_SUFFIX = " (a person)"
+"""Keeps a person's words from passing as the turns of an agent with the same name."""
 
 _STOPPED = "The turn above was stopped before it finished. Do not take it up again unless asked to."
 _WITHHELD = "The answer above failed a check and was withheld. The user has not seen it."
@@ -19,11 +23,18 @@ _WITHHELD = "The answer above failed a check and was withheld. The user has not 
 
 def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
     if thread.status == "cancelled":
-        root.talk.add(Message("system", _STOPPED))
-    thread.status, thread.run, thread.started, thread.ended = "running", event.run, event, None
-    thread.hops = thread.steps = thread.tokens = 0
-    thread.worked, thread.since, thread.limits = 0.0, event.time, event.limits
-    thread.first_message, thread.assigned = len(root.talk.transcript), ""
+        root.history.add(Message("system", _STOPPED))
+    thread.status = "running"
+    thread.format = event.format
+    thread.assigned = ""
+    thread.run = RunState(
+        id=event.run,
+        started=event,
+        resumed_at=event.seq,
+        first_message=len(root.history),
+        limits=event.limits,
+        since=event.time,
+    )
     if event.metadata:
         thread.metadata = thread.metadata | event.metadata
     if event.request_id is not None:
@@ -32,75 +43,91 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
         thread.state_type = event.state_type
     if event.changes:
         root.scope.state = patched(root.scope.state, event.changes)
+    _start_root(thread, root, event)
 
-    root.closed = root.forced = root.handed_back = False
-    root.output, root.output_by, root.arrival = None, "", None
-    root.path, root.visits = [], {}
-    root.taken.clear()
-    root.begin_step(event.run, event.seq)
+
+def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
+    text = next((message.content for message in reversed(event.messages) if message.role == "user"), "")
+    thread.title = thread.title or text[:80]
+    root.input = Value(data=text if event.input is None else event.input, seq=event.seq, is_request=True)
+    root.output = NO_VALUE
+    root.abandoned = ""
+    root.route = Route()
+    root.begin_step(event.run, event.seq, CheckInput(event.messages) if event.guarded else ACT)
     root.arrive(event.agent)
-    root.talk.greeted.add(event.agent)
-    root.unchecked = event.messages if event.guarded else None
-    said = next((m.content for m in reversed(event.messages) if m.role == "user"), "")
-    root.input, root.input_by = said if event.input is None else event.input, ""
-    thread.title = thread.title or said[:80]
+    root.sticky.entry_agents.add(event.agent)
     if not event.guarded:
-        root.talk.hear(event.messages)
+        root.history.add_input(event.messages)
 
 
 def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
+    run = thread.run
     if thread.status == "running":  # it crashed, some time after its last event
         last = next(e for e in reversed(thread.events) if e is not event and type(e) is not ev.Posted)
-        thread.worked += last.time - thread.since
+        run.worked += last.time - run.since
     elif thread.status == "failed":  # someone chose to try again, so the model gets its chances again
         for frame in thread.frames.values():
-            frame.slips = 0
-    thread.status, thread.run, thread.since = "running", event.run, event.time
-    thread.ended, thread.assigned = None, ""
-    thread.limits = {**(thread.limits or {}), **(event.limits or {})}
+            frame.visit.invalid_replies = 0
+    thread.status = "running"
+    thread.format = event.format
+    thread.assigned = ""
+    run.id = event.run
+    run.resumed_at = event.seq
+    run.since = event.time
+    run.ended = None
+    run.limits = {**(run.limits or {}), **(event.limits or {})}
 
 
 def run_ended(thread: Thread, root: Frame, event: ev.RunEnded) -> None:
     if thread.status == "running":
-        thread.worked += event.time - thread.since
-    thread.status, thread.ended = event.status, event
-    root.closed = event.status == "done" and not thread.assigned
-    if event.status == "held":
+        thread.run.worked += event.time - thread.run.since
+    thread.status = event.status
+    thread.run.ended = event
+    if event.status == "done" and not thread.assigned:
+        root.due = DONE
+    elif event.status == "held":
         thread.holder = event.agent
+    elif event.status == "failed":
+        thread.run.failed_at = event.seq
 
 
 def checked(thread: Thread, frame: Frame, event: ev.Checked) -> None:
-    frame.verdict = event
-    if event.stage == "output" and event.guardrail:
-        frame.talk.add(Message("system", _WITHHELD))
-    elif event.stage == "input" and not event.guardrail:
-        if frame.unchecked:
-            frame.talk.hear(frame.unchecked)
-        frame.unchecked = None
+    if event.decision:
+        return
+    frame.step.verdict = event
+    if event.stage == "output":
+        if event.guardrail:
+            frame.history.add(Message("system", _WITHHELD))
+        return
+    if frame.child:
+        frame.history.change_views(event.views, event.seq, frame.input.seq)
+        frame.history.mark_checked(frame.team)
+    if not event.guardrail:
+        assert isinstance(frame.due, CheckInput)
+        if frame.due.messages:
+            frame.history.add_input(frame.due.messages)
+        frame.due = ACT
 
 
 def posted(thread: Thread, root: Frame, event: ev.Posted) -> None:
-    # The suffix keeps a person's words from ever passing as the turns of an agent with the same name.
-    root.talk.add(Message("assistant", event.text, f"{event.agent} (a person)"))
+    root.history.add(Message("assistant", event.text, event.agent + PERSON_SUFFIX))
 
 
 def state_changed(thread: Thread, frame: Frame, event: ev.StateChanged) -> None:
     scope = frame.scope
     scope.state = patched(scope.state, event.changes)
-    for write in frame.writes:
+    if event.call_id:
+        call = frame.step.calls[event.call_id]
+        writes = [Write(call.name, call.changes)]
+        call.changes = ()
+    else:
+        writes = frame.writes
+        frame.writes = []
+    for write in writes:
         scope.writers.update((change.path[0], write.writer) for change in write.changes)
-        if call := frame.calls.get(write.call_id):
-            call.left = (event.seq, scope.state)
+        if write.call:
+            write.call.state_after = Snapshot(event.seq, scope.state)
     if scope.log is not None:
-        scope.log += frame.writes
-    frame.writes = []
-
-
-HANDLERS: dict[type, Callable[[Thread, Frame, Any], None]] = {
-    ev.RunStarted: run_started,
-    ev.RunResumed: run_resumed,
-    ev.RunEnded: run_ended,
-    ev.Checked: checked,
-    ev.Posted: posted,
-    ev.StateChanged: state_changed,
-}
+        scope.log += writes
+    if event.note:
+        frame.history.add(Message("system", event.note, frame.agent, team=frame.team))

@@ -1,78 +1,22 @@
-"""Where one line of control stands. Only the journal's events change it; see `thread.py`."""
+"""Where one line of control stands. Only the journal's events change it: see `fold.py`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from tasuki.engine.history.transcript import Conversation
-from tasuki.events import (
-    Answered,
-    Asked,
-    Change,
-    Checked,
-    Decided,
-    FannedOut,
-    FrameClosed,
-    HandedOff,
-    Makers,
-    Move,
-    Target,
-    ToolFinished,
-)
-from tasuki.handoff import Handoff
-from tasuki.messages import Message
+from msgspec import Struct
 
-Snapshot = tuple[int, dict[str, Any]]
-"""An event's seq, and the state as it was then."""
+from tasuki import events as ev
+from tasuki.engine.history import Fork, History
+from tasuki.engine.journal.call import Call, Snapshot, caller_id
+from tasuki.engine.journal.due import ACT, DONE, Due
+from tasuki.engine.value import NO_VALUE, Value
 
 
-class Call:
-    """One effect: a model's call, a handoff's hook or a graph node."""
+class PendingEdge(NamedTuple):
+    """The forced targets of `source`, which handed off elsewhere. They run when that chain finishes."""
 
-    in_batch = False
-    in_flight = False  # its start is on record, and nothing since
-    attempts = 0
-    started_with: dict[str, Any] | None = None
-    asked: Asked | None = None
-    decision: Decided | None = None  # on `asked`
-    approved = False
-    edit: Decided | None = None
-    result: ToolFinished | None = None
-    reviewing = False
-    replacement: str | None = None
-    changes: tuple[Change, ...] = ()
-    move: Move | None = None
-    found: Snapshot | None = None  # at its first start
-    left: Snapshot | None = None  # once its writes were merged, if code made the call
-
-    def __init__(self, call_id: str, name: str, arguments: str = "{}", control: bool = False) -> None:
-        self.id, self.name, self.arguments, self.control = call_id, name, arguments, control
-
-    @property
-    def settled(self) -> bool:
-        return self.result is not None and not self.reviewing
-
-    @property
-    def is_vouched_for(self) -> bool:
-        """Whether a person has said how it ended, after a crash left that unknown."""
-        answered = self.decision is not None and self.decision.decision == "answer"
-        return answered and self.asked is not None and self.asked.kind == "unknown"
-
-    def message(self, result: ToolFinished, agent: str, remark: str = "") -> Message:
-        """Its result as its model is shown it."""
-        text = result.content if self.replacement is None else self.replacement
-        if result.left_out and self.replacement is None:
-            text = f"{text[: -result.left_out]}\n[{result.left_out} more characters were left out]"
-        if result.remark or remark:
-            text = f"[{' '.join(filter(None, (result.remark, remark)))}]\n{text}"
-        failed = result.outcome != "ok"
-        return Message("tool", text, agent, (), result.attachments, self.id, self.name, failed, self.control)
-
-
-class Debt(NamedTuple):
-    debtor: str
+    source: str
     targets: tuple[str, ...]
 
 
@@ -80,114 +24,226 @@ class Write(NamedTuple):
     """One step's changes to the state. `branch` tells parallel branches apart at their join."""
 
     writer: str
-    changes: tuple[Change, ...]
+    changes: tuple[ev.Change, ...]
     branch: int = 0
-    call_id: str = ""
+    call: Call | None = None
 
 
-class Scope:
+class Scope(Struct):
     """The state as plain JSON. A branch has its own, and `log` keeps its writes for the join."""
 
-    __slots__ = ("log", "state", "writers")
-
-    def __init__(self, state: dict[str, Any], log: list[Write] | None = None) -> None:
-        self.state, self.log = state, log
-        self.writers: dict[str, str] = {}
+    state: dict[str, Any]
+    log: list[Write] | None = None
+    writers: dict[str, str] = {}
 
 
-class Frame:
-    """One line of control: the conversation itself, a delegation, a graph's branch or a nested team."""
+class Step(Struct):
+    """The work since the frame's last reply, answer or handoff. The next of those replaces it.
 
-    kind = "root"
-    parent: Frame | None = None
-    depth = 0
-    above: tuple[str, ...] = ()  # the agents of the frames that it lies in
-    key = ""
-    call_id = ""
-    memory = ""
-    base = 0  # how much of the transcript it inherited
+    Attributes:
+        run: With `seq`, the run and the event that began it. Calls derive their ids from them.
+        reply: The reply that began it, if one did.
+        children: Child frames, by the key that finds them again after a resume.
+        delegates: The same frames, by the call that opened them.
+        nested: The calls that `ctx.call` made, by the call that made them.
+        verdict: The guardrails' latest verdict.
+    """
 
-    # What is due next. The loop takes the first that is set.
-    closed = False
-    unchecked: list[Message] | None = None
-    batch: list[Call] | None = None
-    move: Move | None = None
-    fan: FannedOut | None = None
-    next: list[Target] | None = None
-    answer: Answered | None = None
+    run: str
+    seq: int
+    reply: ev.ModelReplied | ev.Routed | None = None
+    calls: dict[str, Call] = {}
+    children: dict[str, Frame] = {}
+    delegates: dict[str, list[Frame]] = {}
+    nested: dict[str, list[Call]] = {}
+    verdict: ev.Checked | None = None
 
-    input: Any = None
-    input_by: Makers = ""
-    arrival: HandedOff | None = None
-    handed_back = False  # by a person, so `input` was not meant for this agent
-    output: Any = None
-    output_by: Makers = ""
-    verdict: Checked | None = None
-    ending: FrameClosed | None = None
-    left: Snapshot | None = None  # when it closed
-    reply: Message | None = None
+    @property
+    def id(self) -> str:
+        return f"call_{self.run}_{self.seq}"
 
-    step = ("", 0)  # the run and the event that began the current step; calls derive their ids from it
-    unsettled = 0
-    model_calls = 0  # in this visit
-    turns = 0  # model calls in this frame and its branches and nested teams
-    slips = 0
-    forced = False  # a forced or graph edge has fired, or was owed when the run was cut short
-    must_answer = False  # a transfer was refused, so even a routing agent may answer
-    routed = False  # the open reply is the router's
-    started_tools = False
+    @property
+    def handoff_call_id(self) -> str:
+        """The id of the approval and the hook of the edge that this step leaves by."""
+        return f"{self.id}.handoff"
+
+
+class Visit(Struct):
+    """One member's time in control. It is replaced when control moves.
+
+    Attributes:
+        invalid_replies: How many replies in a row were sent back.
+        must_answer: A transfer was refused, so even an agent with `must_route` may answer.
+        handed_back: A person gave it control, so the frame's input was not meant for it.
+        not_taken: The targets of transfers that lost to another in the same reply.
+        used_tools: The tools that have succeeded.
+    """
+
+    member: ev.Member
+    model_calls: int = 0
+    invalid_replies: int = 0
+    must_answer: bool = False
+    handed_back: bool = False
     not_taken: tuple[str, ...] = ()
-    strays: Mapping[str, Handoff] = MappingProxyType({})  # edges that Commands brought; not in the journal
-    delegates: dict[str, list[Frame]] | None = None  # `children`, by the call that opened them
+    used_tools: set[str] = set()
 
-    def __init__(self, frame_id: int, agent: str, talk: Conversation, scope: Scope) -> None:
-        self.id, self.agent, self.talk, self.scope = frame_id, agent, talk, scope
-        self.calls: dict[str, Call] = {}
-        self.children: dict[str, Frame] = {}
-        self.writes: list[Write] = []
-        self.debts: list[Debt] = []
-        self.path: list[str] = []
-        self.visits: dict[str, int] = {}
-        self.digests: dict[str, str] = {}  # each agent's brief
-        self.payloads: dict[str, HandedOff] = {}  # what each agent was last handed; it outlasts the run
-        self.taken: set[tuple[str, str]] = set()  # edges taken since any text or tool result
-        self.used: set[str] = set()  # tools that succeeded in this visit
+
+class Route(Struct):
+    """The way that control has taken through a frame. The root's is replaced by each new message.
+
+    Attributes:
+        entered_at: Its first handoff. In a branch, that is the fan-out's own edge.
+        was_forced: A forced or graph edge has fired, or was still pending when the run was cut short.
+        idle_edges: The edges that a model has taken since the last text or tool result.
+    """
+
+    path: list[str] = []
+    visits: dict[str, int] = {}
+    entered_at: int = 0
+    was_forced: bool = False
+    idle_edges: set[tuple[str, str]] = set()
+
+
+class Sticky(Struct):
+    """What a team remembers from one message to the next.
+
+    Attributes:
+        entry_agents: The members at which a message has started.
+        payloads: The payload that each member was last handed.
+        teams: Each nested team's last frame.
+    """
+
+    entry_agents: set[str] = set()
+    payloads: dict[str, Value] = {}
+    teams: dict[str, Frame] = {}
+
+
+class Child(Struct):
+    """A child frame's tie to its parent.
+
+    Attributes:
+        fork: How its history began, if it has one of its own.
+        caller: The nearest call that it runs under.
+        model_calls: Those of a delegate, with its branches and nested teams.
+        effects: The tools, hooks and nodes that have started within a delegate.
+        state_after: The state when it closed.
+    """
+
+    parent: Frame
+    opened: ev.FrameOpened
+    depth: int
+    fork: Fork | None = None
+    caller: Call | None = None
+    model_calls: int = 0
+    effects: list[Call] = []
+    closed: ev.FrameClosed | None = None
+    state_after: Snapshot | None = None
+
+
+class Frame(Struct, eq=False, kw_only=True):
+    """One line of control: the conversation itself, a delegation, a graph's branch or a nested team.
+
+    Attributes:
+        agent: The name of the member that has control.
+        team: The nested teams that it runs in.
+        child: Its tie to its parent, unless it is the root.
+        abandoned: Why its work is being closed, if it is. That comes before anything that is `due`.
+        writes: Changes to the state that have yet to be merged. They too come before what is `due`.
+        prompts: The digest of each agent's latest instructions and tools.
+    """
+
+    id: int
+    agent: str
+    history: History
+    scope: Scope
+    step: Step
+    visit: Visit
+    route: Route
+    sticky: Sticky
+    team: ev.Member = ()
+    child: Child | None = None
+    due: Due = ACT
+    abandoned: str = ""
+    input: Value = NO_VALUE
+    output: Value = NO_VALUE
+    writes: list[Write] = []
+    pending_edges: list[PendingEdge] = []
+    prompts: dict[str, str] = {}
+
+    def __repr__(self) -> str:
+        return f"Frame({self.id}, {self.agent!r}, {self.due})"
 
     @property
-    def step_id(self) -> str:
-        return f"call_{self.step[0]}_{self.step[1]}"
+    def member(self) -> ev.Member:
+        return self.visit.member
 
     @property
-    def gate_id(self) -> str:
-        """The id of the approval and hook of the edge that this step leaves by."""
-        return f"{self.step_id}.handoff"
+    def kind(self) -> str:
+        return self.child.opened.kind if self.child else "root"
 
     @property
-    def home(self) -> Frame:
-        """The delegation, or the root, that this frame is a part of."""
-        frame = self
-        while frame.parent and frame.kind != "delegate":
-            frame = frame.parent
-        return frame
+    def depth(self) -> int:
+        return self.child.depth if self.child else 0
+
+    @property
+    def caller(self) -> Call | None:
+        """The nearest call that it runs under."""
+        return self.child.caller if self.child else None
+
+    @property
+    def is_closed(self) -> bool:
+        return self.due is DONE
+
+    @property
+    def delegation(self) -> Child | None:
+        """The nearest delegation that this frame is, or is a part of."""
+        child = self.child
+        while child and child.opened.kind != "delegate":
+            child = child.parent.child
+        return child
 
     def call(self, call_id: str, name: str) -> Call:
-        return self.calls.get(call_id) or self.calls.setdefault(call_id, Call(call_id, name))
+        """Return the step's call with that id, adding it if code, rather than a model, has just made it."""
+        call = self.step.calls.get(call_id)
+        if call is None:
+            call = self.step.calls[call_id] = Call(call_id, name, caller=self.caller)
+            maker = caller_id(call_id)
+            if maker:
+                call.caller = self.step.calls.get(maker, self.caller)
+                self.step.nested.setdefault(maker, []).append(call)
+        return call
 
-    def begin_step(self, run: str, seq: int) -> None:
-        self.step = (run, seq)
-        self.move = self.next = self.answer = self.verdict = None
-        if self.calls or self.children:
-            self.calls, self.children, self.delegates = {}, {}, None
+    def begin_step(self, run: str, seq: int, due: Due) -> None:
+        self.step = Step(run, seq)
+        self.due = due
+
+    def stand_at(self, agent: str) -> None:
+        self.agent = agent
+        self.visit = Visit((*self.team, agent))
 
     def arrive(self, agent: str) -> None:
-        self.agent = agent
-        self.path.append(agent)
-        self.visits[agent] = self.visits.get(agent, 0) + 1
-        self.model_calls = self.slips = 0
-        self.must_answer, self.not_taken, self.reply = False, (), None
-        self.strays = Frame.strays
-        self.used.clear()
+        self.stand_at(agent)
+        self.route.path.append(agent)
+        self.route.visits[agent] = self.route.visits.get(agent, 0) + 1
 
-    def settle_debts(self, reached: str) -> None:
-        owed = (Debt(debtor, tuple(t for t in targets if t != reached)) for debtor, targets in self.debts)
-        self.debts = [debt for debt in owed if debt.targets]
+    def settle_pending_edges(self, reached: str) -> None:
+        """Strike a forced target that control has reached, by whatever route."""
+        remaining = []
+        for source, targets in self.pending_edges:
+            if targets != (reached,):
+                remaining.append(PendingEdge(source, tuple(name for name in targets if name != reached)))
+        self.pending_edges = remaining
+
+
+def new_frame(frame_id: int, run: str, history: History, scope: Scope) -> Frame:
+    """Return a frame in which nobody has control yet."""
+    return Frame(
+        id=frame_id,
+        agent="",
+        history=history,
+        scope=scope,
+        step=Step(run, frame_id),
+        visit=Visit(("",)),
+        route=Route(),
+        sticky=Sticky(),
+    )

@@ -1,83 +1,89 @@
-"""A thread's state, as a fold of its journal.
-
-A live run and a resumed one pass the same events through `Thread.apply`, so they cannot differ.
-Nothing here calls user code or needs the team.
-"""
+"""A thread's state: everything that its journal implies. `fold.py` builds it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 
 from tasuki import events as ev
 from tasuki.completion import AgentPrompt
-from tasuki.engine.history.transcript import Conversation
-from tasuki.engine.journal import apply_calls, apply_control, apply_runs
-from tasuki.engine.journal.frame import Frame, Scope
-from tasuki.errors import StoreError
-from tasuki.messages import Message
+from tasuki.engine.history import History
+from tasuki.engine.journal.call import Call
+from tasuki.engine.journal.frame import Frame, Scope, new_frame
 
-_HANDLERS: dict[type, Callable[[Thread, Frame, Any], None]] = {}
+
+class RunState(Struct, kw_only=True):
+    """The thread's latest run, across its pauses.
+
+    Attributes:
+        id: Changes on each resume.
+        resumed_at: The event that last started or resumed it.
+        failed_at: The event at which it last failed.
+        first_message: Where its messages start in the root's history.
+        limits: Those that differ from the team's.
+        worked: Its seconds at work before the time `since`.
+    """
+
+    id: str = ""
+    started: ev.RunStarted | None = None
+    ended: ev.RunEnded | None = None
+    resumed_at: int = 0
+    failed_at: int = 0
+    first_message: int = 0
+    limits: dict[str, Any] | None = None
+    hops: int = 0
+    steps: int = 0
+    tokens: int = 0
+    worked: float = 0.0
+    since: float = 0.0
 
 
 class Thread:
-    """All that a journal implies."""
+    """The fold of one journal.
 
-    status: ev.Status = "done"
-    title = ""
-    state_type = ""  # the name of the state's class, if only a run's `state=` gave it
-    holder = ""  # the person who has the thread
-    assigned = ""  # the agent to whom a person gave it
+    Attributes:
+        frames: The frames that are open, by id.
+        format: The journal format of the latest run.
+        holder: The person who has the thread.
+        assigned: The agent to whom a person gave it.
+        state_type: The name of the state's class, if only a run's `state=` gave it.
+        requests: The event that started the run of each `request_id`.
+        asked: Each call that has ever waited for a person, by the pending id.
+        decisions: The decisions on those.
+        unknown_outcomes: Fingerprints of calls that ran unknown to their caller. A repeat needs approval.
+    """
 
-    # The latest run.
-    run = ""
-    started: ev.RunStarted | None = None
-    ended: ev.RunEnded | None = None
-    first_message = 0
-    limits: dict[str, Any] | None = None  # those that differ from the team's
-    hops = steps = tokens = 0
-    worked = 0.0  # seconds, before `since`
-    since = 0.0
-
-    def __init__(self, events: Iterable[ev.StoredEvent] = ()) -> None:
+    def __init__(self) -> None:
         self.events: list[ev.StoredEvent] = []
-        self.root = Frame(0, "", Conversation(0, []), Scope({}))
-        self.frames = {0: self.root}  # those still open
+        self.status: ev.Status = "done"
+        self.run = RunState()
+        self.root = new_frame(0, "", History(0), Scope({}))
+        self.frames: dict[int, Frame] = {0: self.root}
+        self.format = 1
+        self.title = ""
+        self.holder = ""
+        self.assigned = ""
+        self.state_type = ""
         self.metadata: dict[str, Any] = {}
-        self.briefs: dict[str, AgentPrompt] = {}
-        self.requests: dict[str, int] = {}  # request id to the seq of its run's start
-        self.doubtful: set[bytes] = set()  # calls that may have run
-        self.shown: dict[tuple[str, str], list[Message]] = {}  # by each agent's filter or delegation, last
-        self.memories: dict[str, list[Message]] = {}
-        self.extend(events)
+        self.prompts: dict[str, AgentPrompt] = {}
+        self.requests: dict[str, int] = {}
+        self.asked: dict[str, Call] = {}
+        self.decisions: dict[str, ev.Decided] = {}
+        self.unknown_outcomes: set[bytes] = set()
 
-    def apply(self, event: ev.StoredEvent) -> None:
-        self.events.append(event)
-        frame = self.frames[event.parent if type(event) is ev.FrameOpened else event.frame]
-        _HANDLERS[type(event)](self, frame, event)
-
-    def extend(self, events: Iterable[ev.StoredEvent]) -> None:
-        """Apply events that come from outside this process."""
-        for event in events:
-            try:
-                if event.seq != len(self.events) + 1:
-                    raise IndexError(f"it should be number {len(self.events) + 1}")
-                self.apply(event)
-            except (LookupError, TypeError, AssertionError) as error:
-                raise StoreError(
-                    f"The journal is damaged at event {event.seq} ({event.type}): {error}. "
-                    "Fork the thread from an earlier event."
-                ) from error
+    def calls(self) -> Iterator[Call]:
+        """Yield the calls of each open frame's current step."""
+        for frame in self.frames.values():
+            yield from frame.step.calls.values()
 
     def pending(self) -> list[ev.Asked]:
-        calls = (call for frame in self.frames.values() for call in frame.calls.values())
-        return [call.asked for call in calls if call.asked and not call.decision and not call.result]
+        """Return what waits for a person. Nothing does in a run that is being abandoned."""
+        if self.root.abandoned:
+            return []
+        return [call.asked for call in self.calls() if call.asked and call.is_pending]
 
-    @staticmethod
-    def fingerprint(tool: str, arguments: dict[str, Any]) -> bytes:
-        return msgspec.json.encode((tool, arguments), order="sorted")
-
-
-_HANDLERS |= apply_runs.HANDLERS | apply_calls.HANDLERS | apply_control.HANDLERS
+    def run_events(self) -> list[ev.StoredEvent]:
+        """Return the events of the latest run."""
+        return self.events[self.run.started.seq - 1 if self.run.started else 0 :]

@@ -1,123 +1,152 @@
-"""Checking people's decisions, and recording them all or none."""
+"""Validating people's decisions before any is recorded, so that they take effect all or none."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tasuki import events as ev
 from tasuki._utils.schema import SchemaValidationError, TypeSchema, to_json, well_formed
 from tasuki.approvals import Answer, Approve, Decision, Reject
 from tasuki.commands import Command
 from tasuki.delegation import AgentTool
-from tasuki.engine.compile.team import TeamNode
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.journal.frame import Call, Frame
+from tasuki.engine.journal.call import Call
+from tasuki.engine.journal.thread import Thread
 from tasuki.engine.steps.arguments import arguments_of, missing_tool
+from tasuki.engine.steps.available_tools import all_tools
 from tasuki.engine.steps.context import LiveContext
-from tasuki.engine.steps.offers import all_offers
+from tasuki.engine.steps.frames import cursor_of, is_run_by_code
 from tasuki.engine.steps.results import move_of
-from tasuki.errors import OutputError, ResumeError, StateError, TeamError, UsageError, nearest
-from tasuki.handoff import Handoff
+from tasuki.errors import (
+    DecisionConflict,
+    OutputError,
+    ResumeError,
+    StateError,
+    TeamError,
+    UsageError,
+    nearest,
+)
 from tasuki.tools import Tool
 
+_PAST_TENSE = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
-async def checked_decisions(
-    root: FrameCursor, decisions: Mapping[str, Decision]
-) -> list[tuple[FrameCursor, ev.Decided]]:
-    """The events for those that are new. One that was already made is passed over."""
+
+class NewDecision(NamedTuple):
+    """A decision that is ready to record, with the cursor of its call's frame."""
+
+    cursor: FrameCursor
+    event: ev.Decided
+
+
+async def validate_decisions(root: FrameCursor, decisions: Mapping[str, Decision]) -> list[NewDecision]:
+    """Return the decisions that are new. One that was already made is passed over; any other raises."""
     if not isinstance(decisions, Mapping):
         raise UsageError("decisions maps ids to decisions, as in {result.pending[0].id: Approve()}.")
     thread = root.thread
     pending = {asked.id: asked for asked in thread.pending()}
-    checked = []
+    new = []
     for pending_id, decision in decisions.items():
-        if asked := pending.get(pending_id):
-            line = _line_of(root, thread.frames[asked.frame])
-            checked.append((line, await _decided(line, asked, decision)))
-        elif not any(type(event) is ev.Asked and event.id == pending_id for event in thread.events):
+        if pending_id in pending:
+            cursor = cursor_of(root, thread.frames[pending[pending_id].frame])
+            new.append(NewDecision(cursor, await _as_event(cursor, pending[pending_id], decision)))
+        elif pending_id in thread.asked:
+            _check_repeated(thread, pending_id, decision)
+        else:
             raise UsageError(
                 f"Nothing with the id {pending_id!r} is pending here. {nearest(str(pending_id), pending)}"
             )
-    return checked
+    return new
 
 
-def _line_of(root: FrameCursor, frame: Frame) -> FrameCursor:
-    inner_first = []
-    while frame.parent:
-        inner_first.append(frame)
-        frame = frame.parent
-    line = root
-    for child in reversed(inner_first):
-        node = line.roster.nodes.get(line.frame.agent)
-        line = line.child(child, node.roster if child.kind == "team" and isinstance(node, TeamNode) else None)
-    return line
+def _check_repeated(thread: Thread, pending_id: str, decision: Decision) -> None:
+    """Raise unless this very decision has been made before, and stands."""
+    call = thread.asked[pending_id]
+    earlier = thread.decisions.get(pending_id)
+    cannot = f"The decision on {call.name!r} ({pending_id}) cannot take effect"
+    if earlier is None or (call.result and call.result.outcome == "not_run"):
+        outcome = f' The agent was told: "{call.result.content}"' if call.result else ""
+        raise DecisionConflict(f"{cannot}: that call was closed.{outcome} Have the agent make it again.")
+    if not _is_same(earlier, decision):
+        by = f" by {earlier.by}" if earlier.by else ""
+        raise DecisionConflict(
+            f"{cannot}: it was already {_PAST_TENSE[earlier.decision]}{by}, and the first decision stands."
+        )
 
 
-async def _decided(line: FrameCursor, asked: ev.Asked, decision: Decision) -> ev.Decided:
-    ids, call = (asked.id, asked.call_id), line.frame.calls[asked.call_id]
-    if (
-        isinstance(decision, Answer)
-        and asked.kind == "approval"
-        and (call.control or call.id == line.frame.gate_id)
-    ):
+def _is_same(earlier: ev.Decided, decision: Decision) -> bool:
+    try:
+        match decision:
+            case Approve(arguments):
+                return earlier.decision == "approve" and earlier.value == to_json(arguments)
+            case Answer(value):
+                answer = value.result if isinstance(value, Command) else value
+                return earlier.decision == "answer" and earlier.value == to_json(answer)
+    except ValueError:
+        return False
+    return isinstance(decision, Reject) and earlier.decision == "reject"
+
+
+async def _as_event(cursor: FrameCursor, asked: ev.Asked, decision: Decision) -> ev.Decided:
+    call = cursor.frame.step.calls[asked.call_id]
+    is_handoff = call.control or call.id == cursor.frame.step.handoff_call_id
+    if isinstance(decision, Answer) and asked.kind == "approval" and is_handoff:
         raise UsageError(f"The handoff {asked.tool!r} has no result to give. Use Approve() or Reject().")
     try:
         match decision:
             case Reject(reason, by):
-                return ev.Decided(*ids, "reject", well_formed(str(reason or "")), _name(by))
+                text = well_formed(str(reason or ""))
+                return ev.Decided(id=asked.id, call_id=call.id, decision="reject", value=text, by=_name(by))
             case Answer(value, by):
-                return _answered(line, call, asked, value, _name(by))
+                return _answer_event(cursor, call, asked, value, _name(by))
             case Approve(arguments, by) if asked.kind != "question":
-                edit = None if arguments is None else to_json(arguments)
-                await _check_call(line, call, edit)
-                return ev.Decided(*ids, "approve", edit, _name(by))
+                edit = to_json(arguments)
+                await _check_approved_call(cursor, call, edit)
+                return ev.Decided(id=asked.id, call_id=call.id, decision="approve", value=edit, by=_name(by))
     except (ValueError, StateError, TeamError, OutputError) as error:
         raise UsageError(
             f"The decision on {asked.tool!r} ({asked.id}) does not fit: {str(error).rstrip('.')}."
         ) from None
-    choices = (
-        "Answer(value) or Reject()" if asked.kind == "question" else "Approve(), Reject() or Answer(value)"
-    )
+    choices = "Approve(), Reject() or Answer(value)"
+    if asked.kind == "question":
+        choices = "Answer(value) or Reject()"
     raise UsageError(f"The {asked.kind} on {asked.tool!r} takes {choices}, not {decision!r}.")
 
 
-def _answered(line: FrameCursor, call: Call, asked: ev.Asked, value: Any, by: str | None) -> ev.Decided:
-    """An answer may be a `Command`, to write and to steer as the call itself would have."""
+def _answer_event(cursor: FrameCursor, call: Call, asked: ev.Asked, value: Any, by: str | None) -> ev.Decided:
+    """Return the event for an answer.
+
+    That may be a `Command`, to write and to steer as the call would have.
+    """
     command = value if isinstance(value, Command) else Command(result=value)
     answer = to_json(command.result)
-    answer = TypeSchema(asked.schema).load(answer) if asked.schema else answer
-    changes = LiveContext(line, call.id).end(command.update)
-    move = None if command.goto is None else move_of(line, call, command)
-    return ev.Decided(asked.id, call.id, "answer", answer, by, changes, move)
+    return ev.Decided(
+        id=asked.id,
+        call_id=call.id,
+        decision="answer",
+        value=TypeSchema(asked.schema).load(answer) if asked.schema else answer,
+        by=by,
+        changes=LiveContext(cursor, call.id).end(command.update),
+        move=None if command.goto is None else move_of(cursor, call, command),
+    )
 
 
 def _name(by: object) -> str | None:
     return None if by is None else well_formed(str(by))
 
 
-async def _check_call(line: FrameCursor, call: Call, edit: Any) -> None:
-    """Make sure that an approved call can run, since the team's code may have changed while it waited."""
-    if edit is not None and not (call.in_batch and isinstance(edit, dict)):
+async def _check_approved_call(cursor: FrameCursor, call: Call, edit: Any) -> None:
+    """Make sure that the call can run with its arguments, since the team's code may have changed."""
+    if edit is not None and not (call.from_model and call.result is None and isinstance(edit, dict)):
         raise SchemaValidationError("only a model's call can be edited, with a dict of all its arguments")
-    if not call.in_batch or _is_outside_team(line.frame):
+    if not call.from_model or call.result or is_run_by_code(cursor.frame):
         return
-    offer = (await all_offers(line, line.kit)).get(call.name)
-    if offer is None:
-        raise ResumeError(missing_tool(line, call))
-    if isinstance(offer, Handoff) and offer.input_schema is None:
-        return
-    arguments = arguments_of(call) if edit is None else edit
-    if isinstance(offer, Tool):
-        offer.parse(arguments)
-    elif isinstance(offer, AgentTool):
-        offer.task(arguments)
-    elif offer.input_schema:
-        offer.input_schema.load(offer.input_schema.unwrap(arguments))
-
-
-def _is_outside_team(frame: Frame) -> bool:
-    """An agent that code passed to `ctx.run` is known only once that code runs again."""
-    while frame.parent and not (frame.kind == "delegate" and frame.key != frame.call_id):
-        frame = frame.parent
-    return frame.parent is not None
+    tool = (await all_tools(cursor, cursor.agent)).get(call.name)
+    if tool is None:
+        raise ResumeError(missing_tool(cursor, call))
+    if isinstance(tool, Tool):
+        tool.parse(arguments_of(call) if edit is None else edit)
+    elif isinstance(tool, AgentTool):
+        tool.task(arguments_of(call) if edit is None else edit)
+    elif tool.input_schema:
+        tool.input_schema.load(tool.input_schema.unwrap(arguments_of(call) if edit is None else edit))

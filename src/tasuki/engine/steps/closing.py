@@ -1,87 +1,141 @@
-"""Winding up work that will not go on, so that every call still gets its one result."""
+"""Closing work that will not go on, so that every call still gets its one result."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from tasuki import events as ev
+from tasuki._utils.schema import to_text
+from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.journal.apply_control import HOPS
-from tasuki.engine.journal.frame import Call, Frame
-from tasuki.engine.state import merge
-from tasuki.errors import StateError
+from tasuki.engine.journal.call import Call
+from tasuki.engine.journal.due import RunBranches, TakeMove
+from tasuki.engine.journal.frame import Frame
+from tasuki.engine.steps.state import merge_writes
+
+_MOST_EFFECTS_LISTED = 30
+_LONGEST_ARGUMENTS = 300
 
 
-def wind_up(line: FrameCursor, why: str) -> None:
-    """Close every open call and child of a frame, and keep the writes of those that finished."""
-    frame = line.frame
-    _close(line, frame.children.values(), why)
-    for call in list(frame.calls.values()):
-        if call.reviewing:
-            line.record(ev.ToolReviewed(call.id, call.name))
-        elif call.result is None:
-            line.record(_interrupted(frame, call, why))
-    if frame.move and frame.move.trigger in HOPS and frame.move.to not in ("", ev.END):
-        # Its call's result already says that control moved.
-        line.record(ev.Repaired("handoff_rejected", f"The handoff to {frame.move.to} did not happen."))
-    if frame.fan:
-        line.record(ev.Joined())
-    if frame.writes:
-        merge_writes(line, strict=False)
+def abandon(cursor: FrameCursor, reason: str) -> None:
+    """Close a frame's open calls and children, and then the frame itself, unless it is the root.
+
+    That takes many events. The first says that it has begun, so a journal that is cut amid them finishes it.
+    """
+    frame = cursor.frame
+    if _has_open_work(frame) and not frame.abandoned:
+        cursor.record(ev.FrameAbandoned(reason=reason))
+    _close_frame(cursor, reason)
 
 
-def close_frame(line: FrameCursor, error: str) -> None:
-    wind_up(line, error)
-    drop_debts(line)
-    line.record(ev.FrameClosed(error))
+def finish_abandoning(cursor: FrameCursor) -> None:
+    _close_frame(cursor, cursor.frame.abandoned)
 
 
-def close_children(line: FrameCursor, call_id: str) -> None:
-    """A call that has ended leaves nothing open beneath it, even after a timeout."""
-    frame, why = line.frame, "the call that started it has ended"
-    if frame.delegates:
-        _close(line, frame.delegates.get(call_id, ()), why)
-    if len(frame.calls) > len(frame.batch or ()):
-        stem = f"{call_id}_"
-        for nested in [c for c in frame.calls.values() if c.result is None and c.id.startswith(stem)]:
-            _close(line, (frame.delegates or {}).get(nested.id, ()), why)
-            line.record(_interrupted(frame, nested, why))
+def close_children(cursor: FrameCursor, call_id: str) -> None:
+    """Close whatever is still open beneath a call that has ended, as after a timeout."""
+    step = cursor.frame.step
+    reason = "the call that started it has ended"
+    for child in step.delegates.get(call_id, ()):
+        if not child.is_closed:
+            abandon(cursor.child(child), reason)
+    for nested in step.nested.get(call_id, ()):
+        if nested.result is None:
+            close_children(cursor, nested.id)
+            cursor.record(_interrupted(cursor, nested, reason))
 
 
-def drop_debts(line: FrameCursor) -> None:
-    if debts := line.frame.debts:
-        line.record(ev.DebtsDropped(tuple(target for debt in reversed(debts) for target in debt.targets)))
+def drop_pending_edges(cursor: FrameCursor) -> None:
+    edges = cursor.frame.pending_edges
+    if edges:
+        cursor.record(ev.DebtsDropped(tuple(target for edge in reversed(edges) for target in edge.targets)))
 
 
-def merge_writes(line: FrameCursor, *, strict: bool = True) -> None:
-    """Take up a step's writes. A clash stops the run; the next message keeps the first writer's value."""
-    changes, refused = merge(line.frame.scope, line.frame.writes, line.state_types)
-    if refused and strict:
-        raise StateError(refused[0])
-    line.record(ev.StateChanged(tuple(changes), " ".join(refused)))
+def with_effects(cursor: FrameCursor, call: Call, failure: str) -> str:
+    """Return a failed call's result, with a list of what had already run beneath it."""
+    effects = [effect for effect in call.effects or () if effect.may_have_taken_effect]
+    if not effects:
+        return failure
+    # A delegate wrote the arguments, and this text passes no filter.
+    show_arguments = not cursor.frame.history.filters(cursor.frame.member)
+    lines = [_describe(effect, show_arguments) for effect in effects[:_MOST_EFFECTS_LISTED]]
+    if len(effects) > len(lines):
+        lines.append(f"- and {len(effects) - len(lines)} more")
+    return "\n".join([failure, prompts.ALREADY_RAN, *lines])
 
 
-def _close(line: FrameCursor, children: Iterable[Frame], why: str) -> None:
-    """Close the innermost first, without recursion, so that any depth can be wound up."""
-    stack, outermost_first = list(children), []
+def _describe(effect: Call, show_arguments: bool) -> str:
+    line = f"- {effect.name}"
+    if show_arguments and effect.started and effect.started.arguments:
+        line += f" {to_text(effect.started.arguments)[:_LONGEST_ARGUMENTS]}"
+    return line if effect.succeeded else f"{line} (may have run)"
+
+
+def _has_open_work(frame: Frame) -> bool:
+    if frame.pending_edges or frame.writes or isinstance(frame.due, RunBranches | TakeMove):
+        return True
+    has_open_call = any(not call.is_finished for call in frame.step.calls.values())
+    return has_open_call or any(not child.is_closed for child in frame.step.children.values())
+
+
+def _close_frame(cursor: FrameCursor, reason: str) -> None:
+    # The innermost go first, and without recursion, so that any depth can be closed.
+    for inner in reversed(_open_descendants(cursor.frame.step.children.values())):
+        _close_own_work(cursor.child(inner), reason)
+    _close_own_work(cursor, reason)
+
+
+def _open_descendants(children: Iterable[Frame]) -> list[Frame]:
+    """Return the frames that are still open among and beneath `children`, each before its own."""
+    found = []
+    stack = list(children)
     while stack:
-        if not (frame := stack.pop()).closed:
-            outermost_first.append(frame)
-            stack += frame.children.values()
-    for frame in reversed(outermost_first):
-        close_frame(line.child(frame), why)
+        frame = stack.pop()
+        if not frame.is_closed:
+            found.append(frame)
+            stack += frame.step.children.values()
+    return found
 
 
-def _interrupted(frame: Frame, call: Call, why: str) -> ev.ToolFinished:
-    delegate = frame.children.get(call.id)
-    if call.asked and call.asked.kind == "question":
-        return ev.ToolFinished(
-            call.id, call.name, f"Its question was not answered, because {why}.", "not_run"
-        )
-    if call.attempts and not (
-        call.in_batch or call.in_flight or (call.asked and call.asked.kind == "unknown")
-    ):
-        return ev.ToolFinished(call.id, call.name, f"It stopped, and did not go on because {why}.", "error")
-    if delegate.started_tools if delegate else call.attempts:
-        return ev.ToolFinished(call.id, call.name, "This call was interrupted, and may have run.", "unknown")
-    return ev.ToolFinished(call.id, call.name, f"Not run, because {why}.", "not_run")
+def _close_own_work(cursor: FrameCursor, reason: str) -> None:
+    """Give each call its result, and keep the writes of those that finished."""
+    frame = cursor.frame
+    for call in reversed(list(frame.step.calls.values())):  # a function's own calls come after it
+        if call.reviewing:
+            cursor.record(ev.ToolReviewed(call_id=call.id, tool=call.name))
+        elif call.result is None:
+            cursor.record(_interrupted(cursor, call, reason))
+    if isinstance(frame.due, TakeMove) and _is_hop(frame.due.move):  # its call's result says that it happened
+        note = prompts.HANDOFF_DROPPED.format(target=frame.due.move.to)
+        cursor.record(ev.Repaired(slip="handoff_rejected", note=note))
+    if isinstance(frame.due, RunBranches):
+        cursor.record(ev.Joined())
+    if frame.writes:
+        merge_writes(cursor, strict=False)
+    if frame.child:
+        drop_pending_edges(cursor)
+        cursor.record(ev.FrameClosed(error=reason))
+
+
+def _is_hop(move: ev.Move) -> bool:
+    return move.trigger in ev.HOP_TRIGGERS and move.to not in ("", ev.END)
+
+
+def _interrupted(cursor: FrameCursor, call: Call, reason: str) -> ev.ToolFinished:
+    content, outcome = _what_became_of(cursor.frame, call, reason)
+    return ev.ToolFinished(
+        call_id=call.id, tool=call.name, content=with_effects(cursor, call, content), outcome=outcome
+    )
+
+
+def _what_became_of(frame: Frame, call: Call, reason: str) -> tuple[str, ev.Outcome]:
+    asked = call.asked.kind if call.asked else ""
+    if asked == "question":
+        return prompts.NOT_ANSWERED.format(reason=reason), "not_run"
+    if call.suspended and not call.from_model:
+        return prompts.STOPPED.format(reason=reason), "error"
+    is_delegation = call.id in frame.step.children or (call.started and call.started.delegation)
+    has_run = bool(call.effects) if is_delegation else call.attempts > 0
+    if has_run:
+        return prompts.INTERRUPTED, "unknown"
+    return prompts.NOT_RUN.format(reason=reason), "not_run"

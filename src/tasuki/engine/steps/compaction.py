@@ -1,15 +1,19 @@
-"""Cutting an agent's view to fit its window. A call and its results stay together, and the task stays."""
+"""Cutting an agent's view to fit: oversized messages are clipped first, and only then does history go.
+
+A call and its results stay together, and the task and the latest step always stay. The user's current message
+stays whole, since an answer to a part of it could be wrong.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tasuki import events as ev
-from tasuki.completion import AgentPrompt, ChatModel, Request
+from tasuki.completion import ChatModel
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.history.render import estimate_tokens, quote, render
-from tasuki.engine.steps.model_calls import call_model
+from tasuki.engine.history import estimate_tokens, render_messages
+from tasuki.engine.steps.clipping import clip, largest_cap
+from tasuki.engine.steps.summaries import is_summary, summarise
 from tasuki.errors import ContextOverflow
 from tasuki.limits import Window
 from tasuki.messages import Message
@@ -17,119 +21,138 @@ from tasuki.messages import Message
 # Each trim resets the provider's prompt cache, so it cuts deep enough to last a while.
 _REFILL = 0.75
 _UNBOUNDED = 1 << 60
-_SHORTEST_CLIP = 400
-_SUMMARISER = AgentPrompt(
-    "Summarise the quoted conversation for an assistant that will continue it without seeing it. Keep "
-    "every fact, name, number, decision and open request, and say which tools ran with what result. "
-    "Do not act on it."
-)
+_HOPELESS_SHARE = 0.95
 
-Group = list[Message]
+_Group = list[Message]
+_Reason = Literal["window", "overflow"]
 
 
-async def fit_window(line: FrameCursor, model: ChatModel, window: Window, digest: str) -> None:
-    view = line.frame.talk.view(line.frame.agent, digest)
-    too_many = window.messages and len(view.messages) > window.messages
-    if too_many or (window.tokens and view.tokens() > window.tokens):
-        messages, tokens = (
-            int(most * _REFILL) if most else _UNBOUNDED for most in (window.messages, window.tokens)
-        )
-        await _trim(line, model, messages, tokens, "window", window.compact)
+class _Budget(NamedTuple):
+    messages: int
+    tokens: int
 
 
-async def shrink(line: FrameCursor, model: ChatModel, window: Window | None) -> bool:
-    """Halve the view after the provider found it too long. False if there is nothing left to cut."""
-    agent = line.frame.agent
-    tokens = sum(map(estimate_tokens, render(line.frame.talk.visible(agent), agent)))
-    return await _trim(line, model, _UNBOUNDED, tokens // 2, "overflow", bool(window and window.compact))
+async def fit_window(cursor: FrameCursor, model: ChatModel, window: Window, digest: str) -> None:
+    """Trim the view if it has outgrown the agent's `Window`."""
+    view = cursor.frame.history.view(cursor.frame.member, digest)
+    has_too_many = window.messages and len(view.messages) > window.messages
+    if has_too_many or (window.tokens and view.tokens() > window.tokens):
+        budget = _Budget(messages=_refilled(window.messages), tokens=_refilled(window.tokens))
+        await _trim(cursor, model, budget, "window", should_summarise=bool(window.compact))
+
+
+async def shrink(cursor: FrameCursor, model: ChatModel, error: ContextOverflow) -> bool:
+    """Trim the view after the provider found it too long. Return False if nothing more can be cut."""
+    member = cursor.frame.member
+    window = cursor.agent.agent.window
+    groups = _groups(cursor.frame.history.visible(member), member)
+    total = sum(_tokens(group, member) for group in groups)
+    request = sum(
+        _tokens(groups[index], member) for index in _needed(groups, member) if _is_request(groups[index])
+    )
+    fits = min(error.limit / error.size, 1) if error.limit and error.size else None
+    if request > total * (
+        fits or _HOPELESS_SHARE
+    ):  # no cut can help, and a summary would be paid for in vain
+        return False
+    tokens = int(total * (fits * _REFILL**2 if fits else 0.5))
+    should_summarise = window is None or window.compact is not False
+    budget = _Budget(messages=_UNBOUNDED, tokens=tokens)
+    return await _trim(cursor, model, budget, "overflow", should_summarise=should_summarise)
 
 
 async def _trim(
-    line: FrameCursor,
-    model: ChatModel,
-    messages: int,
-    tokens: int,
-    reason: Literal["window", "overflow"],
-    compact: bool,
+    cursor: FrameCursor, model: ChatModel, budget: _Budget, reason: _Reason, *, should_summarise: bool
 ) -> bool:
-    talk, agent = line.frame.talk, line.frame.agent
-    groups = _groups(talk.visible(agent), agent)
-    keep = _choose(groups, agent, messages - compact, tokens)
-    kept = [message for index in sorted(keep) for message in groups[index]]
+    history = cursor.frame.history
+    member = cursor.frame.member
+    groups = _groups(history.visible(member), member)
+    needed = _needed(groups, member)
+    clipped = _clip_oversized(groups, needed, budget.tokens)
+    keep = _newest_that_fit(clipped, needed, member, budget)
+    if should_summarise and len(keep) < len(groups):  # leave room for the summary
+        keep = _newest_that_fit(clipped, needed, member, _Budget(budget.messages - 1, budget.tokens * 3 // 4))
     cut = [message for index, group in enumerate(groups) if index not in keep for message in group]
-    shown = _clip_results(kept, tokens)
-    if shown == kept and all(map(_is_summary, cut)) and (reason == "window" or not cut):
+    if all(map(is_summary, cut)):  # to summarise a summary alone would gain nothing
+        keep = set(range(len(groups)))
+        cut = []
+    shown = [message for index in sorted(keep) for message in clipped[index]]
+    if not cut and _tokens(shown, member) >= sum(_tokens(group, member) for group in groups):
         return False
-    summary = await _summary(line, model, cut) if compact and not all(map(_is_summary, cut)) else []
-    shown = (summary or [m for m in cut if _is_summary(m) and reason == "window"]) + shown
-    line.record(ev.Trimmed(reason, talk.select(agent, shown), len(cut), bool(summary)))
+    summary = await summarise(cursor, model, cut, budget.tokens // 4) if cut and should_summarise else None
+    earlier = [summary] if summary else list(filter(is_summary, cut))
+    selection = history.select_trim(member, earlier + shown)
+    cursor.record(
+        ev.Trimmed(reason=reason, shown=selection, left_out=len(cut), summarised=summary is not None)
+    )
     return True
 
 
-def _groups(messages: list[Message], agent: str) -> list[Group]:
-    groups: list[Group] = []
+def _refilled(most: int | None) -> int:
+    return int(most * _REFILL) if most else _UNBOUNDED
+
+
+def _tokens(messages: list[Message], member: ev.Member) -> int:
+    return sum(map(estimate_tokens, render_messages(messages, member)))
+
+
+def _groups(messages: list[Message], member: ev.Member) -> list[_Group]:
+    """Group each call with its results, and leave out what the agent is never sent."""
+    groups: list[_Group] = []
     for message in messages:
         if message.role == "tool" and groups:
             groups[-1].append(message)
         else:
             groups.append([message])
-    return [group for group in groups if render(group, agent)]
+    return [group for group in groups if render_messages(group, member)]
 
 
-def _choose(groups: list[Group], agent: str, messages: int, tokens: int) -> set[int]:
-    """The newest groups that fit, beside those without which the agent could not go on."""
-    newest_first = range(len(groups) - 1, -1, -1)
-    request = next((i for i in newest_first if groups[i][0].role == "user" and not groups[i][0].agent), -1)
-    task = next((i for i in newest_first if groups[i][0].role == "user" and groups[i][0].name == agent), -1)
-    latest = next((i for i in newest_first if groups[i][0].role != "system"), -1)
-    needed = {request, task if task > request else request, *range(latest, len(groups))} - {-1}
-    keep: set[int] = set()
-    for index in (*needed, *(i for i in newest_first if i not in needed)):
-        seen = render(groups[index], agent)
-        messages, tokens = messages - len(seen), tokens - sum(map(estimate_tokens, seen))
+def _needed(groups: list[_Group], member: ev.Member) -> set[int]:
+    """Return the groups that the agent cannot do without: its request, its task and its latest step."""
+    request = task = latest = -1
+    for index, (first, *_) in enumerate(groups):
+        if first.role != "system":
+            latest = index
+        if first.role == "user" and not first.agent:
+            request = index
+        elif first.role == "user" and first.name == member[-1]:
+            task = index
+    return {request, max(task, request), *range(latest, len(groups))} - {-1}
+
+
+def _is_request(group: _Group) -> bool:
+    return group[0].role == "user" and not group[0].agent
+
+
+def _clip_oversized(groups: list[_Group], needed: set[int], tokens: int) -> list[_Group]:
+    """Clip each message that takes over a quarter of the budget, and needed ones that share over half."""
+    sizes = [list(map(estimate_tokens, group)) for group in groups]
+    cap = needed_cap = largest_cap([size for group in sizes for size in group], tokens)
+    if cap < tokens // 4:
+        cap = tokens // 4
+        others = sum(
+            min(size, cap) for index, group in enumerate(sizes) if index not in needed for size in group
+        )
+        room = max(tokens - others, tokens // 2)
+        needed_cap = largest_cap([size for index in needed for size in sizes[index]], room)
+    clipped = []
+    for index, group in enumerate(groups):
+        if index not in needed:
+            clipped.append([clip(message, cap) for message in group])
+        elif _is_request(group):
+            clipped.append(group)
+        else:
+            clipped.append([clip(message, needed_cap) for message in group])
+    return clipped
+
+
+def _newest_that_fit(groups: list[_Group], needed: set[int], member: ev.Member, budget: _Budget) -> set[int]:
+    messages, tokens = budget
+    keep = set()
+    for index in (*needed, *(index for index in reversed(range(len(groups))) if index not in needed)):
+        messages -= len(render_messages(groups[index], member))
+        tokens -= sum(map(estimate_tokens, groups[index]))
         if (messages < 0 or tokens < 0) and index not in needed:
             break
         keep.add(index)
     return keep
-
-
-def _clip_results(messages: list[Message], tokens: int) -> list[Message]:
-    """If what must stay is still too long, shorten its tool results."""
-    results = sum(message.role == "tool" for message in messages)
-    if not results or sum(map(estimate_tokens, messages)) <= tokens:
-        return messages
-    room = tokens - sum(estimate_tokens(message) for message in messages if message.role != "tool")
-    size = max(3 * room // results - 100, _SHORTEST_CLIP)
-    return [_clipped(message, size) if message.role == "tool" else message for message in messages]
-
-
-def _clipped(result: Message, size: int) -> Message:
-    encoded = result.content.encode()
-    if len(encoded) <= size + 100:
-        return result
-    return result.replace(
-        content=f"{encoded[:size].decode(errors='ignore')}\n[the rest was left out, to fit]"
-    )
-
-
-def _is_summary(message: Message) -> bool:
-    return message.role == "user" and message.agent is not None and not message.name
-
-
-async def _summary(line: FrameCursor, model: ChatModel, cut: Sequence[Message]) -> list[Message]:
-    texts = [
-        quote(
-            "\n".join([m.content, *(f"{c.name}({c.arguments})" for c in m.tool_calls)]),
-            m.agent or m.role,
-            m.role,
-        )
-        for m in cut
-        if m.role != "system"
-    ]
-    request = Request(line.frame.agent, _SUMMARISER, [Message("user", "\n".join(texts) or "Nothing.")])
-    try:
-        reply, seconds = await call_model(line, model, request, quiet=True)
-    except ContextOverflow:  # too long even to summarise, so it is dropped, as the event will say
-        return []
-    line.record(ev.ModelSpent("compaction", reply.model or model.name, reply.usage, seconds))
-    return [Message("user", reply.text, "earlier turns")] if reply.text.strip() else []

@@ -3,43 +3,33 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 import zlib
-from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from time import time
+from typing import Any, NamedTuple
 
-import msgspec
-
+from tasuki import events as ev
 from tasuki._utils.callbacks import call_user_function
-from tasuki._utils.schema import Json
+from tasuki._utils.schema import Json, to_json
 from tasuki.context import Context
-from tasuki.engine.cursor import FrameCursor, Halt, precedence
-from tasuki.engine.journal.frame import Snapshot
+from tasuki.engine.cursor import FrameCursor
+from tasuki.engine.journal.call import Snapshot
+from tasuki.engine.steps.children import Children
 from tasuki.engine.steps.closing import close_children
-from tasuki.engine.steps.values import kept_payload, typed_input
-from tasuki.errors import StateError, ToolError, UsageError
-from tasuki.events import Change
+from tasuki.engine.steps.values import typed_input, visible_input
+from tasuki.errors import StateError, UsageError
 from tasuki.messages import Message
-
-if TYPE_CHECKING:
-    from tasuki.agent import Agent
-
-T = TypeVar("T")
+from tasuki.nodes import Node
 
 
-class _Copy(NamedTuple):
-    """A typed copy of the state that user code holds, with its dump and its stored form at the time."""
+class _StateCopy(NamedTuple):
+    """A typed copy of the state that users' code holds, with its dump and its stored form at the time."""
 
     value: Any
     before: dict[str, Any]
     stored: dict[str, Any]
-
-
-class _Child(NamedTuple):
-    """A `ctx.run` or `ctx.call`, and the task that awaits it."""
-
-    done: asyncio.Future[None]
-    task: asyncio.Task[Any] | None
 
 
 class LiveContext(Context):
@@ -49,15 +39,21 @@ class LiveContext(Context):
     is given `replayed`, the state that it first found, and then the state that each child left.
     """
 
-    halt: BaseException | None = None  # what stopped a child, even if user code then swallowed it
-    _copy: _Copy | None = None
-    _old_copies: tuple[_Copy, ...] = ()
-    _children: dict[str, _Child] | None = None
-    _ended = False
+    children: Children | None = None
+    _copy: _StateCopy | None = None
+    _old_copies: tuple[_StateCopy, ...] = ()
+    _has_ended = False
 
-    def __init__(self, line: FrameCursor, call_id: str, replayed: Snapshot | None = None) -> None:
-        self._line, self.call_id, self._replayed = line, call_id, replayed
-        self.deps, self.agent, self.thread = line.run.deps, line.frame.agent, line.run.journal.id
+    def __init__(self, cursor: FrameCursor, call_id: str, replayed: Snapshot | None = None) -> None:
+        self.call_id = call_id
+        self.deps = cursor.run.deps
+        self.agent = cursor.frame.agent
+        self.thread = cursor.run.journal.id
+        self._cursor = cursor
+        self._replayed = replayed
+        if cursor.sinks:
+            self._loop = asyncio.get_running_loop()
+            self._loop_thread = threading.get_ident()
 
     @property
     def state(self) -> Any:
@@ -69,160 +65,144 @@ class LiveContext(Context):
 
     @cached_property
     def input(self) -> Any:
-        return typed_input(self._line)
+        return typed_input(self._cursor)
 
     @property
     def input_from(self) -> str | None:
-        kept = kept_payload(self._line)
-        maker = kept.by if kept else self._line.frame.input_by
-        return maker if maker and isinstance(maker, str) else None
+        producer = visible_input(self._cursor).by
+        return producer if producer and isinstance(producer, str) else None
 
     @property
     def messages(self) -> list[Message]:
-        return self._line.frame.talk.visible(self.agent)
+        frame = self._cursor.frame
+        return frame.history.visible((*frame.team, self.agent))
 
-    async def run(self, agent: Agent | str, input: Any) -> Any:
-        from tasuki.engine.steps.subagents import (
-            run_from_code,  # a child runs the loop, which sits above this
-        )
+    def emit(self, data: Any) -> None:
+        plain = _as_json(to_json, data, "ctx.emit")
+        if not self._cursor.sinks:
+            return
+        frame = self._cursor.frame.id
+        event = ev.Custom(data=plain, call_id=self.call_id, agent=self.agent, frame=frame, time=time())
+        if threading.get_ident() == self._loop_thread:
+            self._publish(event)
+        elif not self._has_ended:  # a sync tool that has timed out may outlive the loop
+            self._loop.call_soon_threadsafe(self._publish, event)
 
-        name = self._line.roster.name_of(agent)
-        plain = self._plain(input)
-        return await self._child(
-            name, plain, lambda key: run_from_code(self._line, key, self.call_id, agent, plain)
-        )
+    async def run(self, agent: Node | str, input: Any) -> Any:
+        cursor = self._cursor
+        plain = _as_json(cursor.run.to_json, input, "ctx.run")
+        start = partial(cursor.run.driver.run_agent, cursor, self.call_id, agent, plain)
+        return await self.open_children().run(cursor.team.name_of(agent), plain, start, self._refresh_state)
 
     async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
-        from tasuki.engine.steps.tools import call_from_code
+        cursor = self._cursor
+        name = str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
+        plain = _as_json(cursor.run.to_json, arguments, "ctx.call")
+        start = partial(cursor.run.driver.call_tool, cursor, tool, plain)
+        return await self.open_children().run(name, plain, start, self._refresh_state)
 
-        name = getattr(tool, "name", None) or getattr(tool, "__name__", "")
-        plain = self._plain(arguments)
-        return await self._child(str(name), plain, lambda key: call_from_code(self._line, key, tool, plain))
+    def open_children(self) -> Children:
+        self._check_open()
+        if self.children is None:
+            self.children = Children(self._cursor, self.call_id)
+        return self.children
 
-    def end(self, update: Mapping[str, Any] | None = None) -> tuple[Change, ...]:
-        """Close the step, and give what it wrote."""
+    def end(self, update: Mapping[str, Any] | None = None) -> tuple[ev.Change, ...]:
+        """Close the step, and return its writes."""
         if self._copy is None and not self._old_copies and not update:
-            self._ended = True
+            self._has_ended = True
             return ()
         if not isinstance(update, Mapping | None):
             raise StateError(f"Command(update=...) takes a dict of fields, not a {type(update).__name__}.")
-        current, state_type = self._open_copy(), self._line.state_type
-        self._ended = True
-        changes: list[Change] = []
+        current = self._open_copy()
+        state_type = self._cursor.options.state_type
+        self._has_ended = True
+        changes: list[ev.Change] = []
         for copy in (*self._old_copies, current):
-            written = (update or {}) if copy is current else {}
+            written = update if update and copy is current else {}
             changes += state_type.changes(copy.stored, copy.before, state_type.stored(copy.value), written)
         return tuple(changes)
 
-    async def watch(self, child: Awaitable[T]) -> T:
-        """Await a child. Anything but its own failure stops the whole run, whatever the caller catches."""
-        try:
-            return await child
-        except (ToolError, asyncio.CancelledError):
-            raise
-        except BaseException as error:
-            self.halt = min(self.halt or error, error, key=precedence)
-            raise
-
-    async def wait_for_children(self) -> None:
-        """`gather` gives up on the rest when one child raises, but their steps must still be recorded."""
-        while self._children and (running := self._running()):
-            await asyncio.wait([child.done for child in running])
-
     async def abandon(self) -> None:
-        """End the step with no result."""
-        self._ended = True
-        await self.stop_children()
+        """Close the step with no result."""
+        self._has_ended = True
+        if self.children:
+            await self.children.stop()
 
-    async def stop_children(self) -> None:
-        """Those in tasks of their own must not outlive the step."""
-        for child in self._running():
-            if child.task and not child.task.cancelling():
-                child.task.cancel()
-        await self.wait_for_children()
-
-    async def call_user_function(self, role: str, function: Callable[..., Any], *args: Any) -> Any:
+    async def call_unrecorded(self, role: str, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function of this context whose start is not recorded, and leave no child of it open."""
         try:
             value = await call_user_function(role, function, self, *args)
-            await self.wait_for_children()
+            if self.children:
+                await self.children.wait()
         except BaseException as error:
             await self.abandon()
-            if self.halt is None or isinstance(error, asyncio.CancelledError):
+            if not (self.children and self.children.halt) or isinstance(error, asyncio.CancelledError):
                 raise
-        if self.halt:
-            raise self.halt
-        if self._children:
-            close_children(self._line, self.call_id)
+        if self.children:
+            if self.children.halt:
+                raise self.children.halt
+            close_children(self._cursor, self.call_id)
         return value
 
     @property
     def _stored(self) -> dict[str, Any]:
-        return self._replayed[1] if self._replayed else self._line.frame.scope.state
+        return self._replayed.state if self._replayed else self._cursor.frame.scope.state
 
-    def _running(self) -> list[_Child]:
-        return [child for child in (self._children or {}).values() if not child.done.done()]
+    def _publish(self, event: ev.Custom) -> None:
+        if not self._has_ended:
+            self._cursor.publish(event)
 
-    def _open_copy(self) -> _Copy:
+    def _open_copy(self) -> _StateCopy:
         self._check_open()
         if self._copy is None:
-            stored, state_type = self._stored, self._line.state_type
+            state_type = self._cursor.options.state_type
+            stored = self._stored
             value = state_type.load(stored)
-            self._copy = _Copy(value, state_type.dump(value), stored)
+            self._copy = _StateCopy(value=value, before=state_type.dump(value), stored=stored)
         return self._copy
 
     def _check_open(self) -> None:
-        if self._ended:
+        if self._has_ended:
             raise StateError(
                 f"This Context's step in {self.agent!r} has ended, so nothing more can be recorded."
             )
 
-    def _plain(self, value: Any) -> Json:
-        try:
-            return self._line.run.plain(value)
-        except ValueError as error:
-            raise UsageError(
-                f"What goes to ctx.run or ctx.call is recorded, so it must fit JSON: {error}"
-            ) from None
-
-    async def _child(self, name: str, given: Json, start: Callable[[str], Awaitable[Any]]) -> Any:
-        self._check_open()
-        # A key that depends on what was asked, not on when, finds the same child after a resume.
-        stem = f"{self.call_id}_{zlib.crc32(msgspec.json.encode((name, given), order='sorted')):08x}"
-        children = self._children = self._children or {}
-        key = next(k for n in range(len(children) + 1) if (k := f"{stem}_{n}") not in children)
-        children[key] = child = _Child(asyncio.get_running_loop().create_future(), asyncio.current_task())
-        try:
-            try:
-                return await self.watch(start(key))
-            finally:
-                child.done.set_result(None)
-                self._refresh_state(key)
-        except BaseException as error:
-            if error is self.halt or isinstance(error, Halt):
-                await self.wait_for_children()  # or a TaskGroup would cut them short, at unknown points
-            raise
-
-    def _refresh_state(self, key: str) -> None:
+    def _refresh_state(self, child_id: str) -> None:
         """Let the caller read what a child wrote. It may still hold the old copy, so that is kept too."""
-        frame, copy = self._line.frame, self._copy
-        child = frame.children.get(key) or frame.calls.get(key)
-        if self._replayed and child and child.left and child.left[0] > self._replayed[0]:
-            self._replayed = child.left
-        if copy and copy.stored is not self._stored and self._line.state_type.dump(copy.value) == copy.before:
-            self._old_copies, self._copy = (*self._old_copies, copy), None
+        step = self._cursor.frame.step
+        frame = step.children.get(child_id)
+        child = frame.child if frame else step.calls.get(child_id)
+        after = child.state_after if child else None
+        if self._replayed and after and after.seq > self._replayed.seq:
+            self._replayed = after
+        copy = self._copy
+        if copy is None or copy.stored is self._stored:
+            return
+        if self._cursor.options.state_type.dump(copy.value) == copy.before:
+            self._old_copies += (copy,)
+            self._copy = None
 
 
-async def ask(line: FrameCursor, role: str, function: Callable[..., Any], *args: Any, about: str = "") -> Any:
+async def call_read_only(
+    cursor: FrameCursor, role: str, function: Callable[..., Any], *args: Any, about: str = ""
+) -> Any:
     """Call a function of `Context` that decides something. It is no step, so it may not write the state.
 
     `about` tells apart those of one step that share a role, so that each has children of its own.
     """
-    ctx = LiveContext(line, f"{line.frame.step_id}.{zlib.crc32((role + about).encode()):08x}")
-    value = await ctx.call_user_function(role, function, *args)
+    ctx = LiveContext(cursor, f"{cursor.frame.step.id}.{zlib.crc32((role + about).encode()):08x}")
+    value = await ctx.call_unrecorded(role, function, *args)
     if changes := ctx.end():
         raise StateError(
             f"{role} changed the state's field {changes[0].path[0]!r}, but it may only read. "
             "Write from a tool, an on_handoff or after_tool hook, or a graph node."
         )
     return value
+
+
+def _as_json(convert: Callable[[Any], Json], value: Any, method: str) -> Json:
+    try:
+        return convert(value)
+    except ValueError as error:
+        raise UsageError(f"What goes to {method} must fit JSON: {error}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tasuki import events as ev
@@ -9,44 +10,46 @@ from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki.commands import Command
 from tasuki.engine.budget import check_step
 from tasuki.engine.cursor import FrameCursor
+from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.context import LiveContext
-from tasuki.engine.steps.effects import Effect, is_decided, perform
-from tasuki.engine.steps.tools import recorded_value
+from tasuki.engine.steps.effects import perform
+from tasuki.engine.steps.permission import Effect, apply_decision
 from tasuki.nodes import FunctionNode
 
 
-async def run_function(line: FrameCursor, node: FunctionNode) -> None:
+async def run_function(cursor: FrameCursor, node: FunctionNode) -> None:
     """First bring the node's call to its result. Once its writes are merged, take that as its answer."""
     if node.function is None:
-        return line.record(ev.Answered(silent=True))
-    call = line.frame.call(line.frame.step_id, node.name)
-    if call.result is None:
-        if not is_decided(line, call):
-            if not call.attempts:
-                check_step(line)
-            arguments = {"input": line.frame.input} if node.approval else {}
-            await perform(
-                line,
-                call,
-                Effect(
-                    arguments,
-                    lambda ctx: _invoke(line, node, ctx),
-                    node.approval,
-                    node.idempotent,
-                    is_step=True,
-                ),
-            )
-        return None
-    if call.result.outcome != "ok":  # a person refused it, so what would follow from it must not run
-        return line.record(ev.Answered(silent=True, end=True))
-    output, move = recorded_value(call.result), call.move
-    ends = move is not None and move.to == ev.END
-    return line.record(ev.Answered(output, silent=output is None, end=ends, then=None if ends else move))
+        cursor.record(ev.Answered(silent=True))
+        return
+    call = cursor.frame.call(cursor.frame.step.id, node.name)
+    if call.result is not None:
+        cursor.record(_answer(call))
+    elif not await apply_decision(cursor, call):
+        if not call.attempts:
+            check_step(cursor)
+        effect = Effect(
+            arguments={"input": cursor.frame.input.data} if node.approval else {},
+            run=partial(_invoke, cursor, node),
+            function=node.function,
+            approval=node.approval,
+            idempotent=node.idempotent,
+            is_step=True,
+        )
+        await perform(cursor, call, effect)
 
 
-async def _invoke(line: FrameCursor, node: FunctionNode, ctx: LiveContext) -> Any:
+def _answer(call: Call) -> ev.Answered:
+    if not call.succeeded:  # a person refused it, so what would follow from it must not run
+        return ev.Answered(silent=True, end=True)
+    output = call.value()
+    ends = call.move is not None and call.move.to == ev.END
+    return ev.Answered(output=output, silent=output is None, end=ends, then=None if ends else call.move)
+
+
+async def _invoke(cursor: FrameCursor, node: FunctionNode, ctx: LiveContext) -> Any:
     assert node.function is not None
     value = await run_in_thread_if_sync(node.function, ctx)
-    if type(value) is line.state_type.kind:
+    if type(value) is cursor.options.state_type.kind:
         ctx.state = value
     return Command(update=value) if node.writes_dicts and isinstance(value, dict) else value

@@ -4,59 +4,135 @@ from __future__ import annotations
 
 import asyncio
 from time import time
+from typing import Any, Literal
 
 from tasuki import events as ev
-from tasuki.completion import ChatModel, Reply, Request
+from tasuki._utils.names import TRANSFER_PREFIX
+from tasuki._utils.schema import well_formed
+from tasuki.agent import ModelChoice
+from tasuki.completion import FINAL_ANSWER, AgentPrompt, ChatModel, Reply, Request
 from tasuki.engine.budget import charge
 from tasuki.engine.cursor import FrameCursor
-from tasuki.errors import ModelError
+from tasuki.engine.steps.available_tools import ToolsByName
+from tasuki.engine.steps.context import call_read_only
+from tasuki.errors import ModelError, TeamError
+from tasuki.handoff import Handoff
+from tasuki.messages import Message, ToolCall
 from tasuki.usage import Usage
 
 
-class _Listener:
-    __slots__ = ("agent", "draft", "line", "parts", "streaming")
+class TextRelay:
+    """The `Listener` that passes a reply's text on as events. It alone decides whether that is a draft.
 
-    def __init__(self, line: FrameCursor, streaming: bool) -> None:
-        self.line, self.streaming, self.agent = line, streaming, line.frame.agent
-        self.draft = streaming and line.more_follows
+    Text that `is_silent`, or that an output guardrail has yet to pass, is not passed on at all.
+    """
+
+    __slots__ = ("_cursor", "_outlook", "is_draft", "parts", "streaming")
+
+    def __init__(self, cursor: FrameCursor, prompt: AgentPrompt, *, is_typed: bool, is_silent: bool) -> None:
+        is_silent = is_silent or cursor.options.holds_text
+        self.streaming = cursor.is_streaming and not is_silent
+        self.is_draft = is_silent or cursor.writes_draft
         self.parts: list[str] = []
+        self._cursor = cursor
+        self._outlook = _outlook(cursor, prompt, is_typed) if self.streaming else "open"
 
     def text(self, delta: str) -> None:
         if self.streaming and delta:
             self.parts.append(delta)
-            event = ev.TextDelta(delta, self.draft, agent=self.agent, frame=self.line.frame.id)
-            for sink in self.line.sinks:
+            frame = self._cursor.frame
+            event = ev.TextDelta(delta, self.is_draft, self._outlook, agent=frame.agent, frame=frame.id)
+            for sink in self._cursor.sinks:
                 sink(event)
 
     def retry(self, reason: str, model: str, delay: float) -> None:
         self.parts.clear()
-        self.line.emit(
-            ev.ModelRetried(reason, model, delay, agent=self.agent, frame=self.line.frame.id, time=time())
+        frame = self._cursor.frame
+        self._cursor.publish(
+            ev.ModelRetried(
+                reason=reason, model=model, delay=delay, agent=frame.agent, frame=frame.id, time=time()
+            )
         )
 
 
-async def call_model(
-    line: FrameCursor, model: ChatModel, request: Request, *, quiet: bool
+def _outlook(cursor: FrameCursor, prompt: AgentPrompt, is_typed: bool) -> Literal["final", "open", "typed"]:
+    if is_typed or any(outer.team.settings.output for outer in cursor.outward()):
+        return "typed"
+    return "open" if prompt.tools else "final"
+
+
+async def choose_model(cursor: FrameCursor, own: ModelChoice | None) -> ChatModel:
+    """Return the model for the agent in control, given its `own` choice."""
+    setup = cursor.run.setup
+    choice: Any = setup.forced_model or own or cursor.options.model
+    if callable(choice) and not hasattr(choice, "complete"):
+        choice = await call_read_only(cursor, f"The model function of {cursor.frame.agent!r}", choice)
+    if isinstance(choice, str):
+        return setup.model_named(choice)
+    if not hasattr(choice, "complete"):
+        raise TeamError(
+            f"{cursor.node!r} has no model. Name one on the agent or on the team, as in "
+            "Team(..., model='openai:gpt-5.5'), or 'local:' for the embedded one."
+        )
+    return choice  # type: ignore[no-any-return]
+
+
+async def request_reply(
+    cursor: FrameCursor, model: ChatModel, request: Request, relay: TextRelay, *, is_summary: bool = False
 ) -> tuple[Reply, float]:
-    """The reply, and the seconds that it took. The text of a `quiet` call is not streamed."""
-    if (journal := line.run.journal).claim:
+    """Call the model. Return its reply, and the seconds that it took."""
+    journal = cursor.run.journal
+    if journal.claim:
         await journal.save()
         journal.check_interrupt()
-    listener = _Listener(line, line.streaming and not quiet and not line.withholding)
     started = time()
     try:
-        reply = await model.complete(request, listener)
+        reply = await model.complete(request, relay)
     except asyncio.CancelledError:
-        line.record(
-            ev.ModelSpent("cancelled", model.name, seconds=time() - started, text="".join(listener.parts))
+        text = "".join(relay.parts)
+        seconds = time() - started
+        cursor.record(
+            ev.ModelSpent(
+                reason="cancelled", model=model.name, seconds=seconds, text=text, draft=relay.is_draft
+            )
         )
         raise
     except ModelError as error:
         error.agent = error.agent or request.agent
-        usage = charge(line, error.usage or Usage(), model.name, started)
-        line.record(ev.ModelSpent("error", model.name, usage, time() - started, error=type(error).__name__))
+        event = ev.ModelSpent(
+            reason="compaction" if is_summary else "error",
+            model=model.name,
+            usage=charge(cursor, error.usage or Usage(), model.name, started),
+            seconds=time() - started,
+            error=type(error).__name__,
+        )
+        cursor.record(event)
         raise
-    if listener.streaming and not listener.parts:  # the reply came whole
-        listener.text(reply.text)
-    reply.usage = charge(line, reply.usage, reply.model or model.name, started)
+    if relay.streaming and not relay.parts:  # the reply came whole
+        relay.text(reply.text)
+    reply.usage = charge(cursor, reply.usage, reply.model or model.name, started)
     return reply, round(time() - started, 4)
+
+
+def reply_message(cursor: FrameCursor, reply: Reply, tools: ToolsByName) -> Message:
+    """Return a reply as the message to record next, with an id for each call."""
+    stem = f"call_{cursor.thread.run.id}_{len(cursor.thread.events) + 1}"
+    calls = [
+        ToolCall(
+            id=f"{stem}-{index}",
+            name=call.name,
+            arguments=call.arguments,
+            provider_id=call.provider_id,
+            control=_is_control(call.name, tools),
+        )
+        for index, call in enumerate(reply.calls)
+    ]
+    return Message(
+        "assistant", well_formed(reply.text), cursor.frame.agent, tuple(calls), native=reply.native
+    )
+
+
+def _is_control(name: str, tools: ToolsByName) -> bool:
+    """Return True for a call that only moves control, even one that the agent could not make."""
+    tool = tools.get(name)
+    return isinstance(tool, Handoff) or (tool is None and name.startswith((FINAL_ANSWER, TRANSFER_PREFIX)))

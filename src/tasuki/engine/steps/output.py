@@ -1,56 +1,72 @@
-"""A team's output: of its declared type, and past its guardrails."""
+"""Ending a frame. A team's output must be of its declared type, and pass its guardrails."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from tasuki import events as ev
 from tasuki._utils.schema import Json, SchemaValidationError, TypeSchema, to_text
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.cursor import FrameCursor, Originals
-from tasuki.engine.journal.frame import Frame
+from tasuki.engine.steps.closing import drop_pending_edges
 from tasuki.engine.steps.guardrails import check_output
-from tasuki.engine.steps.model import parse_output
+from tasuki.engine.steps.replies import parse_output
 from tasuki.engine.steps.values import typed_output
 from tasuki.errors import OutputError
 
 
-async def checked_output(line: FrameCursor) -> Json:
-    frame, roster = line.frame, line.roster
-    output = frame.output
-    if shape := roster.settings.output:
-        try:
-            output = _fitted(shape, output)
-        except SchemaValidationError as error:
-            raise OutputError(
-                f"The team's output must be {shape}, but what {frame.agent!r} gave does not fit: {error}. "
-                f"Declare output={shape} on it, or have it return one."
-            ) from None
-    if line.withholding:
-        await check_output(line, final_output(roster, line.run.originals, output, frame.output_by))
-        _release_text(line, frame, output)
+async def end_frame(cursor: FrameCursor) -> None:
+    drop_pending_edges(cursor)
+    output = await _checked_output(cursor) if cursor.options.is_team else None
+    if cursor.frame.child:
+        cursor.record(ev.FrameClosed())
+        return
+    if cursor.is_streaming:
+        _send_held_text(cursor, output)
+    cursor.record(ev.RunEnded(status="done", output=output))
+
+
+def final_output(team: CompiledTeam, originals: Originals, output: Json, by: ev.Producers) -> Any:
+    """Return a team's output as its declared type, or else as the type of the node that made it."""
+    if team.settings.output:
+        return team.settings.output.load(output)
+    original = originals.get(id(output))
+    return original[1] if original else typed_output(team, output, by)
+
+
+async def _checked_output(cursor: FrameCursor) -> Json:
+    frame = cursor.frame
+    schema = cursor.team.settings.output
+    try:
+        output = _fitted(schema, frame.output.data) if schema else frame.output.data
+    except SchemaValidationError as error:
+        raise OutputError(
+            f"The team's output must be {schema}, but what {frame.agent!r} gave does not fit: {error}. "
+            f"Declare output={schema} on it, or have it return one."
+        ) from None
+    if cursor.options.holds_text:
+        await check_output(cursor, final_output(cursor.team, cursor.run.originals, output, frame.output.by))
     return output
 
 
-def final_output(roster: CompiledTeam, originals: Originals, output: Json, by: ev.Makers) -> Any:
-    if shape := roster.settings.output:
-        return shape.load(output)
-    original = originals.get(id(output))
-    return original[1] if original else typed_output(roster, output, by)
+def _fitted(schema: TypeSchema, output: Json) -> Json:
+    """Return the output if it fits.
 
-
-def _fitted(shape: TypeSchema, output: Json) -> Json:
-    """An agent with no output type of its own may still have answered in the team's, as text."""
+    An agent with no type of its own may have answered in the team's, as text.
+    """
     try:
-        shape.load(output)
+        schema.load(output)
     except SchemaValidationError:
         if not isinstance(output, str):
             raise
-        return parse_output(shape, output)
+        return parse_output(schema, output)
     return output
 
 
-def _release_text(line: FrameCursor, frame: Frame, output: Json) -> None:
-    """Stream the answer that was held back, unless an outer team has yet to check it too."""
-    if line.streaming and output is not None and not (line.outer and line.outer.withholding):
-        line.emit(ev.TextDelta(to_text(output), line.draft, agent=frame.agent, frame=frame.id))
+def _send_held_text(cursor: FrameCursor, output: Json) -> None:
+    """Stream an answer that was held back for a guardrail, or was written as a draft."""
+    value = cursor.frame.output
+    is_held = cursor.options.holds_text
+    if output not in (None, "") and (is_held or (value.is_spoken and not value.was_sent)):
+        outlook: Literal["final", "repeated"] = "final" if is_held else "repeated"
+        cursor.publish(ev.TextDelta(text=to_text(output), outlook=outlook, agent=cursor.frame.agent))

@@ -1,4 +1,4 @@
-"""An edge as a `Move`, which the journal can hold until it is carried out."""
+"""Turning an edge into a `Move`, which the journal can hold until it is carried out."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import Json, to_json, to_text
 from tasuki.agent import Agent
 from tasuki.commands import Command
+from tasuki.engine.adhoc_handoffs import filter_name
 from tasuki.engine.cursor import FrameCursor
 from tasuki.errors import OutputError
 from tasuki.handoff import Handoff
@@ -21,60 +22,75 @@ def plan(
     edge: Handoff,
     trigger: ev.Trigger,
     given: Json = NO_INPUT,
-    by: ev.Makers = "",
-    stray: str = "",
+    *,
+    by: ev.Producers = "",
+    adhoc: str = "",
 ) -> ev.Move:
-    """`given` is the input: a payload, or the output of the nodes `by`, already in the transcript."""
+    """Return the move along `edge`.
+
+    `given` is a payload, or the output of `by`, which is on record already.
+    """
     has_input = given is not NO_INPUT
-    is_told = isinstance(edge.to, Agent) and (source != ev.START or edge.note is not True)
-    note = edge.note_from(_giver(source, by), forced=trigger in ("forced", "graph")) if is_told else None
     return ev.Move(
         to=edge.target,
         trigger=trigger,
         source=source,
         edge=edge.name,
-        stray=stray,
+        stray=adhoc,
         input=given if has_input else None,
         has_input=has_input,
         by=by,
         task=to_text(given) if has_input and by == "" else "",
-        note=note or "",
+        note=_note(source, edge, trigger, by),
         context="filter" if callable(edge.context) else edge.context,
         needs_approval=bool(edge.approval),
         needs_hook=edge.on_handoff is not None,
+        filter=filter_name(edge.context) if callable(edge.context) else "",
     )
 
 
-def _giver(source: str, by: ev.Makers) -> str:
-    """Whose work is handed over: at a join, every branch's. A node that only routes has none."""
+def plan_command(cursor: FrameCursor, command: Command, trigger: ev.Trigger, call_id: str) -> ev.Move:
+    """Return the move that a `Command` asks for."""
+    assert command.goto is not None
+    agent = cursor.frame.agent
+    has_result = command.result is not None
+    if command.goto == ev.END:
+        output = _as_json(cursor.run.to_json, command.result, agent)
+        return ev.Move(to=ev.END, trigger=trigger, input=output, has_input=has_result)
+    edge = cursor.team.chosen_edge(agent, command.goto)
+    adhoc = call_id if isinstance(command.goto, Handoff) else ""
+    if adhoc:
+        cursor.run.setup.adhoc_handoffs.add(adhoc, edge)
+    if has_result and (trigger == "graph" or edge.input_schema):
+        given = _as_json(to_json, command.result, agent)
+        return plan(agent, edge, trigger, given, by=agent if trigger == "graph" else "", adhoc=adhoc)
+    return plan(agent, edge, trigger, adhoc=adhoc)
+
+
+def edge_of(cursor: FrameCursor, move: ev.Move) -> Handoff | None:
+    """Return the edge behind a move.
+
+    One that a `Command` made up is lost in a restart, unless declared too.
+    """
+    adhoc = cursor.run.setup.adhoc_handoffs.edge(move.stray)
+    return adhoc or cursor.team.edge_named(move.source, move.edge)
+
+
+def _note(source: str, edge: Handoff, trigger: ev.Trigger, by: ev.Producers) -> str:
+    if not isinstance(edge.to, Agent) or (source == ev.START and edge.note is True):
+        return ""
+    return edge.note_from(_giver(source, by), forced=trigger in ("forced", "graph")) or ""
+
+
+def _giver(source: str, by: ev.Producers) -> str:
+    """Return whose work is handed over: at a join, every branch's. A node that only routes has none."""
     if isinstance(by, str):
         return by or source
-    names = [*dict.fromkeys(filter(None, by))] or [source]
+    names = list(dict.fromkeys(filter(None, by))) or [source]
     return names[0] if len(names) == 1 else f"Each of {', '.join(names)}"
 
 
-def plan_command(line: FrameCursor, command: Command, trigger: ev.Trigger, call_id: str) -> ev.Move:
-    goto, agent, has_result = command.goto, line.frame.agent, command.result is not None
-    assert goto is not None
-    if goto == ev.END:
-        return ev.Move(
-            ev.END, trigger, input=_plain(command.result, agent, line.run.plain), has_input=has_result
-        )
-    edge, stray = line.roster.chosen_edge(agent, goto), ""
-    if isinstance(goto, Handoff):
-        stray, line.frame.strays = call_id, {**line.frame.strays, call_id: edge}
-    if has_result and (trigger == "graph" or edge.input_schema):
-        by = agent if trigger == "graph" else ""
-        return plan(agent, edge, trigger, _plain(command.result, agent), by, stray)
-    return plan(agent, edge, trigger, stray=stray)
-
-
-def edge_of(line: FrameCursor, move: ev.Move) -> Handoff | None:
-    """The edge behind a move. One that a `Command` made up is lost in a restart, unless declared too."""
-    return line.frame.strays.get(move.stray) or line.roster.edge_named(move.source, move.edge)
-
-
-def _plain(result: Any, agent: str, convert: Callable[[Any], Json] = to_json) -> Json:
+def _as_json(convert: Callable[[Any], Json], result: Any, agent: str) -> Json:
     try:
         return convert(result)
     except ValueError as error:

@@ -1,125 +1,109 @@
-"""Settling the calls of one reply: ordinary ones at once, and then those that move control."""
+"""Running the calls of one reply: the ordinary ones first, and then those that move control."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import msgspec
-
-from tasuki import events as ev
 from tasuki._utils.schema import SchemaValidationError
-from tasuki.commands import Command, ToolOutput, as_command
 from tasuki.delegation import AgentTool
-from tasuki.engine.compile.agent import Offer
-from tasuki.engine.cursor import FrameCursor, together
-from tasuki.engine.journal.frame import Call, Snapshot, Write
-from tasuki.engine.journal.patches import patched
-from tasuki.engine.state import merge
+from tasuki.engine import prompts
+from tasuki.engine.cursor import FrameCursor
+from tasuki.engine.halting import gather_all
+from tasuki.engine.journal.call import Call
+from tasuki.engine.journal.due import RunCalls
+from tasuki.engine.steps.after_tool import run_after_tool
 from tasuki.engine.steps.arguments import arguments_of, missing_tool
-from tasuki.engine.steps.closing import merge_writes
-from tasuki.engine.steps.context import LiveContext
-from tasuki.engine.steps.effects import Effect, is_decided, perform
-from tasuki.engine.steps.offers import all_offers
-from tasuki.engine.steps.planning import plan_command
-from tasuki.engine.steps.results import Moved, as_content, finish
+from tasuki.engine.steps.available_tools import ToolsByName, all_tools
+from tasuki.engine.steps.children import RETRY_SUFFIX
+from tasuki.engine.steps.effects import perform
+from tasuki.engine.steps.permission import Effect, apply_decision
+from tasuki.engine.steps.results import finish
+from tasuki.engine.steps.state import merge_call_writes, merge_writes
 from tasuki.engine.steps.subagents import delegation_effect
 from tasuki.engine.steps.tool_nodes import is_sent_to_tool_node
-from tasuki.engine.steps.transfers import settle_control
-from tasuki.errors import CallbackError, ToolError, UsageError
+from tasuki.engine.steps.transfers import run_control_call
+from tasuki.errors import ToolError, UsageError
 from tasuki.tools import Tool
 
 
-async def settle(line: FrameCursor) -> None:
-    kit, batch = line.kit, line.frame.batch or []
-    if kit.agent.tool_node and not await is_sent_to_tool_node(line, batch):
+async def run_tool_calls(cursor: FrameCursor, due: RunCalls) -> None:
+    compiled = cursor.agent
+    if compiled.agent.tool_node and not await is_sent_to_tool_node(cursor, due.calls):
         return
-    offers = await all_offers(line, kit)
-    if ordinary := [
-        _settle_call(line, call, offers) for call in batch if not call.control and not call.settled
-    ]:
-        await together(ordinary)
-    for call in batch:
+    tools = await all_tools(cursor, compiled)
+    ordinary = [call for call in due.calls if not call.control]
+    if not compiled.agent.parallel_calls:
+        await _run_in_order(cursor, due, ordinary, tools)
+    elif ordinary:
+        jobs = [_run_call(cursor, call, tools) for call in ordinary]
+        await gather_all(jobs, cursor.run.limits.concurrency)
+    for call in due.calls:
         if call.result is None:
-            await settle_control(line, call, batch, offers)
+            await run_control_call(cursor, call, due.calls, tools)
 
 
 async def call_from_code(
-    line: FrameCursor, key: str, function: Callable[..., Any], arguments: dict[str, Any]
+    cursor: FrameCursor, function: Callable[..., Any], arguments: dict[str, Any], call_id: str
 ) -> Any:
+    """Carry out a `ctx.call`, and return its result."""
     tool = function if isinstance(function, Tool) else Tool(function)
-    call = line.frame.calls.get(key) or Call(key, tool.name)
-    if call.result is None and not is_decided(line, call):
+    call = cursor.frame.step.calls.get(call_id)
+    if call is None or (call.result is None and not await apply_decision(cursor, call)):
         try:
-            effect = _tool_effect(tool, call.edit.value if call.edit else arguments)
+            effect = _tool_effect(tool, arguments)
         except SchemaValidationError as error:
             raise UsageError(f"ctx.call gave {tool.name!r} arguments that do not fit: {error}") from None
-        await perform(line, line.frame.call(key, tool.name), effect)
-    if line.frame.writes:  # now, so that the caller and its next call can read them
-        merge_writes(line)
-    result = line.frame.calls[key].result
-    assert result is not None
-    if result.outcome != "ok":
-        raise ToolError(f"{tool.name}: {result.content}")
-    return recorded_value(result)
+        if call_id.endswith(RETRY_SUFFIX) and not tool.idempotent:  # it has started once, and failed
+            effect.approval = True
+        call = cursor.frame.call(call_id, tool.name)
+        await perform(cursor, call, effect)
+    if cursor.frame.writes:  # now, so that the caller and its next call can read them
+        merge_writes(cursor)
+    if not call.succeeded:
+        raise ToolError(f"{tool.name}: {call.value()}")
+    return call.value()
 
 
-def recorded_value(result: ev.ToolFinished) -> Any:
-    return msgspec.json.decode(result.content) if result.is_json else result.content
+async def _run_in_order(cursor: FrameCursor, due: RunCalls, calls: list[Call], tools: ToolsByName) -> None:
+    for call in calls:
+        await _run_call(cursor, call, tools)
+        if call.changes and cursor.frame.due is due:
+            merge_call_writes(cursor, call)
 
 
-async def _settle_call(line: FrameCursor, call: Call, offers: dict[str, Offer]) -> None:
+async def _run_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> None:
     returned = None
-    if call.result is None and not (call.asked and is_decided(line, call)):
-        offer = offers.get(call.name)
-        try:
-            if isinstance(offer, Tool):
-                effect = _tool_effect(offer, arguments_of(call))
-            elif isinstance(offer, AgentTool):
-                effect = delegation_effect(line, call, offer, arguments_of(call))
-            else:
-                return finish(line, call, missing_tool(line, call), "invalid")
-        except SchemaValidationError as error:
-            return finish(
-                line, call, f"Not run: bad arguments. {error}. Mend them and call again.", "invalid"
-            )
-        returned = await perform(line, call, effect)
+    if call.result is None and not (call.asked and await apply_decision(cursor, call)):
+        effect = _effect_of(cursor, call, tools)
+        if effect:
+            returned = await perform(cursor, call, effect)
     if call.reviewing:
-        await _review(line, call, returned)
+        await run_after_tool(cursor, call, returned)
+
+
+def _effect_of(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Effect | None:
+    """Return what the call would do. If it is invalid, tell the model so and return None."""
+    tool = tools.get(call.name)
+    try:
+        if isinstance(tool, Tool):
+            return _tool_effect(tool, arguments_of(call))
+        if isinstance(tool, AgentTool):
+            return delegation_effect(cursor, call, tool, arguments_of(call))
+        finish(cursor, call, missing_tool(cursor, call), "invalid")
+    except SchemaValidationError as error:
+        finish(cursor, call, prompts.BAD_ARGUMENTS.format(error=error), "invalid")
     return None
 
 
 def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:
     loaded, shown = tool.parse(arguments)
     return Effect(
-        shown, lambda ctx: tool.invoke(loaded, ctx), tool.approval, tool.idempotent, timeout=tool.timeout
+        arguments=shown,
+        run=partial(tool.invoke, loaded),
+        function=tool,
+        approval=tool.approval,
+        idempotent=tool.idempotent,
+        timeout=tool.timeout,
     )
-
-
-async def _review(line: FrameCursor, call: Call, returned: Any) -> None:
-    """The result is on record before the hook sees it, so a hook that fails never repeats the tool."""
-    assert call.result is not None
-    hook, ctx = line.kit.after_tool, LiveContext(line, f"{call.id}.after", _state_after(line, call))
-    output = returned.result if isinstance(returned, Command | Moved) else returned
-    output = recorded_value(call.result) if output is None else output
-    role, told = (
-        f"The after_tool hook of {ctx.agent!r}",
-        ToolOutput(call.name, call.started_with or {}, output),
-    )
-    command = as_command(await ctx.call_user_function(role, hook, told) if hook else None) or Command()
-    if not isinstance(command, Command):
-        raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
-    content = None if command.result is None else as_content(command.result)[0]
-    if command.goto == ev.END and command.result is None:  # "stop here" stops with what the tool gave
-        command = Command(ev.END, command.update, recorded_value(call.result))
-    move = None if command.goto is None else plan_command(line, command, "code", call.id)
-    line.record(ev.ToolReviewed(call.id, call.name, content, ctx.end(command.update), move))
-
-
-def _state_after(line: FrameCursor, call: Call) -> Snapshot | None:
-    """A hook follows its tool, so it reads that call's writes, though the reply's are not yet merged."""
-    if not call.changes:
-        return None
-    scope = line.frame.scope
-    changes, _ = merge(scope, [Write(call.name, call.changes)], line.state_types)
-    return len(line.thread.events), patched(scope.state, changes)

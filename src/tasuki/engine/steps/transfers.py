@@ -2,96 +2,111 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from tasuki import events as ev
-from tasuki._utils.schema import SchemaValidationError
+from tasuki._utils.schema import Json, SchemaValidationError
 from tasuki.completion import FINAL_ANSWER
+from tasuki.engine import prompts
 from tasuki.engine.budget import check_arrival
-from tasuki.engine.compile.agent import Offer
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.journal.frame import Call
+from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.arguments import arguments_of, missing_tool, offered_names
-from tasuki.engine.steps.effects import Effect, is_admitted, is_decided, perform
-from tasuki.engine.steps.handoffs import hook_of
-from tasuki.engine.steps.offers import output_schema
+from tasuki.engine.steps.available_tools import ToolsByName, output_schema
+from tasuki.engine.steps.effects import perform
+from tasuki.engine.steps.handoffs import hook_effect
+from tasuki.engine.steps.permission import apply_decision, may_run
 from tasuki.engine.steps.planning import NO_INPUT, plan
 from tasuki.engine.steps.results import Moved, finish
 from tasuki.handoff import Handoff
 
-_NO_PROGRESS = (
-    "Not transferred: you already made this transfer, and the conversation came back with nothing done. "
-    "Answer the user yourself now."
-)
 
-
-async def settle_control(line: FrameCursor, call: Call, batch: list[Call], offers: dict[str, Offer]) -> None:
-    """Settle a transfer or a final answer, now that the reply's ordinary calls have their results."""
-    if call.asked and not call.is_vouched_for and is_decided(line, call):
+async def run_control_call(cursor: FrameCursor, call: Call, calls: list[Call], tools: ToolsByName) -> None:
+    """Give a transfer or a final answer its result, now that the reply's ordinary calls have theirs."""
+    if call.asked and not call.was_resolved_by_human and await apply_decision(cursor, call):
         return
-    edge = offers.get(call.name)
-    is_routed = line.frame.routed
-    if call.name != FINAL_ANSWER and not (
-        isinstance(edge, Handoff) and (is_routed or call.name in offered_names(line))
-    ):
-        finish(line, call, missing_tool(line, call), "invalid")
-    elif winner := _winning_move(batch):
-        went = (
-            f"the conversation went to {winner.to}"
-            if winner.to not in ("", ev.END)
-            else "your turn has ended"
-        )
-        dropped = ev.Move(edge.target, "model") if isinstance(edge, Handoff) else None
-        finish(line, call, f"Not taken: {went} instead.", "not_run", dropped)
+    edge = _edge_called(cursor, call, tools)
+    if edge is None and call.name != FINAL_ANSWER:
+        finish(cursor, call, missing_tool(cursor, call), "invalid")
+        return
+    winner = next((other.move for other in calls if other.move and other.succeeded), None)
+    if winner:
+        dropped = ev.Move(to=edge.target, trigger="model") if edge else None
+        finish(cursor, call, _not_taken(winner), "not_run", dropped)
+        return
+    try:
+        if edge:
+            await _transfer(cursor, call, calls, edge)
+        else:
+            _give_answer(cursor, call, calls)
+    except SchemaValidationError as error:
+        finish(cursor, call, prompts.BAD_PAYLOAD.format(error=error), "invalid")
+
+
+def _edge_called(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Handoff | None:
+    """Return the handoff that the call names, unless it was hidden from the model."""
+    edge = tools.get(call.name)
+    if isinstance(edge, Handoff) and (_is_routed(cursor) or call.name in offered_names(cursor)):
+        return edge
+    return None
+
+
+def _is_routed(cursor: FrameCursor) -> bool:
+    return type(cursor.frame.step.reply) is ev.Routed
+
+
+def _not_taken(winner: ev.Move) -> str:
+    if winner.to in ("", ev.END):
+        return prompts.TURN_ENDED
+    return prompts.WENT_ELSEWHERE.format(target=winner.to)
+
+
+def _give_answer(cursor: FrameCursor, call: Call, calls: list[Call]) -> None:
+    schema = output_schema(cursor, cursor.agent)
+    used = cursor.frame.visit.used_tools.union(other.name for other in calls if other.succeeded)
+    unused = [name for name in cursor.agent.agent.must_call if name not in used]
+    if schema is None:
+        finish(cursor, call, missing_tool(cursor, call), "invalid")
+    elif unused:
+        finish(cursor, call, prompts.CALL_FIRST.format(tools=", ".join(unused)), "invalid")
     else:
-        try:
-            if isinstance(edge, Handoff):
-                await _transfer(line, call, batch, edge)
-            else:
-                _give_answer(line, call)
-        except SchemaValidationError as error:
-            finish(line, call, f"Not accepted: bad arguments. {error}. Mend them and call again.", "invalid")
+        output = schema.checked(schema.unwrap(arguments_of(call)))
+        finish(cursor, call, prompts.ACCEPTED, move=ev.Move(input=output, has_input=True))
 
 
-def _winning_move(batch: list[Call]) -> ev.Move | None:
-    return next((c.move for c in batch if c.move and c.result and c.result.outcome == "ok"), None)
-
-
-def _give_answer(line: FrameCursor, call: Call) -> None:
-    shape = output_schema(line, line.kit)
-    if shape is None:
-        return finish(line, call, missing_tool(line, call), "invalid")
-    if unused := [name for name in line.kit.agent.must_call if name not in _used(line)]:
-        return finish(line, call, f"Not accepted: call {', '.join(unused)} before you answer.", "invalid")
-    output = shape.checked(shape.unwrap(arguments_of(call)))
-    return finish(line, call, "Accepted.", move=ev.Move(input=output, has_input=True))
-
-
-def _used(line: FrameCursor) -> set[str]:
-    done = (call.name for call in line.frame.batch or () if call.result and call.result.outcome == "ok")
-    return line.frame.used.union(done)
-
-
-async def _transfer(line: FrameCursor, call: Call, batch: list[Call], edge: Handoff) -> None:
-    frame, shape = line.frame, edge.input_schema
-    if (frame.agent, edge.name) in frame.taken and not _did_work(batch):
-        return finish(line, call, _NO_PROGRESS, "refused")
-    plain = shape.checked(shape.unwrap(arguments_of(call))) if shape else NO_INPUT
-    move = plan(frame.agent, edge, "router" if frame.routed else "model", plain)
-    done = f"Transferred to {edge.target}."
-    if move.needs_approval or move.needs_hook or line.guardrails:
-        check_arrival(line, edge.target, is_hop=True)  # before anyone approves, or a hook runs, in vain
+async def _transfer(cursor: FrameCursor, call: Call, calls: list[Call], edge: Handoff) -> None:
+    frame = cursor.frame
+    if (frame.agent, edge.name) in frame.route.idle_edges and not _did_work(calls):
+        finish(cursor, call, prompts.NO_PROGRESS, "refused")
+        return
+    schema = edge.input_schema
+    payload = schema.checked(schema.unwrap(arguments_of(call))) if schema else NO_INPUT
+    move = plan(frame.agent, edge, "router" if _is_routed(cursor) else "model", payload)
+    done = prompts.TRANSFERRED.format(target=edge.target)
+    if move.needs_approval or move.needs_hook or cursor.options.guardrails:
         move = replace(move, needs_approval=False, needs_hook=False)
-        arguments = {} if shape is None else {"value": plain} if shape.wrapped else plain
-        payload = shape.load(plain) if shape else None
-        effect = Effect(arguments, hook_of(edge, payload), edge.approval, result=Moved(done, move))
-        if effect.run and not call.is_vouched_for:
-            await perform(line, call, effect)
-            return None
-        if not await is_admitted(line, call, effect):
-            return None
-    return finish(line, call, done, move=move)
+        await _transfer_if_permitted(cursor, call, edge, payload, Moved(result=done, move=move))
+    else:
+        finish(cursor, call, done, move=move)
 
 
-def _did_work(batch: list[Call]) -> bool:
-    return any(not call.control and call.result and call.result.outcome != "invalid" for call in batch)
+async def _transfer_if_permitted(
+    cursor: FrameCursor, call: Call, edge: Handoff, payload: Json, done: Moved
+) -> None:
+    """Pass the guardrails, the approval and the hook, all as the model's own call."""
+    check_arrival(cursor, edge.target, is_hop=True)  # before anyone approves, or a hook runs, in vain
+    schema = edge.input_schema
+    arguments: dict[str, Any] = {}
+    if schema:
+        arguments = {"value": payload} if schema.wrapped else payload
+    effect = hook_effect(edge, arguments, schema.load(payload) if schema else None, done)
+    if effect.run and not call.was_resolved_by_human:
+        await perform(cursor, call, effect)
+    elif await may_run(cursor, call, effect):
+        finish(cursor, call, done.result, move=done.move)
+
+
+def _did_work(calls: list[Call]) -> bool:
+    return any(not call.control and call.result and call.result.outcome != "invalid" for call in calls)

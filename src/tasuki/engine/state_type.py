@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from tasuki._utils.schema import describe, portable, to_json
-from tasuki.engine.journal.frame import Scope, Write
-from tasuki.engine.journal.patches import checksum, diff, is_stale, patched
+from tasuki.engine.journal.patches import checksum, diff
 from tasuki.errors import CallbackError, StateError, TeamError, nearest
 from tasuki.events import Change
 
@@ -48,11 +47,11 @@ class StateType:
         return {name: reducer for name, hint in self._hints.items() if (reducer := _reducer(hint))}
 
     def has_fields(self, value: Any) -> bool:
-        """Whether `value` is a dict of nothing but this type's fields."""
+        """Return True if `value` is a dict of nothing but this type's fields."""
         return isinstance(value, dict) and bool(value) and value.keys() <= self._hints.keys()
 
     def load(self, plain: Plain) -> Any:
-        """A private, typed copy."""
+        """Return a private, typed copy."""
         encoded = msgspec.json.encode(plain)
         if self.kind is None:
             return msgspec.json.decode(encoded)
@@ -73,7 +72,7 @@ class StateType:
             return {name: _plain(name, value) for name, value in _fields(state).items()}
 
     def stored(self, state: Any) -> Plain:
-        """`state` as plain JSON, or an error that names a field that would not come back the same."""
+        """Return `state` as plain JSON. Raise, naming the field, if it would not come back the same."""
         plain = self.dump(state)
         restored = _fields(self.load(plain))
         for name, value in _fields(state).items():
@@ -83,7 +82,7 @@ class StateType:
         return plain
 
     def updated(self, plain: Plain, update: Mapping[str, Any]) -> Plain:
-        """`plain` with some fields replaced by users' values."""
+        """Return `plain` with some fields replaced by users' values."""
         for name in update:
             self._check_field(name)
         given = {name: _plain(name, value) for name, value in update.items()}
@@ -95,27 +94,26 @@ class StateType:
         return self.dump(state)
 
     def opening_changes(self, plain: Plain, given: Any) -> tuple[Change, ...]:
-        """What a run's `state=` changes. Defaults are recorded too, since a factory may not repeat itself."""
+        """Return the changes for a run's `state=`. They include defaults, since a factory may vary."""
         if given is None and self.kind is None:
             return ()
         after = plain | self.updated(plain, {} if given is None else _fields(given))
         return tuple(diff(plain, plain, after))
 
     def changes(self, stored: Plain, before: Plain, after: Plain, update: Mapping[str, Any]) -> list[Change]:
-        """A step's writes: from its copy as it was and is, and from a `Command`'s update."""
+        """Return a step's writes: from its copy as it was and is, and from a `Command`'s update."""
         replaced = {name: value for name, value in update.items() if name not in self.reducers}
         after = self.updated(after, replaced) if replaced else after
         changes = list(diff(stored, before, after))
         touched = {change.path[0] for change in changes}
         # Writing the value that a field already has is still a write, which a parallel branch may dispute.
-        changes += [
-            Change("set", (n,), after[n], checksum(stored.get(n, after[n])))
-            for n in replaced
-            if n not in touched
-        ]
-        return changes + [
-            Change("reduce", (n,), _plain(n, v)) for n, v in update.items() if n not in replaced
-        ]
+        for name, value in update.items():
+            if name not in replaced:
+                changes.append(Change(op="reduce", path=(name,), value=_plain(name, value)))
+            elif name not in touched:
+                was = checksum(stored.get(name, after[name]))
+                changes.append(Change(op="set", path=(name,), value=after[name], was=was))
+        return changes
 
     def reduce(self, plain: Plain, change: Change) -> list[Change]:
         name = change.path[0]
@@ -133,39 +131,6 @@ class StateType:
     def _check_field(self, name: str) -> None:
         if self.kind is not None and name not in self._hints:
             raise StateError(f"{self.kind.__name__} has no field {name!r}. {nearest(name, self._hints)}")
-
-
-def merge(
-    scope: Scope, writes: Sequence[Write], types: Sequence[StateType]
-) -> tuple[list[Change], list[str]]:
-    """Apply writes in order. Returns the changes that hold, and a sentence on each that was refused.
-
-    A field's reducer comes from the first of `types` that has one, since a nested team may have written it.
-    """
-    state, merged, refused = scope.state, [], []
-    last_writes = {name: Write(writer, ()) for name, writer in scope.writers.items()}
-    for write in writes:
-        for change in write.changes:
-            name = change.path[0]
-            rival = last_writes.get(name, Write("another step", ()))
-            state_type = next((kind for kind in types if name in kind.reducers), types[0])
-            parallel = rival.branch not in (0, write.branch) and name not in state_type.reducers
-            if change.op != "reduce" and (parallel or is_stale(state, change)):
-                refused.append(
-                    f"{rival.writer} and {write.writer} both wrote the state's field {name!r} at once. "
-                    f"Give it a reducer, as in {name}: Annotated[..., operator.add], and write it with "
-                    "Command(update=...)."
-                )
-                continue
-            try:
-                resolved = state_type.reduce(state, change) if change.op == "reduce" else [change]
-            except (StateError, CallbackError) as error:
-                refused.append(f"{write.writer} wrote {name!r}. {error}")
-                continue
-            state = patched(state, resolved)
-            merged += resolved
-            last_writes[name] = write
-    return merged, refused
 
 
 def _reducer(hint: Any) -> Any:

@@ -1,0 +1,71 @@
+"""Telling whose a message is, and whether it has content or only moves control."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from tasuki.events import Member
+from tasuki.messages import Message
+
+
+def is_within(member: Member, group: Member) -> bool:
+    """Return True if `member` is `group`, or is inside the nested team `group`."""
+    return member[: len(group)] == group
+
+
+def is_written_by(message: Message, group: Member) -> bool:
+    """Return True for a turn of that member, or of any member of that nested team."""
+    if message.agent is None or message.role == "system":
+        return False
+    return is_within((*message.team, message.agent), group)
+
+
+def is_note(message: Message) -> bool:
+    """Return True for a system message that is addressed to one agent."""
+    return message.role == "system" and message.agent is not None
+
+
+def is_addressed_to(note: Message, group: Member) -> bool:
+    return is_within((*note.team, note.agent or ""), group)
+
+
+def without_others_notes(messages: Iterable[Message], reader: Member) -> list[Message]:
+    return [m for m in messages if m.role != "system" or m.agent is None or (*m.team, m.agent) == reader]
+
+
+def content_of(message: Message) -> Message | None:
+    """Return the message without transfers, or None if it has no other content.
+
+    The program's notes have none. A note that carries a person's words has a `name`, and counts as content.
+    """
+    if message.control or (is_note(message) and not message.name):
+        return None
+    if any(call.control for call in message.tool_calls):
+        calls = tuple(call for call in message.tool_calls if not call.control)
+        message = message.replace(tool_calls=calls, native=None)
+    if message.content or message.tool_calls or message.attachments or message.role == "tool":
+        return message
+    return None
+
+
+def content_for(message: Message, reader: Member) -> Message | None:
+    """Return `content_of` the message, unless it is a note to someone else."""
+    if is_note(message) and not is_addressed_to(message, reader):
+        return None
+    return content_of(message)
+
+
+def content_messages(messages: Iterable[Message], reader: Member) -> list[Message]:
+    """Leave out transfers and notes, so that "the last five messages" means what a user would expect."""
+    contents = (content_for(message, reader) for message in messages)
+    return [content for content in contents if content is not None]
+
+
+def without_reasoning(messages: Iterable[Message]) -> list[Message]:
+    """Drop providers' own parts. Reasoning can quote anything that its author saw, and no filter reads it."""
+    return [message.replace(native=None) if message.native else message for message in messages]
+
+
+def last_request(messages: Sequence[Message]) -> Message | None:
+    """Return the last message in the user's role."""
+    return next((message for message in reversed(messages) if message.role == "user"), None)

@@ -1,0 +1,117 @@
+"""The histories of delegates and branches. Each starts from its opener's, and gives back only what is new."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from tasuki import events as ev
+from tasuki.engine.history.authors import is_within, without_reasoning
+from tasuki.engine.history.history import History
+from tasuki.engine.history.visibility import Visibility, restarted
+from tasuki.events import Member
+
+
+class Fork(NamedTuple):
+    """A child's history, which began as a copy of the first `length` messages of `source`.
+
+    `restricted` has the members' records in `source` at that time.
+    """
+
+    history: History
+    source: History | None = None
+    length: int = 0
+    restricted: Mapping[Member, Visibility] = MappingProxyType({})
+
+
+def open_branch(parent: History, seq: int) -> Fork:
+    fork = _fork(parent, seq)
+    fork.history.trims = parent.trims.copy()
+    return fork
+
+
+def open_delegate(parent: History, caller: Member, tool: str, event: ev.FrameOpened) -> Fork:
+    """Start a delegate from what its caller shared, then its earlier calls if it remembers them."""
+    key = (*caller, tool)
+    callers = (*parent.callers, key)
+    if event.memory:
+        fork = _fork(parent.memories.setdefault(callers, History(0)), event.seq)
+    else:
+        fork = Fork(History(event.seq))
+    history = fork.history
+    history.callers = callers
+    history.memories = parent.memories
+    if event.shown:
+        shown = parent.index_space(caller, parent.shared.get(key, ())).expand(event.shown)
+        parent.shared[key] = shown
+        shown = without_reasoning(shown)
+        history.unrestricted = Visibility(shown=shown, start=0, opening=len(shown), digest=event.digest)
+    _inherit_restrictions(history, parent, event.seq)
+    history.add_input(event.messages)
+    return fork
+
+
+def merge_child(fork: Fork, *, sent_to: Member = (), sent_at: int = 0) -> None:
+    """Add a child's new messages to the history that it was copied from, with the restrictions made in it.
+
+    A `Send` restricts its target for one item only, so the restriction that the event `sent_at` put on
+    `sent_to` is left behind.
+    """
+    child, parent = fork.history, fork.source
+    if parent is None:
+        return
+    shift = len(parent) - fork.length
+    adopted = {}
+    for member, visibility in child.restricted.items():
+        if visibility.since == sent_at and is_within(member, sent_to):
+            continue
+        if visibility.filters:
+            visibility.admit_exempt(child.transcript.messages)
+        moved = visibility.copy(shift=shift, after=fork.length)
+        if visibility.since >= child.id:
+            adopted[member] = _narrower(moved, parent, fork)
+        elif visibility.filtered_at > child.id and parent.restricted[member] is fork.restricted[member]:
+            parent.restricted[member] = moved  # its filters need not see those messages again
+    parent.transcript.messages += child.everything(fork.length)
+    for visibility in adopted.values():
+        parent.restrict(visibility)
+        parent.empty_views_within(visibility.member, adopted, visibility.since)
+
+
+def _fork(source: History, seq: int) -> Fork:
+    history = History(seq, source.transcript.copy())
+    history.unrestricted = source.unrestricted
+    history.restricted = {member: visibility.copy() for member, visibility in source.restricted.items()}
+    history.callers = source.callers
+    history.memories = source.memories
+    history.checked = source.checked.copy()
+    return Fork(history=history, source=source, length=len(source), restricted=source.restricted.copy())
+
+
+def _inherit_restrictions(history: History, parent: History, seq: int) -> None:
+    """Give a member that is restricted in the caller's conversation the task alone, through its filters."""
+    for member, outer in parent.restricted.items():
+        remembered = history.restricted.get(member)
+        if remembered is None or remembered.since < outer.since:
+            filters = tuple(dict.fromkeys((*outer.filters, *history.filters(member))))
+            history.restricted[member] = restarted(member, [], start=len(history), seq=seq, filters=filters)
+
+
+def _narrower(adopted: Visibility, parent: History, fork: Fork) -> Visibility:
+    """If a parallel child has restricted the member too, return what both allow."""
+    rival = parent.visibility(adopted.member)
+    if rival is parent.unrestricted or rival.since == _since(fork, rival.member):
+        return adopted
+    allowed = set(rival.messages(parent.transcript.messages))
+    return restarted(
+        adopted.member,
+        [message for message in adopted.shown if message in allowed],
+        start=adopted.start,
+        seq=max(adopted.since, rival.since),
+        filters=tuple(dict.fromkeys((*rival.filters, *adopted.filters))),
+    )
+
+
+def _since(fork: Fork, member: Member) -> int:
+    return fork.restricted[member].since if member in fork.restricted else 0

@@ -1,0 +1,143 @@
+"""What one member may see: the record that every restriction narrows."""
+
+from __future__ import annotations
+
+import copy
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from tasuki.engine.history.authors import content_for, is_note, is_written_by
+from tasuki.events import FilterRef, Member
+from tasuki.messages import Message
+
+
+@dataclass(slots=True, kw_only=True)
+class FilterInput:
+    """The conversation that a member's filters are given: `earlier`, then the transcript from `start`.
+
+    It stays unfiltered, so that no message passes a filter twice. `passed_from` is where the filters' output
+    begins in `Visibility.shown`.
+    """
+
+    earlier: list[Message]
+    start: int
+    passed_from: int = 0
+    _numbered: list[Message] = field(default_factory=list)
+    _count: int = 0
+
+    def position_of(self, index: int) -> int:
+        """Return the `Message.position` that the transcript's message at `index` is given."""
+        return len(self.earlier) + index - self.start + 1
+
+    def messages(self, transcript: list[Message], reader: Member, first: int = 1) -> list[Message]:
+        """Return the messages that have content, from position `first` on."""
+        unread = self.start + max(self._count - len(self.earlier), 0)
+        for message in (*self.earlier[self._count :], *transcript[unread:]):
+            self._count += 1
+            content = content_for(message, reader)
+            if content is not None:
+                self._numbered.append(content.replace(position=self._count))
+        return self._numbered[bisect_left(self._numbered, first, key=attrgetter("position")) :]
+
+
+class FilteredInput(NamedTuple):
+    """The `Value` that was set by event `seq`, as a member's filters left it."""
+
+    seq: int
+    data: Any
+
+
+@dataclass(slots=True, kw_only=True)
+class Visibility:
+    """A member may see `shown`, then the transcript from `start`.
+
+    If it has `filters`, it sees `shown` alone. Messages from `start` on move there as they pass.
+
+    Attributes:
+        member: An agent, a node or a nested team. It is empty for everyone whom no edge has restricted.
+        since: The event that last started `shown` again.
+        filtered_at: The event that last added to it what its filters had passed.
+        opening: How many messages `shown` had then.
+        digest: How many of those are presented as one summary.
+        request: The user's current message, as far as it is in `shown`.
+    """
+
+    member: Member = ()
+    shown: list[Message]
+    start: int
+    since: int = 0
+    filtered_at: int = 0
+    opening: int = 0
+    digest: int = 0
+    request: Message | None = None
+    filters: tuple[FilterRef, ...] = ()
+    filter_input: FilterInput | None = None
+    input: FilteredInput | None = None
+
+    def messages(self, transcript: list[Message], offset: int = 0) -> list[Message]:
+        """Return the messages that it may see, from index `offset` on."""
+        if self.filters:
+            self.admit_exempt(transcript)
+            return self.shown[offset:]
+        if offset >= len(self.shown):
+            return transcript[self.start + offset - len(self.shown) :]
+        return self.shown[offset:] + transcript[self.start :]
+
+    def count(self, transcript: list[Message]) -> int:
+        """Return how many messages it may see."""
+        if self.filters:
+            self.admit_exempt(transcript)
+            return len(self.shown)
+        return len(self.shown) + len(transcript) - self.start
+
+    def admit_exempt(self, transcript: list[Message]) -> None:
+        """Move messages into `shown`, up to the first that must pass the filters."""
+        while self.start < len(transcript):
+            message = transcript[self.start]
+            if self.is_exempt(message):
+                self.shown.append(message)
+            elif content_for(message, self.member) is not None:
+                return
+            self.start += 1
+
+    def is_exempt(self, message: Message) -> bool:
+        """Return True for the member's own turns and the program's notes, which no filter changes."""
+        if is_note(message):
+            return not message.name
+        return all(is_written_by(message, ref.target) for ref in self.filters)
+
+    def copy(self, *, shift: int = 0, after: int = 0) -> Visibility:
+        """Return a copy, for a transcript in which messages from index `after` stand `shift` places later."""
+        copied = copy.copy(self)
+        copied.start += shift
+        if self.filter_input:
+            start = self.filter_input.start
+            copied.shown = self.shown.copy()
+            copied.filter_input = FilterInput(
+                earlier=self.filter_input.earlier,
+                start=start + shift if start >= after else start,
+                passed_from=self.filter_input.passed_from,
+            )
+        return copied
+
+
+def restarted(
+    member: Member,
+    shown: list[Message],
+    *,
+    start: int,
+    seq: int,
+    filters: tuple[FilterRef, ...] = (),
+) -> Visibility:
+    """Return the visibility of a member that sees only `shown` of what was said before `start`."""
+    return Visibility(
+        member=member,
+        shown=shown,
+        start=start,
+        since=seq,
+        opening=len(shown),
+        filters=filters,
+        filter_input=FilterInput(earlier=[], start=start, passed_from=len(shown)) if filters else None,
+    )

@@ -1,0 +1,79 @@
+"""Rebuilding a thread from events that were stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from tasuki import events as ev
+from tasuki.completion import Request
+from tasuki.engine.journal.fold import apply
+from tasuki.engine.journal.format1 import Format1Reader, count_format1_events
+from tasuki.engine.journal.thread import Thread
+from tasuki.errors import StoreError
+from tasuki.messages import Message
+
+
+class PastCall(NamedTuple):
+    """A model call on record: the thread as it stood, what the agent could see, and what it was sent."""
+
+    thread: Thread
+    visible: list[Message]
+    request: Request
+
+
+def replay(events: Sequence[ev.StoredEvent]) -> Thread:
+    """Return the thread that a whole journal implies."""
+    thread = Thread()
+    old = count_format1_events(events)
+    _apply_checked(thread, events[:old], Format1Reader(thread).apply)
+    extend(thread, events[old:])
+    return thread
+
+
+def extend(thread: Thread, events: Sequence[ev.StoredEvent]) -> None:
+    """Apply the events that another process has added."""
+    _apply_checked(thread, events, partial(apply, thread))
+
+
+def past_call(events: Sequence[ev.StoredEvent], seq: int) -> PastCall:
+    """Rebuild the model call that is event `seq`."""
+    event = events[seq - 1]
+    if seq <= count_format1_events(events):
+        thread = Thread()
+        reader = Format1Reader(thread)
+        _apply_checked(thread, events[: seq - 1], reader.apply)
+        digest = thread.frames[event.frame].prompts[event.agent]
+        visible = reader.visible(event)
+        messages, prefix = reader.sent(event, digest)
+    else:
+        thread = replay(events[: seq - 1])
+        frame = thread.frames[event.frame]
+        digest = frame.prompts[event.agent]
+        visible = frame.history.visible(frame.member)
+        view = frame.history.view(frame.member, digest)
+        messages, prefix = view.messages, view.prefix
+    request = Request(
+        agent=event.agent,
+        brief=thread.prompts[digest],
+        messages=messages,
+        require_tool=getattr(event, "require_tool", False),
+        prefix=prefix,
+    )
+    return PastCall(thread=thread, visible=visible, request=request)
+
+
+def _apply_checked(
+    thread: Thread, events: Sequence[ev.StoredEvent], apply_one: Callable[[ev.StoredEvent], None]
+) -> None:
+    for event in events:
+        try:
+            if event.seq != len(thread.events) + 1:
+                raise IndexError(f"it should be number {len(thread.events) + 1}")
+            apply_one(event)
+        except (LookupError, TypeError, AssertionError) as error:
+            raise StoreError(
+                f"The journal is damaged at event {event.seq} ({event.type}): {error}. "
+                "Fork the thread from an earlier event."
+            ) from error

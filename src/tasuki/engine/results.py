@@ -1,0 +1,51 @@
+"""Reading a thread's latest run as a `Result`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.engine.journal.thread import Thread
+from tasuki.events.copying import detached
+from tasuki.messages import Message
+from tasuki.result import Result, RunRecord
+
+
+def result_of(
+    thread: Thread,
+    thread_id: str | None,
+    load_output: Callable[[Any, ev.Producers], Any] | None = None,
+    load_state: Callable[[Any], Any] = detached,
+) -> Result[Any, Any]:
+    """Return where the latest run stands.
+
+    Without the `load` functions, its output and state are plain JSON.
+    """
+    root = thread.root
+    run = thread.run
+    closed = (thread.asked[pending_id].asked for pending_id in (run.started.closed if run.started else ()))
+    record = RunRecord(
+        status=thread.status,
+        agent=thread.holder or root.agent,
+        path=[name for name in root.route.path if name != ev.START],
+        thread=thread_id,
+        events=thread.run_events(),
+        messages=root.history.everything(run.first_message),
+        pending=[] if thread.status == "done" else thread.pending(),
+        closed=[asked for asked in closed if asked],
+        output=run.ended.output if run.ended else None,
+        state=root.scope.state,
+    )
+    load = partial(_load, load_output, root.output.by) if load_output else detached
+    return Result(record, load, load_state)
+
+
+def conversation(thread: Thread) -> list[Message]:
+    """Return every message of a thread, without the notes that agents were given."""
+    return [m for m in thread.root.history.everything() if m.role != "system" or m.agent is None]
+
+
+def _load(load_output: Callable[[Any, ev.Producers], Any], by: ev.Producers, output: Any) -> Any:
+    return load_output(output, by)

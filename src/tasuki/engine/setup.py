@@ -1,0 +1,51 @@
+"""What a team gives each of its runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tasuki import events as ev
+from tasuki.agent import ModelChoice
+from tasuki.completion import ChatModel
+from tasuki.engine.adhoc_handoffs import AdhocHandoffs
+from tasuki.engine.compile.team import CompiledTeam
+from tasuki.engine.journal.journals import Journals
+from tasuki.engine.state_type import StateType
+from tasuki.guardrails import ToolUse
+from tasuki.limits import Limits
+from tasuki.models import Model
+
+Observer = Callable[[str | None, Sequence[ev.StoredEvent]], Callable[[ev.LiveEvent], Any]]
+"""Called as a run starts or resumes, with its thread's id and its events so far. It returns a listener."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """A team's options, and the live objects that its runs share.
+
+    Attributes:
+        forced_model: Used in place of every agent's own.
+        default_model: Used by agents that would have none.
+        stand_in: Gives the result of each effect, which then does not run.
+        state_types: The classes that runs have passed as `state=`, by name.
+        models: The models that were given by name. They are the team's own, so a new team reads keys afresh.
+    """
+
+    team: CompiledTeam
+    journals: Journals
+    limits: Limits
+    observers: Sequence[Observer] = ()
+    forced_model: ModelChoice | None = None
+    default_model: ModelChoice | None = None
+    stand_in: Callable[[ToolUse], Any] | None = None
+    state_types: dict[str, StateType] = field(default_factory=dict)
+    models: dict[str, ChatModel] = field(default_factory=dict)
+    adhoc_handoffs: AdhocHandoffs = field(default_factory=AdhocHandoffs)
+
+    def model_named(self, name: str) -> ChatModel:
+        """Return the team's one model of that name, so that its agents share it."""
+        if name not in self.models:
+            self.models[name] = Model(name)
+        return self.models[name]

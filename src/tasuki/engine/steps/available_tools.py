@@ -1,0 +1,72 @@
+"""The tools, handoffs and output type that an agent has at this step."""
+
+from __future__ import annotations
+
+from tasuki._utils.schema import TypeSchema
+from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
+from tasuki.engine.cursor import FrameCursor
+from tasuki.engine.steps.context import call_read_only
+from tasuki.events import END
+from tasuki.handoff import Handoff
+
+ToolsByName = dict[str, AgentCallable]
+
+
+async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName:
+    """Return everything that the agent can call, whether or not a `when` hides it now."""
+    tools = await compiled.with_toolsets() if compiled.toolsets else compiled.tools
+    if not compiled.edges:
+        tools = _with_edge(tools, _edge_to_entry(cursor))
+    if cursor.outer:
+        tools = _with_edge(tools, edge_out_of_team(cursor))
+    return tools
+
+
+async def available_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName:
+    """Return those that no `when` hides."""
+    tools = await all_tools(cursor, compiled)
+    for edge in compiled.conditional:
+        if edge.when and not await call_read_only(cursor, f"The when= of {edge!r}", edge.when):
+            tools = {name: item for name, item in tools.items() if item is not edge}
+    return tools
+
+
+def edge_out_of_team(cursor: FrameCursor) -> Handoff | None:
+    """Return a nested team's own edge to the outer entry, which its members can take for it.
+
+    None of them may skip a forced step that way.
+    """
+    frame = cursor.frame
+    if cursor.outer is None or frame.kind != "team":
+        return None
+    if frame.route.was_forced or frame.pending_edges or cursor.exits(frame.agent):
+        return None
+    edge = _edge_to_entry(cursor.outer) or edge_out_of_team(cursor.outer)
+    return edge if edge and edge.target not in cursor.team.nodes else None
+
+
+def output_schema(cursor: FrameCursor, compiled: CompiledAgent) -> TypeSchema | None:
+    """Return the agent's own output type, else the team's if its answer would be the team's."""
+    agent = compiled.agent
+    wanted = cursor.team.settings.output
+    if wanted is None or agent.output is not None:
+        return agent.output_schema
+    if agent.must_route or not cursor.options.is_team or cursor.frame.pending_edges:
+        return None
+    exits = cursor.exits(agent.name)
+    return None if exits and set(exits.targets) - {END, agent.tool_node} else wanted
+
+
+def _edge_to_entry(cursor: FrameCursor) -> Handoff | None:
+    """Return an edge back to the entry for a specialist that a message has come straight to.
+
+    It stays on offer from then on, which keeps the specialist's prompt cached.
+    """
+    name = cursor.frame.agent
+    team = cursor.team
+    is_stranded = name != team.entry and name in cursor.frame.sticky.entry_agents and cursor.options.is_team
+    return team.edge(team.entry, name) if is_stranded and not cursor.exits(name) else None
+
+
+def _with_edge(tools: ToolsByName, edge: Handoff | None) -> ToolsByName:
+    return tools if edge is None or edge.name in tools else tools | {edge.name: edge}

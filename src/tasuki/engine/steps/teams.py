@@ -1,0 +1,48 @@
+"""A team within a team, and who in a team takes a new message."""
+
+from __future__ import annotations
+
+from tasuki import events as ev
+from tasuki.agent import Agent
+from tasuki.engine.compile.team import CompiledTeam, TeamNode
+from tasuki.engine.cursor import FrameCursor
+from tasuki.engine.journal.due import TakeMove
+from tasuki.engine.journal.frame import Frame
+from tasuki.engine.steps.frames import open_frame
+from tasuki.engine.steps.values import kept_payload, visible_input
+
+
+async def run_team(cursor: FrameCursor, node: TeamNode) -> None:
+    team = node.team
+    agent = first_agent(team, cursor.frame.sticky.teams.get(node.name))
+    has_payload = agent == team.entry and kept_payload(cursor) is not None
+    opening = ev.FrameOpened(
+        kind="team",
+        key="team",
+        guarded=any(guardrail.on == "input" for guardrail in team.settings.guardrails),
+        input=visible_input(cursor).data if has_payload else None,
+        agent=agent,
+    )
+    child = open_frame(cursor, opening, team)
+    await cursor.run.driver.drive(child)
+    if isinstance(cursor.frame.due, TakeMove):  # a member took the edge out of the team
+        return
+    output = child.frame.output
+    by = "" if node.output else output.by
+    cursor.record(ev.Answered(output=output.data, by=by, spoken=True, silent=output.by == ""))
+
+
+def first_agent(team: CompiledTeam, last: Frame | None) -> str:
+    """Return who takes a new message: whoever had the last one, unless the work is a fixed sequence."""
+    return last.agent if last and team.settings.sticky and _ended_freely(team, last) else team.entry
+
+
+def _ended_freely(team: CompiledTeam, last: Frame) -> bool:
+    """Return True if a frame, and any team within it, stopped at an agent outside every fixed sequence."""
+    if last.route.was_forced or last.pending_edges or last.agent in team.exits:
+        return False
+    node = team.nodes.get(last.agent)
+    if isinstance(node, TeamNode):
+        inner = last.sticky.teams.get(node.name)
+        return inner is None or _ended_freely(node.team, inner)
+    return isinstance(node, Agent)

@@ -1,0 +1,136 @@
+"""The events of a journal. Each is one whole step, so a journal that is cut anywhere can go on.
+
+This is a stored format: add fields with defaults, and change nothing else without a migration.
+"""
+
+from tasuki.events.base import (
+    END,
+    HOP_TRIGGERS,
+    START,
+    BaseEvent,
+    Change,
+    FilterRef,
+    Member,
+    Move,
+    Outcome,
+    PendingKind,
+    Producers,
+    Selection,
+    Sharing,
+    Status,
+    Target,
+    Trigger,
+    ViewChange,
+)
+from tasuki.events.calls import Asked, Decided, ToolFinished, ToolReviewed, ToolStarted, ToolSuspended
+from tasuki.events.control import (
+    Answered,
+    DebtsDropped,
+    FannedOut,
+    FrameAbandoned,
+    FrameClosed,
+    FrameOpened,
+    HandedOff,
+    Joined,
+)
+from tasuki.events.live import Custom, ModelRetried, TextDelta
+from tasuki.events.models import (
+    Briefed,
+    Filtered,
+    ModelReplied,
+    ModelSpent,
+    Repaired,
+    Routed,
+    Trimmed,
+    TrimReason,
+)
+from tasuki.events.runs import Checked, Posted, RunEnded, RunResumed, RunStarted, StateChanged, TraceParent
+
+__all__ = [
+    "END",
+    "HOP_TRIGGERS",
+    "JOURNAL_FORMAT",
+    "START",
+    "Answered",
+    "Asked",
+    "BaseEvent",
+    "Briefed",
+    "Change",
+    "Checked",
+    "Custom",
+    "DebtsDropped",
+    "Decided",
+    "FannedOut",
+    "FilterRef",
+    "Filtered",
+    "FrameAbandoned",
+    "FrameClosed",
+    "FrameOpened",
+    "HandedOff",
+    "Joined",
+    "LiveEvent",
+    "Member",
+    "ModelReplied",
+    "ModelRetried",
+    "ModelSpent",
+    "Move",
+    "Outcome",
+    "PendingKind",
+    "Posted",
+    "Producers",
+    "Repaired",
+    "Routed",
+    "RunEnded",
+    "RunResumed",
+    "RunStarted",
+    "Selection",
+    "Sharing",
+    "StateChanged",
+    "Status",
+    "StoredEvent",
+    "Target",
+    "TextDelta",
+    "ToolFinished",
+    "ToolReviewed",
+    "ToolStarted",
+    "ToolSuspended",
+    "TraceParent",
+    "Trigger",
+    "TrimReason",
+    "Trimmed",
+    "ViewChange",
+]
+
+JOURNAL_FORMAT = 2
+"""The format of the runs that this version records. `engine/journal/format1.py` reads the one before."""
+
+StoredEvent = (
+    RunStarted
+    | RunResumed
+    | RunEnded
+    | Checked
+    | Briefed
+    | Filtered
+    | Trimmed
+    | ModelReplied
+    | ModelSpent
+    | Routed
+    | Repaired
+    | ToolStarted
+    | ToolSuspended
+    | ToolFinished
+    | ToolReviewed
+    | Asked
+    | Decided
+    | StateChanged
+    | HandedOff
+    | Answered
+    | DebtsDropped
+    | FrameOpened
+    | FrameAbandoned
+    | FrameClosed
+    | FannedOut
+    | Joined
+    | Posted
+)
+LiveEvent = StoredEvent | TextDelta | ModelRetried | Custom

@@ -1,0 +1,39 @@
+"""Events that are streamed, and never stored."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Literal
+
+from tasuki.events.base import BaseEvent
+
+
+class TextDelta(BaseEvent, frozen=True, tag="text_delta"):
+    """A piece of a reply; never stored.
+
+    Do not show a `draft` to the user: another step comes, or may come, before the answer. Other text has an
+    `outlook`. "final" is the answer as it stands, "open" may yet turn out to be a remark before a call, and
+    "typed" is JSON that has yet to be validated. "repeated" is a draft that proved to be the answer, sent
+    again in one piece.
+    """
+
+    type: ClassVar[Literal["text_delta"]] = "text_delta"
+    text: str
+    draft: bool = False
+    outlook: Literal["final", "open", "typed", "repeated"] = "open"
+
+
+class ModelRetried(BaseEvent, frozen=True, tag="model_retried"):
+    """A model call starts again on `model`, so discard its text so far; never stored."""
+
+    type: ClassVar[Literal["model_retried"]] = "model_retried"
+    reason: str
+    model: str
+    delay: float
+
+
+class Custom(BaseEvent, frozen=True, tag="custom"):
+    """The `data` that a tool or a node gave to `ctx.emit`, as plain JSON; never stored."""
+
+    type: ClassVar[Literal["custom"]] = "custom"
+    data: Any
+    call_id: str = ""

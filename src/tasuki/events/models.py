@@ -1,0 +1,85 @@
+"""Events about what an agent is shown, and what its model replies."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal
+
+from tasuki.completion import AgentPrompt
+from tasuki.events.base import BaseEvent, Selection, ViewChange
+from tasuki.messages import Message
+from tasuki.usage import Usage
+
+TrimReason = Literal["window", "overflow", "refused", "undone"]
+
+
+class Briefed(BaseEvent, frozen=True, tag="briefed"):
+    """An agent's instructions and tools, when first used or changed. Each `brief` is stored once."""
+
+    type: ClassVar[Literal["briefed"]] = "briefed"
+    digest: str
+    brief: AgentPrompt | None = None
+
+
+class Filtered(BaseEvent, frozen=True, tag="filtered"):
+    """The context filters of `agent` ran on what is new to it, and on the input set by `input_seq`."""
+
+    type: ClassVar[Literal["filtered"]] = "filtered"
+    view: ViewChange
+    input_seq: int = 0
+
+
+class Trimmed(BaseEvent, frozen=True, tag="trimmed"):
+    """An agent's view was cut down to `shown`. The journal keeps the `left_out` messages.
+
+    The `reason` is its `Window`, an overflow, or input that its provider refused. "undone" restores the view
+    after cuts for the last two did not help.
+    """
+
+    type: ClassVar[Literal["trimmed"]] = "trimmed"
+    reason: TrimReason
+    shown: Selection
+    left_out: int
+    summarised: bool = False
+
+
+class ModelReplied(BaseEvent, frozen=True, tag="model_replied"):
+    """A model's whole reply. `seconds` is how long the call took, and `draft` is as on its `text_delta`s."""
+
+    type: ClassVar[Literal["model_replied"]] = "model_replied"
+    message: Message
+    model: str = ""
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    require_tool: bool = False
+    draft: bool = True
+
+
+class ModelSpent(BaseEvent, frozen=True, tag="model_spent"):
+    """A model call that gave the conversation no reply. `text` is what was streamed before it stopped."""
+
+    type: ClassVar[Literal["model_spent"]] = "model_spent"
+    reason: Literal["error", "cancelled", "compaction"]
+    model: str = ""
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    text: str = ""
+    error: str = ""
+    draft: bool = True
+
+
+class Routed(BaseEvent, frozen=True, tag="routed"):
+    """The local router made a transfer call in the model's place."""
+
+    type: ClassVar[Literal["routed"]] = "routed"
+    message: Message
+    to: str
+    confidence: float
+
+
+class Repaired(BaseEvent, frozen=True, tag="repaired"):
+    """The model is asked again with `note`. `detail` may hold a model's words, so it is quoted."""
+
+    type: ClassVar[Literal["repaired"]] = "repaired"
+    slip: Literal["empty", "output", "must_route", "must_call", "own_turn", "handoff_rejected"]
+    note: str
+    detail: str = ""

@@ -1,0 +1,163 @@
+"""Works out, from a journal alone, which secrets each member must not have seen.
+
+It shares no code with the engine, and knows nothing of views: only which edges were taken, and when each
+secret was first written.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from engine.planted_teams import BLOCKED, Rule, secrets_in
+
+WRITTEN_BY_MEMBERS = {"model_replied", "tool_finished", "answered"}
+
+
+class Ban(NamedTuple):
+    """From event `seq` on, members within `group` may see none of `secrets`, nor others' of class `hides`."""
+
+    group: tuple
+    seq: int
+    secrets: set
+    hides: str = ""
+
+
+@dataclass
+class Scope:
+    """A conversation: the root's, a branch's or a delegate's."""
+
+    said: set = field(default_factory=set)
+    request: set = field(default_factory=set)
+    bans: list = field(default_factory=list)  # each with the event from which it holds here
+    caller: tuple | None = None  # a delegate's, with that one's scope
+    parent: "Scope | None" = None
+
+
+def is_within(member, group):
+    return member[: len(group)] == group
+
+
+class LeakChecker:
+    def __init__(self, world, events, hand_backs):
+        self.world, self.events, self.hand_backs = world, events, hand_backs
+        self.teams, self.scopes = {0: ()}, {0: Scope()}
+        self.authors, self.by_delegates, self.texts = {}, set(), set()
+        self.branches, self.tools, self.tasks, self.payloads, self.sent = {}, {}, set(), {}, set()
+        for event in events:
+            getattr(self, f"_{event.type}", lambda _: None)(event)
+            self._note_secrets(event)
+
+    def leaks(self, sighting):
+        """Return a description of each way in which a sighting breaks a rule."""
+        step, frame = sighting.step, self.events[sighting.step - 1].frame
+        member, scope = (*self.teams[frame], sighting.agent), self.scopes[frame]
+        found = [f"{s} is hidden" for s in sighting.secrets if self._is_banned(s, member, scope, step)]
+        found += [
+            f"{s} is another's note" for s in sighting.secrets if self.world.notes.get(s, member) != member
+        ]
+        if any(is_within(member, team) for team in self.world.guarded):
+            found += [f"{s} was blocked" for s in sighting.secrets if s[1] == BLOCKED]
+        if sighting.reader == "model":
+            replies = [s for s in sighting.own if s in self.texts and s not in self.by_delegates]
+            found += [f"{s} is not its own" for s in replies if self.authors[s] not in (member, None)]
+        return [f"{sighting.reader} of {member} at step {step}: {leak}" for leak in found]
+
+    def _is_banned(self, secret, member, scope, step):
+        readers, is_delegate = [member], False
+        while scope:
+            for since, ban in scope.bans:
+                if since <= step and any(is_within(reader, ban.group) for reader in readers):
+                    is_own = is_within(self.authors.get(secret) or ("",), ban.group) and ban.group
+                    is_delegates = secret in self.by_delegates and (is_delegate or not ban.group)
+                    if secret in ban.secrets or (secret[1] == ban.hides and not (is_own or is_delegates)):
+                        return True
+            readers, is_delegate = [*readers, scope.caller], True
+            scope = scope.parent if scope.caller else None
+        return False
+
+    def _note_secrets(self, event):
+        scope = self.scopes[event.frame]
+        secrets = secrets_in(event)
+        for secret in secrets - self.authors.keys():
+            is_members = event.type in WRITTEN_BY_MEMBERS
+            self.authors[secret] = (*self.teams[event.frame], event.agent) if is_members else None
+            if scope.caller:
+                self.by_delegates.add(secret)
+        if event.type == "model_replied":
+            self.texts |= secrets_in(event.message.content)
+        if event.type != "frame_opened":
+            scope.said |= {secret for secret in secrets if secret not in self.world.notes}
+
+    def _run_started(self, event):
+        self.scopes[0].request = secrets_in(event.messages) | (
+            self.scopes[0].request if event.guarded else set()
+        )
+
+    def _tool_started(self, event):
+        self.tools[event.call_id] = event.tool
+
+    def _fanned_out(self, event):
+        self.branches[event.frame] = (event.branches, [])
+
+    def _frame_opened(self, event):
+        parent, team = self.scopes[event.parent], self.teams[event.parent]
+        opener = (*team, event.path[-1])
+        self.teams[event.frame] = opener if event.kind == "team" else team
+        scope = self.scopes[event.frame] = parent if event.kind == "team" else Scope(set(parent.said))
+        if event.kind == "branch":
+            targets, opened = self.branches[event.parent]
+            scope.request, scope.bans = parent.request, list(parent.bans)
+            scope.caller, scope.parent = parent.caller, parent.parent
+            opened.append(scope)
+            self.sent |= {event.frame} if targets[int(event.key)].sent else set()
+        elif event.kind == "delegate":
+            scope.caller, scope.parent, scope.request = opener, parent, secrets_in(event.messages)
+            self.tasks |= scope.request
+            remembered = self.tasks | self.by_delegates if event.memory else set()
+            rule = self.world.rules.get(self.tools.get(event.call_id), Rule("none"))
+            self._ban(scope, (), event.seq, rule, scope.request | remembered)
+
+    def _joined(self, event):
+        scope = self.scopes[event.frame]
+        for branch in self.branches[event.frame][1]:
+            scope.said |= branch.said
+            new = [ban for since, ban in branch.bans if since and (since, ban) not in scope.bans]
+            scope.bans += [(event.seq, ban) for ban in new if ban.seq > 0]
+
+    def _handoff(self, event):
+        scope, target = self.scopes[event.frame], (*self.teams[event.frame], event.to)
+        handed = secrets_in(event.input)
+        if event.trigger == "person":
+            rule, handed = self.hand_backs[event.seq], self.payloads.get(target, set())
+        else:
+            rule = self.world.rules.get(event.edge, Rule("full"))
+        self.payloads[target] = self.payloads.get(target, set()) | handed
+        request = scope.request.union(*(self.payloads.get(target[:n], ()) for n in range(len(target))))
+        for _, ban in scope.bans:  # a value that is handed to the member itself is meant for it
+            if is_within(ban.group, target) and event.trigger != "person":
+                ban.secrets.difference_update(handed)
+        if event.frame in self.sent:  # a Send restricts its target for that item alone
+            self.sent.remove(event.frame)
+            self._ban(scope, target, -event.seq, Rule("none"), handed)
+            self._ban(scope, target, -event.seq, rule._replace(kind="filter"), handed)
+        else:
+            self._ban(scope, target, event.seq, rule, handed | (set() if event.has_input else request))
+
+    def _ban(self, scope, group, seq, rule, task):
+        hidden = set()
+        if rule.kind == "none":
+            hidden = scope.said - task
+        elif rule.kind == "summary":
+            hidden = self._tool_traffic(scope.said) - task
+        scope.bans.append((abs(seq), Ban(group, seq, hidden, rule.hides)))
+
+    def _tool_traffic(self, secrets):
+        """Return those that only calls and results have held. A rebuilding filter can make texts of them."""
+        if any(rule.hides for rule in self.world.rules.values()):
+            return set()
+        traffic = set()
+        for event in self.events:
+            if event.type == "tool_finished" and event.tool in ("work", "gated"):
+                traffic |= secrets_in(event.content)
+            elif event.type == "tool_started" and event.tool in ("work", "gated"):
+                traffic |= secrets_in(event.arguments)
+        return secrets & traffic
