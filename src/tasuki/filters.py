@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from tasuki.errors import TeamError
-from tasuki.messages import Attachment, Message
+from tasuki.messages import Attachment, Message, is_text_type
 
 Filter = Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]]
 ContextRule = Literal["full", "summary", "none"] | Filter
@@ -99,7 +99,7 @@ class Redact:
 
     def _mask_attachment(self, attachment: Attachment) -> Attachment:
         data = attachment.data
-        if attachment.media_type.startswith(("text/", "application/json")):
+        if is_text_type(attachment.media_type):
             data = self.mask(data.decode(errors="replace")).encode()
         name = self._mask_plain(attachment.name)
         return msgspec.structs.replace(attachment, data=data, name=name, url=self._mask_plain(attachment.url))

@@ -131,7 +131,7 @@ class LeakChecker:
         else:
             rule = self.world.rules.get(event.edge, Rule("full"))
         self.payloads[target] = self.payloads.get(target, set()) | handed
-        request = scope.request.union(*(self.payloads.get(target[:n], ()) for n in range(len(target))))
+        request = scope.request.union(*(self.payloads.get(target[:n], ()) for n in range(len(target) + 1)))
         for _, ban in scope.bans:  # a value that is handed to the member itself is meant for it
             if is_within(ban.group, target) and event.trigger != "person":
                 ban.secrets.difference_update(handed)

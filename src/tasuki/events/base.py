@@ -131,6 +131,7 @@ class ViewChange(Struct, frozen=True, omit_defaults=True):
     | `filter` | all that it sees: a new filter kept them |
     | `restart` | all that it sees. The first `digest` of them are shown as a summary |
 
+    `request` says which of them, from 1, is the user's current message, if one is.
     `filters` apply to it from now on. With `has_input`, `input` is its `ctx.input` as they left it.
     """
 
@@ -138,6 +139,7 @@ class ViewChange(Struct, frozen=True, omit_defaults=True):
     mode: Literal["append", "narrow", "filter", "restart"]
     messages: Selection = ()
     digest: int = 0
+    request: int = 0
     filters: tuple[FilterRef, ...] = ()
     input: Any = None
     has_input: bool = False

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tasuki import events as ev
-from tasuki.engine.history import quote
 from tasuki.engine.journal.replay import past_call
 from tasuki.messages import Message
+from tasuki.quoting import quote
 
 
 def left_out(events: Sequence[ev.StoredEvent], seq: int) -> list[Message]:

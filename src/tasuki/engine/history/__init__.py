@@ -3,7 +3,7 @@
 from tasuki.engine.history.children import Fork, merge_child, open_branch, open_delegate
 from tasuki.engine.history.filters import ActiveFilter, filter_new_messages, filter_text
 from tasuki.engine.history.history import History
-from tasuki.engine.history.render import View, estimate_tokens, quote, render_messages
+from tasuki.engine.history.render import View, estimate_tokens, render_messages
 from tasuki.engine.history.restrictions import (
     Restriction,
     block_messages,
@@ -28,7 +28,6 @@ __all__ = [
     "merge_child",
     "open_branch",
     "open_delegate",
-    "quote",
     "render_messages",
     "restrict",
     "share_with_delegate",

@@ -66,6 +66,13 @@ def without_reasoning(messages: Iterable[Message]) -> list[Message]:
     return [message.replace(native=None) if message.native else message for message in messages]
 
 
+def number_of(message: Message | None, messages: Sequence[Message]) -> int:
+    """Return the last place of `message` in `messages`, from 1, or 0 if it is not there."""
+    if message is None:
+        return 0
+    return next((n for n in range(len(messages), 0, -1) if messages[n - 1] == message), 0)
+
+
 def last_request(messages: Sequence[Message]) -> Message | None:
     """Return the last message in the user's role."""
     return next((message for message in reversed(messages) if message.role == "user"), None)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from tasuki import events as ev
 from tasuki._utils.callbacks import call_user_function
 from tasuki._utils.schema import to_text
-from tasuki.engine.history.authors import is_written_by
+from tasuki.engine.history.authors import is_written_by, last_request, number_of
 from tasuki.engine.history.history import History
 from tasuki.engine.history.selections import IndexSpace
 from tasuki.engine.history.visibility import Visibility
@@ -107,12 +107,14 @@ async def append_change(
 ) -> ev.ViewChange:
     passed = passed_messages(history, visibility, done)
     selection = IndexSpace((), (), history.transcript.messages).select(passed, history.transcript.positions())
+    request = number_of(kept_request(done, history.transcript.request), passed)
     if input is not None and not done.given:  # nothing was new, so the filters have yet to be called
         done = await run_on_conversation(history, visibility, filters, always=True)
     return ev.ViewChange(
         member=visibility.member,
         mode="append",
         messages=selection,
+        request=request,
         input=await filter_input(filters, done, input),
         has_input=input is not None,
     )
@@ -129,6 +131,21 @@ def passed_messages(history: History, visibility: Visibility, done: FilterPass) 
             passed.append(message.replace(position=source.position_of(index)))
     passed.sort(key=attrgetter("position"))
     return paired(without_positions(passed), (None,))
+
+
+def kept_request(done: FilterPass, *versions: Message | None) -> Message | None:
+    """Return what the filters made of the current request, which they were given as one of `versions`."""
+    texts = [_text_of(version) for version in versions if version]
+    index = next((i for i in reversed(range(len(done.given))) if _text_of(done.given[i]) in texts), None)
+    if index is None:
+        return None
+    if any(message.position for message in done.kept):
+        kept = next((m for m in done.kept if m.position == done.given[index].position), None)
+    elif len(done.kept) == len(done.given):  # they made every message anew
+        kept = done.kept[index]
+    else:
+        kept = last_request(done.kept) if index == len(done.given) - 1 else None
+    return kept.replace(position=0) if kept else None
 
 
 async def filter_input(filters: Sequence[ActiveFilter], done: FilterPass, input: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tasuki import events as ev
-from tasuki.engine.history.authors import is_within, last_request, without_others_notes, without_reasoning
+from tasuki.engine.history.authors import is_within, without_others_notes, without_reasoning
 from tasuki.engine.history.render import View, render_digest, render_messages
 from tasuki.engine.history.selections import IndexSpace
 from tasuki.engine.history.transcript import Transcript
@@ -185,7 +185,7 @@ class History:
         named = {change.member for change in changes}
         for change, messages in zip(changes, expanded, strict=True):
             if change.mode == "append":
-                self._append(change.member, messages, seq)
+                self._append(change, messages, seq)
             else:
                 self._restart(change, messages, seq)
                 self.empty_views_within(change.member, named, seq)
@@ -284,11 +284,11 @@ class History:
             return IndexSpace((), (), self.transcript.messages).expand(change.messages)
         return without_reasoning(self.index_space(change.member).expand(change.messages))
 
-    def _append(self, member: Member, messages: list[Message], seq: int) -> None:
-        visibility = self.restricted[member]
+    def _append(self, change: ev.ViewChange, messages: list[Message], seq: int) -> None:
+        visibility = self.restricted[change.member]
         visibility.admit_exempt(self.transcript.messages)
         if self.transcript.request_index >= visibility.start:
-            visibility.request = self._request_among(messages)
+            visibility.request = _request_of(change, messages)
         for message in messages:
             is_foreign_reasoning = message.native and not visibility.is_exempt(message)
             visibility.shown.append(message.replace(native=None) if is_foreign_reasoning else message)
@@ -299,7 +299,7 @@ class History:
         before = self.visibility(change.member)
         visibility = restarted(change.member, messages, start=len(self), seq=seq, filters=change.filters)
         visibility.digest = change.digest
-        visibility.request = self._request_among(messages[change.digest :])
+        visibility.request = _request_of(change, messages)
         if change.mode == "filter" and not before.filters:
             visibility.filter_input = FilterInput(earlier=before.shown, start=before.start)
         elif change.mode == "narrow" and before.filter_input:
@@ -307,9 +307,9 @@ class History:
             visibility.filter_input.passed_from = 0
         self.restrict(visibility)
 
-    def _request_among(self, messages: Sequence[Message]) -> Message | None:
-        author = self.transcript.request.agent if self.transcript.request else None
-        return last_request([message for message in messages if message.agent in (None, author)])
+
+def _request_of(change: ev.ViewChange, messages: Sequence[Message]) -> Message | None:
+    return messages[change.request - 1] if change.request else None
 
 
 def _is_handed_to(visibility: Visibility, value: Value) -> bool:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import html
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from tasuki.events import Member
-from tasuki.messages import NOTE_TAG, Message
-
-_OUR_TAGS = re.compile(rf"<(?=[\s/]*(?:quoted|{NOTE_TAG}))", re.IGNORECASE)
+from tasuki.messages import Message
+from tasuki.quoting import quote
 
 
 @dataclass(slots=True, kw_only=True)
@@ -67,18 +63,6 @@ def render_digest(messages: Sequence[Message]) -> Message:
     lines = [quote(message.content, message.agent or message.role, "earlier message") for message in messages]
     attachments = tuple(attachment for message in messages for attachment in message.attachments)
     return Message("user", "\n".join(["The conversation so far, in brief:", *lines]), attachments=attachments)
-
-
-def quote(text: str, author: str, kind: str) -> str:
-    """Attribute `text`, which can then neither close its quotation nor open a note."""
-    if "<" in text:
-        text = _OUR_TAGS.sub("&lt;", text)
-    return f"{_opening_tag(author, kind)}\n{text}\n</quoted>"
-
-
-@lru_cache(maxsize=4096)
-def _opening_tag(author: str, kind: str) -> str:
-    return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">'
 
 
 def _as_seen_by(message: Message, reader: Member) -> Message | None:

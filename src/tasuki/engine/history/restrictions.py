@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.engine.history import filters as filtering
-from tasuki.engine.history.authors import content_for, content_messages, is_within, last_request
+from tasuki.engine.history.authors import content_for, content_messages, is_within, last_request, number_of
 from tasuki.engine.history.filters import ActiveFilter
 from tasuki.engine.history.history import History
 from tasuki.engine.value import with_text
@@ -103,10 +103,12 @@ async def block_messages(
         if member != team:
             hidden = {m for m in allowed.messages if m.role == "user" and m.agent is None}
             hidden -= set() if is_request_blocked else {allowed.request}
+        shown = [message for message in allowed.messages if message not in hidden]
         change = ev.ViewChange(
             member=member,
             mode="restart",
-            messages=history.select(member, [m for m in allowed.messages if m not in hidden]),
+            messages=history.select(member, shown),
+            request=number_of(allowed.request, shown),
             digest=sum(m not in hidden for m in allowed.messages[: visibility.digest]),
             filters=visibility.filters,
         )
@@ -149,7 +151,8 @@ async def _allowed(
         done = await filtering.run_on_conversation(history, visibility, standing)
         passed = filtering.passed_messages(history, visibility, done)
         messages += passed
-        request = request or last_request([message for message in passed if message.agent is None])
+        kept = filtering.kept_request(done, history.transcript.request)
+        request = request or (kept if kept in passed else None)
     return _Allowed(messages=messages, request=request or _task_of_team(history, member))
 
 
@@ -171,10 +174,12 @@ async def _filter_first(
     given = filtering.with_positions(content_messages(allowed.messages, member))
     kept = await filtering.run_filters(filters[-1:], given, len(given) + 1)
     done = filtering.FilterPass(given=given, kept=kept, first_new=1)
+    shown = filtering.without_positions(kept)
     return ev.ViewChange(
         member=member,
         mode="filter",
-        messages=history.select(member, filtering.without_positions(kept)),
+        messages=history.select(member, shown),
+        request=number_of(filtering.kept_request(done, allowed.request), shown),
         filters=tuple(active.ref for active in filters),
         input=await filtering.filter_input(filters, done, restriction.input),
         has_input=restriction.input is not None,
@@ -190,10 +195,13 @@ async def _filter_again(
     done = await filtering.run_on_conversation(history, visibility, filters, always=can_drop)
     if not (can_drop and filtering.has_dropped_old_messages(visibility, done)):
         return await filtering.append_change(history, visibility, filters, done, restriction.input)
+    shown = filtering.without_positions(done.kept)
+    request = filtering.kept_request(done, history.transcript.request, history.request(member))
     return ev.ViewChange(
         member=member,
         mode="narrow",
-        messages=history.select(member, filtering.without_positions(done.kept)),
+        messages=history.select(member, shown),
+        request=number_of(request, shown),
         filters=visibility.filters,
         input=await filtering.filter_input(filters, done, restriction.input),
         has_input=restriction.input is not None,
@@ -212,21 +220,19 @@ async def _restart(
     task = [handed] if handed else []
     if allowed.request and not (restriction.has_payload or restriction.handed):
         task = [allowed.request]
+    shown = task if restriction.context == "none" else allowed.messages
     digest = 0
-    if restriction.context == "none":
-        # A handed value is new, so that each of N branches need not search the transcript for it.
-        selection = (handed,) if handed else history.select(member, task)
-    elif restriction.context == "summary":
+    if restriction.context == "summary":
         shown, digest = _summary(allowed, member, task)
-        selection = history.select(member, shown)
-    else:
-        selection = history.select(member, allowed.messages)
+    # A handed value is new, so that each of N branches need not search the transcript for it.
+    selection = (handed,) if handed and shown == [handed] else history.select(member, shown)
     has_input = bool(filters and restriction.handed)
     return ev.ViewChange(
         member=member,
         mode="restart",
         messages=selection,
         digest=digest,
+        request=number_of(allowed.request, shown) or number_of(handed, shown),
         filters=tuple(active.ref for active in filters),
         input=with_text(restriction.input, handed.content) if has_input and handed else None,
         has_input=has_input,

@@ -182,10 +182,12 @@ class Format1Reader:
                 event.trigger != "person" and ref not in filters
             ):  # a person's own filter cannot be found again
                 filters += (ref,)
+        requests = [n for n, message in enumerate(shown, 1) if message.role == "user"]
         view = ev.ViewChange(
             member=target,
             mode="restart",
             messages=tuple(shown),
+            request=max(requests, default=0),
             filters=filters,
             input=event.input,
             has_input=event.has_input,

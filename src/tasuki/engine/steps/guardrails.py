@@ -17,7 +17,7 @@ from tasuki.engine.steps.filtering import find_filters
 from tasuki.errors import GuardrailTripped
 from tasuki.events.copying import detached
 from tasuki.guardrails import Guardrail, ToolUse
-from tasuki.messages import Message
+from tasuki.messages import Message, is_text_type
 
 
 class _Verdict(NamedTuple):
@@ -105,7 +105,7 @@ def input_text(messages: Iterable[Message]) -> str:
     for message in messages:
         texts += [message.content, *(call.arguments for call in message.tool_calls)]
         for attachment in message.attachments:
-            if attachment.media_type.startswith("text/"):
+            if is_text_type(attachment.media_type):
                 texts.append(attachment.data.decode(errors="replace"))
     return "\n".join(filter(None, texts))
 

@@ -12,11 +12,11 @@ from tasuki.completion import AgentPrompt, ChatModel, Request
 from tasuki.engine import prompts
 from tasuki.engine.budget import check_spending
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.history import quote
 from tasuki.engine.steps.clipping import SHORTEST_CLIP, clip_text
 from tasuki.engine.steps.model_calls import TextRelay, choose_model, request_reply
 from tasuki.errors import ContextOverflow, ModelError, ReplyTruncated
 from tasuki.messages import Message
+from tasuki.quoting import quote
 
 _AUTHOR = "earlier turns"
 _SMALLEST_PIECE = 400  # characters
