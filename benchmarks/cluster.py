@@ -78,13 +78,15 @@ async def through_cluster(source, options):
     """Start a database, a server and workers, and return the figures for one client and for many."""
     with ExitStack() as stack:
         fleet = new_fleet(stack, source)
-        server, *workers = await asyncio.gather(fleet.server(), *(fleet.worker() for _ in range(options.workers)))
+        server, *workers = await asyncio.gather(
+            fleet.server(), *(fleet.worker() for _ in range(options.workers))
+        )
         parts = {
             "server": lambda: [server.pid],
             "workers": lambda: [worker.pid for worker in workers],
             "database": lambda: postgres_pids(fleet),
         }
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # The server drops idle ones after 5 s.
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # The server waits only 5 s.
         async with aiohttp.ClientSession(connector=connector) as http:
 
             async def send(thread):
@@ -93,7 +95,9 @@ async def through_cluster(source, options):
                     return (await reply.json())["output"]
 
             await measure(send, 200, options.clients, parts)  # to warm up
-            return await measure(send, 20, 1, parts), await measure(send, options.turns, options.clients, parts)
+            return await measure(send, 20, 1, parts), await measure(
+                send, options.turns, options.clients, parts
+            )
 
 
 async def in_this_process(options):
