@@ -23,25 +23,20 @@ class _Hosted(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
         return {name: value for name, value in asdict(self).items() if value}
 
 
-class _WebTool(_Hosted, frozen=True, kw_only=True):
-    allowed_domains: Sequence[str] = ()
-    blocked_domains: Sequence[str] = ()
-    max_uses: int | None = None
-
-    def __post_init__(self) -> None:
-        owner = type(self).__name__
-        for field in ("allowed_domains", "blocked_domains"):
-            try:
-                force_setattr(self, field, msgspec.convert(getattr(self, field), tuple[str, ...]))
-            except msgspec.ValidationError:
-                raise TeamError(f"{owner}: {field} is a list of domains, such as ['python.org'].") from None
-        if self.allowed_domains and self.blocked_domains:
-            raise TeamError(f"{owner} takes allowed_domains or blocked_domains, not both.")
-        if self.max_uses is not None and (type(self.max_uses) is not int or self.max_uses < 1):
-            raise TeamError(f"{owner}: max_uses is a whole number above 0, not {self.max_uses!r}.")
+def _check_web_options(tool: WebSearch | WebFetch) -> None:
+    owner = type(tool).__name__
+    for field in ("allowed_domains", "blocked_domains"):
+        try:
+            force_setattr(tool, field, msgspec.convert(getattr(tool, field), tuple[str, ...]))
+        except msgspec.ValidationError:
+            raise TeamError(f"{owner}: {field} is a list of domains, such as ['python.org'].") from None
+    if tool.allowed_domains and tool.blocked_domains:
+        raise TeamError(f"{owner} takes allowed_domains or blocked_domains, not both.")
+    if tool.max_uses is not None and (type(tool.max_uses) is not int or tool.max_uses < 1):
+        raise TeamError(f"{owner}: max_uses is a whole number above 0, not {tool.max_uses!r}.")
 
 
-class WebSearch(_WebTool, frozen=True, kw_only=True, tag="web_search"):
+class WebSearch(_Hosted, frozen=True, kw_only=True, tag="web_search"):
     """The provider's web search, on OpenAI's Responses API, Claude and Gemini.
 
     Args:
@@ -52,19 +47,28 @@ class WebSearch(_WebTool, frozen=True, kw_only=True, tag="web_search"):
     """
 
     name: ClassVar[str] = "web_search"
+    allowed_domains: Sequence[str] = ()
+    blocked_domains: Sequence[str] = ()
+    max_uses: int | None = None
     location: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        _check_web_options(self)
         location = self.location or {}
         if not isinstance(location, Mapping) or location.keys() - _LOCATION_FIELDS:
             raise TeamError("WebSearch: location is a dict with any of city, region, country and timezone.")
 
 
-class WebFetch(_WebTool, frozen=True, kw_only=True, tag="web_fetch"):
+class WebFetch(_Hosted, frozen=True, kw_only=True, tag="web_fetch"):
     """The provider's reader of web pages, on Claude and Gemini. Only Claude takes the options."""
 
     name: ClassVar[str] = "web_fetch"
+    allowed_domains: Sequence[str] = ()
+    blocked_domains: Sequence[str] = ()
+    max_uses: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_web_options(self)
 
 
 class CodeExecution(_Hosted, frozen=True, tag="code_execution"):

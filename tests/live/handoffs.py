@@ -38,7 +38,7 @@ def pytest_generate_tests(metafunc):
         models = [(Model(first), Model(second)) for first, second in pairs]
         metafunc.parametrize(("first", "second"), models, ids=[" to ".join(pair) for pair in pairs])
     else:
-        metafunc.parametrize("model", map(Model, names), ids=names)
+        metafunc.parametrize("model", [Model(name) for name in names], ids=names)
 
 
 def find_order(order_id: str) -> str:

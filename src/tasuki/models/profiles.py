@@ -24,64 +24,72 @@ _ALL_HOSTED = ("web_search", "web_fetch", "code_execution")
 
 
 class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A model's abilities. The defaults suit an unknown model behind a Chat Completions server."""
+    """A model's abilities. The defaults suit an unknown model behind a Chat Completions server.
+
+    Args:
+        efforts: The levels of `reasoning` that it takes. Another becomes the nearest. Empty if it cannot
+            reason.
+        reasons_by_default: It reasons when no level is set.
+        thinking_budget: It takes a number of tokens to think for, rather than a level.
+        thinking_off: The type of `thinking` that turns Claude's off.
+        progress_updates: It writes its remarks before a call as thinking blocks, which are empty unless asked
+            for.
+        reasoning_with_tools: When it may reason beside tools, on Chat Completions.
+        reasoning_fields: The fields of a Chat Completions reply that go back with it.
+        sampling: When it takes `temperature` and `top_p`.
+        stop_sequences: It takes `stop`.
+        max_output_tokens: The most that Claude's default `max_tokens` may be.
+        max_tokens_field: The name of `max_tokens` on Chat Completions.
+        forced_tools: It can be made to call a tool.
+        strict_tools: It can be held to the schemas of its tools.
+        output_schema: It can be held to the schema of its output. If not, the schema goes in the
+            instructions.
+        system_messages: It takes a system message in mid-conversation.
+        alternating_roles: The user and the assistant must take turns, the user first.
+        media_types: The attachments that it reads, such as `"audio/*"`. Every model is sent text documents.
+        files_in_results: It takes images and PDFs inside a tool's result.
+        hosted_tools: Any of `"web_search"`, `"web_fetch"` and `"code_execution"`.
+        hosted_with_functions: It takes hosted tools beside your own tools, handoffs and output schema.
+        call_ids: It takes ids on Gemini's calls and results.
+        signed_calls: It demands a signature on each step's first call, as Gemini 3 does.
+        cache_control: It caches a prompt only where the request has a mark, as Claude does.
+        automatic_caching: It takes a mark on the request as a whole, which follows the end of the
+            conversation.
+        cache_key: It takes OpenAI's `prompt_cache_key`.
+        raw_text: Its text may hold reasoning and tool calls that the server did not parse.
+        opens_in_reasoning: Its chat template may open `<think>`, so streamed text waits until a reply has
+            shown if it does.
+        omit: Fields that are left out of every request, such as `"stream_options"`.
+    """
 
     efforts: tuple[Effort, ...] = EFFORTS
-    """The levels of `reasoning` that it takes. Another becomes the nearest. Empty if it cannot reason."""
     reasons_by_default: bool = False
-    """It reasons when no level is set."""
     thinking_budget: bool = False
-    """It takes a number of tokens to think for, rather than a level."""
     thinking_off: Literal["disabled", "between_tools"] = "disabled"
-    """The type of `thinking` that turns Claude's off."""
     progress_updates: bool = False
-    """It writes its remarks before a call as thinking blocks, which are empty unless asked for."""
     reasoning_with_tools: Literal["always", "by_default", "never"] = "always"
-    """When it may reason beside tools, on Chat Completions."""
     reasoning_fields: tuple[str, ...] = ("reasoning_content", "reasoning")
-    """The fields of a Chat Completions reply that go back with it."""
     sampling: Literal["always", "without_reasoning", "never"] = "always"
-    """When it takes `temperature` and `top_p`."""
     stop_sequences: bool = True
-    """It takes `stop`."""
     max_output_tokens: int = 64_000
-    """The most that Claude's default `max_tokens` may be."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """The name of `max_tokens` on Chat Completions."""
     forced_tools: bool = True
-    """It can be made to call a tool."""
     strict_tools: bool = False
-    """It can be held to the schemas of its tools."""
     output_schema: bool = True
-    """It can be held to the schema of its output. If not, the schema goes in the instructions."""
     system_messages: bool = False
-    """It takes a system message in mid-conversation."""
     alternating_roles: bool = False
-    """The user and the assistant must take turns, the user first."""
     media_types: tuple[str, ...] = _IMAGES
-    """The attachments that it reads, such as `"audio/*"`. Every model is sent text documents."""
     files_in_results: bool = False
-    """It takes images and PDFs inside a tool's result."""
     hosted_tools: tuple[str, ...] = ()
-    """Any of `"web_search"`, `"web_fetch"` and `"code_execution"`."""
     hosted_with_functions: bool = True
-    """It takes hosted tools beside your own tools, handoffs and output schema."""
     call_ids: bool = True
-    """It takes ids on Gemini's calls and results."""
     signed_calls: bool = False
-    """It demands a signature on each step's first call, as Gemini 3 does."""
     cache_control: bool = False
-    """It caches a prompt only where the request has a mark, as Claude does."""
     automatic_caching: bool = True
-    """It takes a mark on the request as a whole, which follows the end of the conversation."""
     cache_key: bool = False
-    """It takes OpenAI's `prompt_cache_key`."""
     raw_text: bool = False
-    """Its text may hold reasoning and tool calls that the server did not parse."""
     opens_in_reasoning: bool = False
-    """Its chat template may open `<think>`, so streamed text waits until a reply has shown if it does."""
     omit: tuple[str, ...] = ()
-    """Fields that are left out of every request, such as `"stream_options"`."""
 
     def nearest_effort(self, effort: Effort | None) -> Effort | None:
         """Return the accepted level that is closest to `effort`. A tie goes towards "high"."""
@@ -189,7 +197,8 @@ PROFILES: tuple[tuple[str, str, Mapping[str, Any]], ...] = (
         opens_in_reasoning=True)),
     ("compatible|openrouter", _ANY, dict(media_types=_DOCUMENTS)),
     (_OPEN_HOSTS, "audio|omni|voxtral|ultravox", dict(media_types=(*_IMAGES, *_SPEECH))),
-    ("ollama", _ANY, dict(forced_tools=False)),
+    # llama.cpp forces a call by forbidding the end of text, so a model that starts to talk never stops.
+    ("ollama|llamacpp", _ANY, dict(forced_tools=False)),
     ("local", _ANY, dict(media_types=())),
     ("openrouter", _ANY, dict(reasoning_fields=("reasoning_details",))),
     ("openrouter", "^anthropic/", dict(cache_control=True)),
