@@ -14,12 +14,8 @@ SOURCE = Path(tasuki.__file__).parent
 def test_no_modules_import_each_other_in_a_circle():
     """That includes imports inside functions and under TYPE_CHECKING."""
     graph = grimp.build_graph("tasuki", cache_dir=None)
-    imports = {
-        module: graph.find_modules_directly_imported_by(module)
-        for module in graph.modules
-        if ".models." not in module
-    }
-    assert len(list(TopologicalSorter(imports).static_order())) >= len(imports)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
 def files_that_use(attribute, folder=SOURCE):

@@ -21,8 +21,8 @@ from tasuki.models.http.response import Response, Transport
 from tasuki.models.http.throttle import Backoff, RateCap, Semaphore, shared_backoff
 from tasuki.models.providers import locate
 from tasuki.models.providers.adaptation import adapted
-from tasuki.models.providers.codec import Codec, Continuation
-from tasuki.models.providers.reader import Reader
+from tasuki.models.providers.codec import Codec
+from tasuki.models.providers.reader import Continuation, Reader
 from tasuki.models.settings import Settings
 from tasuki.usage import Usage
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, cast
 
-from tasuki.completion import FINAL_ANSWER, AgentPrompt, Request, ToolSpec
+from tasuki.completion import FINAL_ANSWER, AgentPrompt, Listener, Request, ToolSpec
 from tasuki.hosted import HostedTool
 from tasuki.messages import Attachment, Message, ToolCall
 from tasuki.models.providers import schemas, wire
 from tasuki.models.providers.anthropic_reader import AnthropicReader
 from tasuki.models.providers.codec import Codec, Mode
 from tasuki.models.providers.pieces import Piece
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.transcript import Transcript, Turn
 from tasuki.models.providers.wire import Json, present
 
@@ -32,12 +33,12 @@ _HOSTED_TYPES = {
 class AnthropicTranscript(Transcript):
     """The API itself joins neighbours of one role, so earlier turns never have to change."""
 
-    def __init__(self, codec: Codec, request: Request) -> None:
-        super().__init__(codec, request)
+    def __init__(self, target: Target, request: Request) -> None:
+        super().__init__(target, request)
         self.waiting_calls: dict[str, Json] = {}  # hosted calls that the API runs after our tools' results
-        self._has_hosted_tools = codec.has_hosted_tools(request.brief)
+        self._has_hosted_tools = target.has_hosted_tools(request.brief)
         # The API refuses citations beside an output schema.
-        self._cites = codec.settings.citations and request.brief.output is None
+        self._cites = target.settings.citations and request.brief.output is None
         self._last_role = ""
 
     def can_extend(self, messages: Sequence[Message]) -> bool:
@@ -156,14 +157,15 @@ def _is_blank(piece: Piece) -> bool:
 
 class AnthropicCodec(Codec):
     history_field = "messages"
-    transcript_type = AnthropicTranscript
-    reader_type = AnthropicReader
     headers: ClassVar = {"anthropic-version": "2023-06-01"}
     hosted_options = ("allowed_domains", "blocked_domains", "max_uses", "location")
 
     @property
     def must_stream(self) -> bool:
         return self._max_tokens > _MOST_UNSTREAMED
+
+    def new_transcript(self, request: Request) -> AnthropicTranscript:
+        return AnthropicTranscript(self, request)
 
     def path(self, stream: bool) -> str:
         return "/v1/messages"
@@ -174,9 +176,18 @@ class AnthropicCodec(Codec):
         own = [value for name, value in self.settings.headers.items() if name.lower() == "anthropic-beta"]
         return {"anthropic-beta": ",".join([*own, _UPDATES_BETA])}
 
-    def shows_updates(self, prompt: AgentPrompt) -> bool:
-        """Return True if the text of a thinking block is a remark for the user, rather than reasoning."""
-        return self._thinking_type() == "between_tools" or self._display(prompt) == "updates"
+    def reader(
+        self, request: Request, on_text: Callable[[str], None] | None = None, listener: Listener | None = None
+    ) -> AnthropicReader:
+        return AnthropicReader(
+            self,
+            request,
+            on_text,
+            listener,
+            shows_updates=self._thinking_type() == "between_tools"
+            or self._display(request.brief) == "updates",
+            waiting_calls=lambda: cast(AnthropicTranscript, self.transcript(request)).waiting_calls,
+        )
 
     def fields(self, prompt: AgentPrompt, mode: Mode) -> Json:
         thinking = self._thinking(prompt, mode)

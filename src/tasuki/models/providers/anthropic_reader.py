@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -12,15 +12,12 @@ from tasuki.completion import Listener, Request
 from tasuki.messages import Citation, HostedCall, ToolCall
 from tasuki.models.http import errors
 from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Codec, Continuation
 from tasuki.models.providers.pieces import Piece
-from tasuki.models.providers.reader import Reader
+from tasuki.models.providers.reader import Continuation, Reader
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.transcript import Turn
 from tasuki.models.providers.wire import Json, present
 from tasuki.usage import Usage
-
-if TYPE_CHECKING:
-    from tasuki.models.providers.anthropic import AnthropicCodec, AnthropicTranscript
 
 _CUTS = ("max_tokens", "model_context_window_exceeded", "server_timeout", "compaction")
 
@@ -147,10 +144,18 @@ def _event(data: bytes) -> _Event:
 
 class AnthropicReader(Reader):
     def __init__(
-        self, codec: Codec, request: Request, on_text: Callable[[str], None] | None, listener: Listener | None
+        self,
+        target: Target,
+        request: Request,
+        on_text: Callable[[str], None] | None,
+        listener: Listener | None,
+        *,
+        shows_updates: bool = False,
+        waiting_calls: Callable[[], dict[str, Json]] = dict,
     ) -> None:
-        super().__init__(codec, request, on_text, listener)
-        self._shows_updates = cast("AnthropicCodec", codec).shows_updates(request.brief)
+        super().__init__(target, request, on_text, listener)
+        self._shows_updates = shows_updates  # a thinking block's text is a remark, rather than reasoning
+        self._waiting_calls = waiting_calls
         self._blocks: list[_Block] = []  # of every response so far
         self._by_index: dict[int, _Block] = {}
         self._counts: Json = {}
@@ -251,8 +256,7 @@ class AnthropicReader(Reader):
         for block in reversed(self._blocks):
             if block.fields.id == call_id:
                 return block.whole()
-        transcript = cast("AnthropicTranscript", self.codec.transcript(self.request))
-        return transcript.waiting_calls.get(call_id, {})
+        return self._waiting_calls().get(call_id, {})
 
     def _count(self, usage: Json | None) -> None:
         """Take in some counts. Later ones replace earlier ones."""

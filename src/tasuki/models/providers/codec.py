@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -13,15 +12,14 @@ from msgspec.structs import astuple, replace
 from tasuki.completion import AgentPrompt, Listener, Request
 from tasuki.errors import TeamError
 from tasuki.hosted import HostedTool, ProviderTool
-from tasuki.models.extra_body import merged, replaces_output_format
+from tasuki.models.extra_body import merged
 from tasuki.models.hosts import HOSTS, Host
 from tasuki.models.profiles import Profile, find_profile
+from tasuki.models.providers.reader import Continuation, Reader
+from tasuki.models.providers.target import Target
+from tasuki.models.providers.transcript import Transcript
 from tasuki.models.providers.wire import Json, dumps, present
 from tasuki.models.settings import Settings
-
-if TYPE_CHECKING:
-    from tasuki.models.providers.reader import Reader
-    from tasuki.models.providers.transcript import Transcript
 
 
 class Mode(Struct, frozen=True, gc=False):
@@ -32,31 +30,16 @@ class Mode(Struct, frozen=True, gc=False):
     may_think: bool
 
 
-class Continuation(Struct, frozen=True):
-    """What to add to a request so that the provider goes on with a reply that it paused."""
-
-    fields: Json
-    turn: Any = None
-
-
-class Codec(ABC):
+class Codec(Target, ABC):
     """One model's requests and replies. `name` is its "provider:name"."""
 
     history_field: ClassVar[str]
-    transcript_type: ClassVar[type[Transcript]]
     reader_type: ClassVar[type[Reader]]
     headers: ClassVar[dict[str, str]] = {}
     hosted_options: ClassVar[tuple[str, ...]] = ()  # the options of hosted tools that the API takes
 
     def __init__(self, name: str, host: Host, settings: Settings, profile: Profile | None = None) -> None:
-        self.name = name
-        self.model = name.partition(":")[2]
-        self.host = host
-        self.settings = settings
-        self.profile = profile or _profile(host, self.model, settings)
-        self.effort = self.profile.nearest_effort(settings.reasoning)
-        self.opens_in_reasoning = self.profile.opens_in_reasoning  # each reply shows whether it does
-        self.is_legal_id = re.compile(host.call_id).fullmatch
+        super().__init__(name, host, settings, profile)
         # Equal codecs share their cached bytes, so a model made anew for each run adds nothing.
         shape = astuple(replace(settings, headers={}, credentials=None))
         self._key = f"codec {hash((name, host, self.profile, repr(shape)))}"
@@ -68,6 +51,10 @@ class Codec(ABC):
     @abstractmethod
     def fields(self, prompt: AgentPrompt, mode: Mode) -> Json:
         """Return all of the body but the conversation."""
+
+    @abstractmethod
+    def new_transcript(self, request: Request) -> Transcript:
+        """Return an empty transcript."""
 
     def hosted_tool(self, tool: HostedTool) -> Json:
         """Return the entry in `tools` for one of the portable hosted tools."""
@@ -94,7 +81,7 @@ class Codec(ABC):
         """Return the part of the request's view that is encoded already."""
         transcript: Transcript | None = request.memo.get(self._key)
         if transcript is None or not transcript.can_extend(request.messages):
-            transcript = request.memo[self._key] = self.transcript_type(self, request)
+            transcript = request.memo[self._key] = self.new_transcript(request)
         return transcript
 
     def encode(self, request: Request, stream: bool = False, more: Continuation | None = None) -> bytes:
@@ -116,7 +103,7 @@ class Codec(ABC):
         """Stop sending the provider's own parts of this view so far. Return False if there were none."""
         if not self.transcript(request).has_native_parts:
             return False
-        transcript = request.memo[self._key] = self.transcript_type(self, request)
+        transcript = request.memo[self._key] = self.new_transcript(request)
         transcript.extend([message.replace(native=None) for message in request.messages])
         return True
 
@@ -125,9 +112,6 @@ class Codec(ABC):
         if self.profile.sampling == "never" or (reasons and self.profile.sampling == "without_reasoning"):
             return {}
         return present(temperature=self.settings.temperature, top_p=self.settings.top_p)
-
-    def has_hosted_tools(self, prompt: AgentPrompt) -> bool:
-        return bool(prompt.hosted or self.settings.extra_body.get("tools"))
 
     def forces_call(self, prompt: AgentPrompt, mode: Mode) -> bool:
         """A model that is forced to call a function cannot use a hosted tool first."""
@@ -176,10 +160,3 @@ class Codec(ABC):
                 fields[parent] = merged(fields[parent], {child: None})
         fields = merged(fields, self.settings.extra_body)
         return dumps({**fields, **(more or {}), self.history_field: []})[:-2]
-
-
-def _profile(host: Host, model: str, settings: Settings) -> Profile:
-    profile = find_profile(host.name, settings.like.partition(":")[2] or model)
-    if replaces_output_format(settings.extra_body):
-        profile = replace(profile, output_schema=False)
-    return replace(profile, **settings.profile)

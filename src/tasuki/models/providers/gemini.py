@@ -13,6 +13,7 @@ from tasuki.models.providers import schemas, wire
 from tasuki.models.providers.codec import Codec, Mode
 from tasuki.models.providers.gemini_reader import GeminiReader
 from tasuki.models.providers.pieces import Piece
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.transcript import Transcript
 from tasuki.models.providers.wire import Json, present
 
@@ -33,8 +34,8 @@ class _Turn(Struct, gc=False):
 
 
 class GeminiTranscript(Transcript):
-    def __init__(self, codec: Codec, request: Request) -> None:
-        super().__init__(codec, request)
+    def __init__(self, target: Target, request: Request) -> None:
+        super().__init__(target, request)
         self._calls: list[Json] = []  # the name and any id of each call that awaits its result
         self._results: list[Json] = []
 
@@ -96,8 +97,10 @@ class GeminiTranscript(Transcript):
 
 class GeminiCodec(Codec):
     history_field = "contents"
-    transcript_type = GeminiTranscript
     reader_type = GeminiReader
+
+    def new_transcript(self, request: Request) -> GeminiTranscript:
+        return GeminiTranscript(self, request)
 
     def path(self, stream: bool) -> str:
         version = "" if self.host.name == "vertex" else "/v1beta"

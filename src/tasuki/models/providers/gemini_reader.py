@@ -14,9 +14,9 @@ from tasuki.completion import Listener, Reply, Request
 from tasuki.messages import Attachment, Citation, HostedCall, ToolCall
 from tasuki.models.http import errors
 from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Codec, Continuation
 from tasuki.models.providers.pieces import Piece
-from tasuki.models.providers.reader import Reader
+from tasuki.models.providers.reader import Continuation, Reader
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.wire import Json, present
 from tasuki.usage import Usage
 
@@ -129,9 +129,13 @@ class GeminiReader(Reader):
     most_continuations = 32  # each holds 32,768 tokens or more
 
     def __init__(
-        self, codec: Codec, request: Request, on_text: Callable[[str], None] | None, listener: Listener | None
+        self,
+        target: Target,
+        request: Request,
+        on_text: Callable[[str], None] | None,
+        listener: Listener | None,
     ) -> None:
-        super().__init__(codec, request, on_text, listener)
+        super().__init__(target, request, on_text, listener)
         self._pieces: list[Piece] = []
         self._text: list[str] = []  # unsigned text since the last piece
         self._counts: _Usage | None = None
@@ -199,7 +203,7 @@ class GeminiReader(Reader):
 
     def _searches(self) -> int:
         """Gemini 3 bills each distinct query. Earlier models bill a grounded prompt once."""
-        if self.codec.profile.hosted_with_functions:
+        if self.target.profile.hosted_with_functions:
             return len(self._queries)
         return min(len(self._queries), 1)
 

@@ -8,9 +8,10 @@ from tasuki.completion import AgentPrompt, Request
 from tasuki.errors import ModelError
 from tasuki.messages import Attachment, Message, ToolCall
 from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Codec, Mode
+from tasuki.models.providers.codec import Mode
 from tasuki.models.providers.openai_chat_reader import ChatReader
 from tasuki.models.providers.openai_shared import OpenAICodec
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.transcript import Transcript, Turn
 from tasuki.models.providers.wire import Json, present
 
@@ -18,10 +19,8 @@ _UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE
 
 
 class ChatTranscript(Transcript):
-    def __init__(self, codec: Codec, request: Request) -> None:
-        super().__init__(codec, request)
-        assert isinstance(codec, OpenAICodec)
-        instructions = codec.instructions(request.brief)
+    def __init__(self, target: Target, request: Request, instructions: str) -> None:
+        super().__init__(target, request)
         if instructions:
             self.turns.append(Turn("system", instructions))
 
@@ -110,8 +109,10 @@ class ChatTranscript(Transcript):
 
 class ChatCodec(OpenAICodec):
     history_field = "messages"
-    transcript_type = ChatTranscript
     reader_type = ChatReader
+
+    def new_transcript(self, request: Request) -> ChatTranscript:
+        return ChatTranscript(self, request, self.instructions(request.brief))
 
     def path(self, stream: bool) -> str:
         return "/chat/completions"

@@ -12,10 +12,10 @@ from tasuki.completion import Listener, Request
 from tasuki.errors import ReplyTruncated
 from tasuki.models.http import errors
 from tasuki.models.providers.call_fragments import CallFragment, CallJoiner
-from tasuki.models.providers.codec import Codec
 from tasuki.models.providers.openai_shared import Annotation, ChatUsage
 from tasuki.models.providers.pieces import Piece
 from tasuki.models.providers.reader import Reader
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.wire import Json
 
 # Hosts pass on the finish reasons of the model behind them, and Gemini adds a cause after a colon.
@@ -73,9 +73,13 @@ _NOTHING = _Delta()
 
 class ChatReader(Reader):
     def __init__(
-        self, codec: Codec, request: Request, on_text: Callable[[str], None] | None, listener: Listener | None
+        self,
+        target: Target,
+        request: Request,
+        on_text: Callable[[str], None] | None,
+        listener: Listener | None,
     ) -> None:
-        super().__init__(codec, request, on_text, listener)
+        super().__init__(target, request, on_text, listener)
         self._text: list[str] = []
         self._other_texts: dict[str, list[str]] = {}  # by field
         self._details: list[Json] = []
@@ -121,7 +125,7 @@ class ChatReader(Reader):
         fields: Json = {field: "".join(texts) for field, texts in self._other_texts.items()}
         if self._details:
             fields["reasoning_details"] = _whole_details(self._details)
-        return {name: fields[name] for name in self.codec.profile.reasoning_fields if name in fields}
+        return {name: fields[name] for name in self.target.profile.reasoning_fields if name in fields}
 
     def _on_chunk(self, chunk: _Chunk) -> None:
         usage = chunk.usage or (chunk.x_groq and chunk.x_groq.usage)

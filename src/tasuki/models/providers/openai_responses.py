@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tasuki.completion import AgentPrompt
+from tasuki.completion import AgentPrompt, Request
 from tasuki.hosted import HostedTool, WebSearch
 from tasuki.messages import Attachment, Message, ToolCall
 from tasuki.models.providers import wire
@@ -86,9 +86,11 @@ class ResponsesTranscript(Transcript):
 
 class ResponsesCodec(OpenAICodec):
     history_field = "input"
-    transcript_type = ResponsesTranscript
     reader_type = ResponsesReader
     hosted_options = ("allowed_domains", "location")
+
+    def new_transcript(self, request: Request) -> ResponsesTranscript:
+        return ResponsesTranscript(self, request)
 
     def path(self, stream: bool) -> str:
         return "/responses"

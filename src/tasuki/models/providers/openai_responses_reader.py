@@ -13,10 +13,10 @@ from tasuki.completion import Listener, Request
 from tasuki.messages import Attachment, Citation, HostedCall, ToolCall
 from tasuki.models.http import errors
 from tasuki.models.providers import wire
-from tasuki.models.providers.codec import Codec
 from tasuki.models.providers.openai_shared import Annotation, ResponsesUsage
 from tasuki.models.providers.pieces import Piece
 from tasuki.models.providers.reader import Reader
+from tasuki.models.providers.target import Target
 from tasuki.models.providers.wire import Json, present
 from tasuki.usage import Usage
 
@@ -111,9 +111,13 @@ _decode_response = msgspec.json.Decoder(_Response).decode
 
 class ResponsesReader(Reader):
     def __init__(
-        self, codec: Codec, request: Request, on_text: Callable[[str], None] | None, listener: Listener | None
+        self,
+        target: Target,
+        request: Request,
+        on_text: Callable[[str], None] | None,
+        listener: Listener | None,
     ) -> None:
-        super().__init__(codec, request, on_text, listener)
+        super().__init__(target, request, on_text, listener)
         self._deltas: list[str] = []
         self._items: list[_Item] = []
         self._hosted: dict[int, Piece] = {}  # by position among the items

@@ -6,9 +6,10 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from time import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki.completion import Listener, Reply, Request
@@ -17,11 +18,16 @@ from tasuki.models.http.errors import Failure, cut_off
 from tasuki.models.prices import with_cost
 from tasuki.models.providers import raw_text
 from tasuki.models.providers.pieces import SEPARATOR, Piece, assemble
-from tasuki.models.providers.wire import dumps
+from tasuki.models.providers.target import Target
+from tasuki.models.providers.wire import Json, dumps
 from tasuki.usage import Usage
 
-if TYPE_CHECKING:
-    from tasuki.models.providers.codec import Codec, Continuation
+
+class Continuation(Struct, frozen=True):
+    """What to add to a request so that the provider goes on with a reply that it paused."""
+
+    fields: Json
+    turn: Any = None
 
 
 class Reader(ABC):
@@ -30,9 +36,13 @@ class Reader(ABC):
     most_continuations = 10
 
     def __init__(
-        self, codec: Codec, request: Request, on_text: Callable[[str], None] | None, listener: Listener | None
+        self,
+        target: Target,
+        request: Request,
+        on_text: Callable[[str], None] | None,
+        listener: Listener | None,
     ) -> None:
-        self.codec = codec
+        self.target = target
         self.request = request
         self.usage: Usage | None = None  # of the response that is being read
         self.idle_events = 0  # the events that only keep the connection open
@@ -45,8 +55,8 @@ class Reader(ABC):
         self._reasoning: list[str] = []
         self._held_commentary: list[str] = []
         self._gate: raw_text.Gate | None = None
-        if on_text and codec.profile.raw_text:
-            self._gate = raw_text.Gate(request.tools, opens_in_reasoning=codec.opens_in_reasoning)
+        if on_text and target.profile.raw_text:
+            self._gate = raw_text.Gate(request.tools, opens_in_reasoning=target.opens_in_reasoning)
 
     @abstractmethod
     def on_body(self, data: bytes) -> None: ...
@@ -88,7 +98,7 @@ class Reader(ABC):
         if more is None:
             return None
         if usage:  # prices have tiers, so each request is priced alone
-            usage = with_cost(self._priced(usage), self.codec.name, time())
+            usage = with_cost(self._priced(usage), self.target.name, time())
             self._earlier_usage = self._earlier_usage + usage if self._earlier_usage else usage
         self.usage = None
         self._continuations += 1
@@ -99,12 +109,12 @@ class Reader(ABC):
     def reply(self) -> Reply:
         """Return the reply, once all of it has been read."""
         pieces = self.pieces()
-        if self.codec.profile.raw_text:
+        if self.target.profile.raw_text:
             pieces = self._parse_raw_text(pieces)
         reply, data = assemble(pieces)
         if data and self.replayable:
-            reply.native = Native(self.codec.name, self.request.prefix, data)
-        reply.model = self.codec.name
+            reply.native = Native(self.target.name, self.request.prefix, data)
+        reply.model = self.target.name
         reply.usage = self.spent() or Usage(requests=1, cost=None)
         reply.reasoning = "".join(self._reasoning)
         if self._on_text:
@@ -118,7 +128,7 @@ class Reader(ABC):
             return self._earlier_usage
         usage = self._priced(usage)
         if self._earlier_usage:
-            return self._earlier_usage + with_cost(usage, self.codec.name, time())
+            return self._earlier_usage + with_cost(usage, self.target.name, time())
         return usage
 
     def add_text(self, delta: str) -> None:
@@ -168,7 +178,7 @@ class Reader(ABC):
 
     def _priced(self, usage: Usage) -> Usage:
         """Apply the user's own price, or the price of the model that this one is like."""
-        settings = self.codec.settings
+        settings = self.target.settings
         if settings.price:
             return replace(usage, cost=settings.price.of(usage) + self._search_fees(usage))
         if settings.like:
@@ -179,7 +189,7 @@ class Reader(ABC):
         if not (usage.web_searches or usage.file_searches):
             return 0.0
         searches = Usage(web_searches=usage.web_searches, file_searches=usage.file_searches, cost=None)
-        return with_cost(searches, self.codec.settings.like or self.codec.name, time()).cost or 0.0
+        return with_cost(searches, self.target.settings.like or self.target.name, time()).cost or 0.0
 
     def _parse_raw_text(self, pieces: list[Piece]) -> list[Piece]:
         """Take out of the text any reasoning and calls that the server left in it."""
@@ -187,7 +197,7 @@ class Reader(ABC):
         text = "".join([str(piece.value) for piece in texts])
         parsed = raw_text.parse(text, self.request.tools)
         if text.strip():
-            self.codec.opens_in_reasoning = parsed.opened_in_reasoning
+            self.target.opens_in_reasoning = parsed.opened_in_reasoning
         if parsed.text == text:
             return pieces
         self._reasoning.append(parsed.reasoning)
@@ -211,7 +221,7 @@ class Reader(ABC):
             if not reply.text.startswith(sent):
                 if self._listener is None:
                     return
-                self._listener.retry("The text so far was the model's reasoning.", self.codec.name, 0.0)
+                self._listener.retry("The text so far was the model's reasoning.", self.target.name, 0.0)
         if rest:
             on_text(rest)
 

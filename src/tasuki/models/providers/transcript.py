@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,10 +13,8 @@ from tasuki.completion import Request
 from tasuki.messages import Attachment, Message, ToolCall
 from tasuki.models.providers import wire
 from tasuki.models.providers.pieces import Piece, restore
+from tasuki.models.providers.target import Target
 from tasuki.quoting import quote_hosted_call
-
-if TYPE_CHECKING:
-    from tasuki.models.providers.codec import Codec
 
 
 class Turn(Struct, gc=False):
@@ -31,10 +29,10 @@ class Transcript(ABC):
 
     may_think = True
 
-    def __init__(self, codec: Codec, request: Request) -> None:
-        self.codec = codec
-        self.host = codec.host
-        self.profile = codec.profile
+    def __init__(self, target: Target, request: Request) -> None:
+        self.target = target
+        self.host = target.host
+        self.profile = target.profile
         self.prefix = request.prefix
         self.length = 0
         self.has_native_parts = False
@@ -81,7 +79,7 @@ class Transcript(ABC):
 
     def open_call(self, call: ToolCall) -> str:
         """Return the id for a call and its result: the provider's if it is legal and new, else ours."""
-        is_legal = self.codec.is_legal_id
+        is_legal = self.target.is_legal_id
         used = self._used_ids
         chosen = call.provider_id if is_legal(call.provider_id) and call.provider_id not in used else call.id
         while not is_legal(chosen) or chosen in used:
@@ -105,7 +103,7 @@ class Transcript(ABC):
         They go only to the model that wrote them, after the same prefix, on an unedited reply.
         """
         native = message.native
-        if native is None or native.origin != self.codec.name or native.prefix != self.prefix:
+        if native is None or native.origin != self.target.name or native.prefix != self.prefix:
             return None
         if not (message.content.strip() or message.tool_calls):
             return None
@@ -127,7 +125,8 @@ class Transcript(ABC):
         else:
             if message.hosted_calls and self.native_pieces(message) is None:
                 quoted = [quote_hosted_call(call, message.agent or "") for call in message.hosted_calls]
-                self.user(Message("user", "\n".join(quoted)))
+                files = tuple(file for call in message.hosted_calls for file in call.files)
+                self.user(Message("user", "\n".join(quoted), attachments=files))
             self.assistant(message)
         if message.attachments:
             self.after_results(wire.files_of(message))
