@@ -14,7 +14,7 @@ from tasuki.errors import TeamError
 from tasuki.events import LiveEvent
 from tasuki.filters import ContextRule, checked_context
 from tasuki.nodes import Node
-from tasuki.tools import Approval, checked_name
+from tasuki.tools import Approval, Condition, check_condition, checked_name
 
 Instructions = str | Callable[[Context], str | Awaitable[str]]
 
@@ -33,6 +33,7 @@ class DelegationOptions(TypedDict, total=False):
         final: Make the child's answer the parent's answer, word for word.
         remember: Let the child see its own earlier calls in this thread.
         approval: Whether a person must approve the call.
+        when: A predicate on `Context`. It is offered, and can be called, only while that is true.
         label: A caption for drawings of the team.
     """
 
@@ -43,6 +44,7 @@ class DelegationOptions(TypedDict, total=False):
     final: bool
     remember: bool
     approval: Approval
+    when: Condition | None
     label: str
 
 
@@ -78,6 +80,8 @@ class AgentTool:
         self.final = options.get("final", False)
         self.remember = options.get("remember", False)
         self.approval = options.get("approval", False)
+        self.when = options.get("when")
+        check_condition(self.when)
         self.label = options.get("label", "")
         self._schema = None if isinstance(agent, str) else agent.input_schema
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Literal
 
 import msgspec
@@ -67,6 +67,11 @@ class Result(Generic[Output, State]):
         detail = f"output={self._record.output!r}" if self.status == "done" else f"pending={self.pending!r}"
         return f"Result(status={self.status!r}, path={self.path!r}, {detail})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The functions that load the typed values hold the whole team, so the values go in their place.
+        output = self.output if self.status == "done" else None
+        return Result, (self._record, partial(_constant, output), partial(_constant, self.state))
+
     @cached_property
     def output(self) -> Output:
         """The answer: text, or a value of the declared type."""
@@ -127,6 +132,10 @@ class Result(Generic[Output, State]):
             "usage": msgspec.structs.asdict(self.usage) | {"by_agent": shares},
         }
         return dict(msgspec.to_builtins(fields))
+
+
+def _constant(value: Any, _: Any) -> Any:
+    return value
 
 
 def as_pending(asked: ev.Asked) -> Pending:

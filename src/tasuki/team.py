@@ -143,6 +143,18 @@ class Team(Generic[Deps, State, Output]):
             observers=tuple(options.get("observers", ())),
         )
         self._models()  # a misspelt provider fails now
+        self._rebuild: Callable[[], Any] = partial(Team, entry, *others, wiring=wiring, **options)
+
+    def __copy__(self) -> Self:
+        team = object.__new__(type(self))
+        vars(team).update(vars(self))
+        return team
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return copy.copy(self)  # its members are immutable, and its store and connections are shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._rebuild, ()  # another process builds it again, with connections of its own
 
     def __repr__(self) -> str:
         return f"Team({', '.join(self.members)})"
@@ -244,6 +256,14 @@ class Team(Generic[Deps, State, Output]):
             observers=(*setup.observers, *observers),
         )
         team._models()
+        team._rebuild = partial(
+            self.override,
+            model=model,
+            store=store,
+            default_model=default_model,
+            observers=observers,
+            stand_in=stand_in,
+        )
         return team
 
     def as_tool(

@@ -3,10 +3,11 @@
 from typing import Literal
 
 import pytest
-from helpers import result_message, result_of
+from helpers import result_message, result_of, results_shown
 from pydantic import BaseModel
 
-from tasuki import Tool
+from tasuki import Agent, ModelBehaviorError, Team, Tool, ToolCall
+from tasuki.testing import ScriptedModel
 
 
 class Address(BaseModel):
@@ -80,3 +81,66 @@ async def test_a_json_schema_is_read_as_leniently():
     schema = {"properties": fields, "$defs": {"ids": {"type": "array", "items": {"type": "string"}}}}
     echo = Tool(lambda **given: given, name="echo", schema=schema)
     assert await result_of(echo, n="5", on=None, ids="[1]") == '{"n":5,"ids":["1"]}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '```json\n{"query": "a,]\\nb"}\n```',
+        '"{\\"query\\": \\"a,]\\\\nb\\"}"',
+        '{"query": "a,]\nb",}',
+        "{'query': 'a,]\\nb', 'tag': None}",
+        '{"query": "a,]\\nb"}{"query": "a,]\\nb"}',
+    ],
+    ids=["fence", "twice", "comma and line break", "python", "repeated"],
+)
+async def test_arguments_are_found_in_text_that_is_nearly_json(text):
+    model = ScriptedModel([ToolCall("", "search", text), "ok"])
+    await Team(Agent("a", tools=[search]), model=model).run("go")
+    assert results_shown(model, "a") == [search("a,]\nb")]
+
+
+@pytest.mark.parametrize(
+    "text", ['{"query": "te', '{"near": {"query": "tea"}', '{"query": "a"}{"query": "b"}']
+)
+async def test_arguments_that_are_cut_off_or_differ_are_refused(text):
+    model = ScriptedModel([ToolCall("", "search", text), "ok"])
+    await Team(Agent("a", tools=[search]), model=model).run("go")
+    assert "one JSON object" in results_shown(model, "a")[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "answer"),
+    [
+        (Address, 'Here it is [1]:\n```json\n{"zip_code": "1"}\n```\nAnything else?', Address(zip_code="1")),
+        (Address, 'I {think} so: {"zip_code": "}"}. Done.', Address(zip_code="}")),
+        (
+            Address,
+            '<think>Is it {"zip_code": "2"}?</think>{"zip_code": 1, "floor": null}',
+            Address(zip_code="1"),
+        ),
+        (Address, '{"properties": {"zip_code": "```"}}', Address(zip_code="```")),
+        (list[int], "The ids:\n[1, 2]", [1, 2]),
+        (Literal["refund", "other"], "**Refund**", "refund"),
+        (bool, "True", True),
+    ],
+    ids=range(7),
+)
+async def test_a_typed_answer_is_found_in_prose(kind, text, answer):
+    assert (await Team(Agent("a", output=kind), model=ScriptedModel([text])).run("go")).output == answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        (Address, 'Either {"zip_code": "1"} or {"zip_code": "2"}.'),
+        (Address, '{"wrong": {"zip_code": "1"}, "floor": '),
+        (list[int], "I found none [1]."),
+        (list[str], "I could not find any."),
+        (Literal["refund", "other"], "Not a refund."),
+    ],
+    ids=range(5),
+)
+async def test_an_unclear_answer_is_asked_for_again(kind, text):
+    with pytest.raises(ModelBehaviorError):
+        await Team(Agent("a", output=kind), model=ScriptedModel([text], repeat=True)).run("go")

@@ -9,6 +9,7 @@ import httpx
 
 from tasuki import Agent, Team, create_app, tool
 from tasuki.testing import ScriptedModel, call
+from tasuki.tools import calling
 
 
 def call_the_named_tool(request):
@@ -41,3 +42,18 @@ hang = tool(lambda: threading.Event().wait(), name="hang", timeout=0.05)
 print(Team(Agent("a", tools=[hang]), model=ScriptedModel([call("hang"), "Sorry."])).run_sync("go").output)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=100) == "Sorry.\n"
+
+
+async def test_a_tool_with_too_many_hung_calls_is_refused_until_they_return(monkeypatch):
+    monkeypatch.setattr(calling, "MAX_ABANDONED", 2)
+    gate = threading.Event()
+    stuck = tool(lambda: gate.wait(), name="stuck", timeout=0.01)
+    team = Team(Agent("a", tools=[stuck]), model=ScriptedModel([call_the_named_tool], repeat=True))
+    try:
+        outputs = [(await team.run("stuck")).output for _ in range(3)]
+    finally:
+        gate.set()
+    assert ["may have run" in output for output in outputs] == [True, True, False]
+    assert "Not run" in outputs[2]
+    while "Not run" in (await team.run("stuck")).output:  # noqa: ASYNC110 (until the threads have returned)
+        await asyncio.sleep(0.01)

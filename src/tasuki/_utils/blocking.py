@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import concurrent.futures
 import inspect
 import logging
 import os
@@ -116,26 +117,27 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
 
 def _wait_for(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
     caller = Caller()
-    ended = threading.Event()
+    tasks: list[asyncio.Task[T]] = []
 
-    async def run() -> T:
-        if task := asyncio.current_task():
-            task.set_name(_TASK_NAME)
+    def start() -> None:
         current_caller.set(caller)
-        try:
-            return await coroutine
-        finally:
-            ended.set()
+        tasks.append(loop.create_task(coroutine, name=_TASK_NAME))
+        tasks[0].add_done_callback(lambda _: caller.close())
 
-    future = asyncio.run_coroutine_threadsafe(run(), loop)
-    future.add_done_callback(lambda _: caller.close())
+    async def cancel() -> None:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     try:
+        loop.call_soon_threadsafe(start)
         caller.serve()
     except BaseException:  # Ctrl-C, Celery's time limit or Streamlit's rerun: nobody waits for the run now
-        future.cancel()
-        ended.wait(_SECONDS_TO_WIND_DOWN)  # let the run record that it was cancelled
+        caller.close()
+        # Let the run record that it was cancelled.
+        concurrent.futures.wait([asyncio.run_coroutine_threadsafe(cancel(), loop)], _SECONDS_TO_WIND_DOWN)
         raise
-    return future.result()
+    return tasks[0].result()
 
 
 def on_calling_thread(listener: Callable[[T], Any]) -> Callable[[T], Any]:

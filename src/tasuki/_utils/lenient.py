@@ -117,6 +117,12 @@ def coerce(data: Json, schema: Schema) -> Json:
     return _Coercer(schema).coerce(data, schema, 0)
 
 
+def is_list(schema: Schema) -> bool:
+    """Return True if a schema allows an array, and no text."""
+    options = _Coercer(schema).options(schema)
+    return bool(_fitting([], options)) and not _fitting("", options)
+
+
 class _Coercer:
     """Walks a value beside its JSON Schema."""
 
@@ -124,7 +130,7 @@ class _Coercer:
         self._root = root
 
     def coerce(self, value: Json, schema: Any, depth: int) -> Json:
-        options = self._options(schema)
+        options = self.options(schema)
         if depth > _MAX_DEPTH or not options:
             return value
         if not _fitting(value, options):
@@ -158,7 +164,7 @@ class _Coercer:
             name = key if key in properties else by_spelling.pop(_spelling(key), key)
             field = properties.get(name, schema.get("additionalProperties"))
             is_optional = name in properties and name not in schema.get("required", ())
-            if is_optional and _is_blank(value) and not _fitting(value, self._options(field)):
+            if is_optional and _is_blank(value) and not _fitting(value, self.options(field)):
                 continue  # "not given", so the default applies
             if key or value or field is not False:  # {"": ""} is how some models call with no arguments
                 coerced[name] = self.coerce(value, field, depth)
@@ -176,11 +182,11 @@ class _Coercer:
                 return inner
         if len(properties) == 1:
             [(name, field)] = properties.items()
-            if any(given.keys() <= option.get("properties", {}).keys() for option in self._options(field)):
+            if any(given.keys() <= option.get("properties", {}).keys() for option in self.options(field)):
                 return {name: given}
         return given
 
-    def _options(self, schema: Any, depth: int = 0) -> list[Schema]:
+    def options(self, schema: Any, depth: int = 0) -> list[Schema]:
         """List the alternatives of a schema, with references followed and unions flattened."""
         if not isinstance(schema, dict) or depth > _MAX_DEPTH:
             return [{}]
@@ -188,10 +194,10 @@ class _Coercer:
             target: Any = self._root
             for step in reference.split("/")[1:]:
                 target = target.get(step) if isinstance(target, dict) else None
-            return self._options(target, depth + 1)
+            return self.options(target, depth + 1)
         branches = schema.get("anyOf") or schema.get("oneOf")
         if branches and "type" not in schema:
-            return [option for branch in branches for option in self._options(branch, depth + 1)]
+            return [option for branch in branches for option in self.options(branch, depth + 1)]
         return [schema]
 
 

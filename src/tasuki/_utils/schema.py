@@ -145,6 +145,8 @@ class TypeSchema:
             data = lenient.find_json(text)
         except ValueError:
             data = text.strip()  # a bare word can be a valid choice of an enum
+            if lenient.is_list(self.schema):  # but a sentence is not a list of one
+                return self.load(data)
         return self.checked(self.unwrap(data))
 
     def unwrap(self, arguments: Json) -> Json:

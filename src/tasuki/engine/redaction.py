@@ -31,7 +31,7 @@ _SHOWN: dict[type, str] = {
     ev.Repaired: "slip note",
     ev.ToolStarted: "call_id tool delegation",
     ev.ToolSuspended: "call_id tool",
-    ev.ToolFinished: "call_id tool outcome left_out review",
+    ev.ToolFinished: "call_id tool outcome left_out review unsent",
     ev.ToolReviewed: "call_id tool",
     ev.Asked: "id kind call_id tool arguments question schema",
     ev.Decided: "id call_id decision by",

@@ -14,6 +14,7 @@ from typing import Any
 from msgspec.structs import force_setattr, replace
 
 from tasuki import events as ev
+from tasuki._utils.blocking import on_calling_thread
 from tasuki.approvals import Decision
 from tasuki.engine.budget import charge, exceeded
 from tasuki.engine.cursor import FrameCursor, FrameOptions, Run
@@ -56,7 +57,7 @@ class Runner:
         """Send the run's events to a stream's sink and to a user's callback."""
         sinks = [sink] if sink else []
         if on_event:
-            sinks.append(self.cursor.run.callbacks.sink(on_event))
+            sinks.append(self.cursor.run.callbacks.sink(on_calling_thread(on_event)))
         if sinks and saved_only and self.journal.claim:
             sinks = [SavedOnly(self.journal, sinks)]
         for each in sinks:

@@ -38,6 +38,7 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
 
     `content` is the result as text, which is JSON if `is_json`. The model is shown `remark` before it,
     and not its last `left_out` characters. If `review`, an `after_tool` hook has yet to see it.
+    If `unsent`, the tool finished, but `content` only says why its result could not be sent.
     """
 
     type: ClassVar[Literal["tool_finished"]] = "tool_finished"
@@ -52,6 +53,7 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
     changes: tuple[Change, ...] = ()
     move: Move | None = None
     review: bool = False
+    unsent: bool = False
 
 
 class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):

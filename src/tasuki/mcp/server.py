@@ -13,6 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from tasuki._utils.names import tool_name
+from tasuki.context import Context
 from tasuki.errors import MissingExtra, TeamError, nearest
 from tasuki.mcp.address import Address, MCPUnavailable, Text
 from tasuki.mcp.link import Link
@@ -88,7 +89,7 @@ class MCPServer(Toolset):
     def __repr__(self) -> str:
         return f"MCPServer({self.name!r})"
 
-    async def tools(self) -> Sequence[Tool]:
+    async def tools(self, ctx: Context | None = None) -> Sequence[Tool]:
         """Its tools. While it is down they are those last seen, or else one that says so and tries again."""
         if self._link.is_stale or (self._listed is None and not self._tools):
             try:

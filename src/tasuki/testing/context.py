@@ -12,6 +12,7 @@ from tasuki.messages import Message
 from tasuki.nodes import Node
 from tasuki.testing.scripted import ScriptError
 from tasuki.tools import Tool
+from tasuki.tools.calling import call_tool
 
 
 class FakeContext(Context[Deps, State]):
@@ -63,4 +64,6 @@ class FakeContext(Context[Deps, State]):
 
     async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
         made = tool if isinstance(tool, Tool) else Tool(tool)
-        return to_json(await made.invoke(made.parse(to_json(arguments))[0], self))
+        loaded, _ = made.parse(to_json(arguments))
+        content = (await call_tool(made, loaded, self)).content
+        return content.data() if content else None

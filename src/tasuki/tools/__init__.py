@@ -1,6 +1,15 @@
 """Functions that a model can call."""
 
-from tasuki.tools.base import Approval, Condition, Tool, ToolOptions, checked_name, tool
+from tasuki.tools.base import Approval, Condition, Tool, ToolOptions, check_condition, checked_name, tool
 from tasuki.tools.toolsets import Toolset
 
-__all__ = ["Approval", "Condition", "Tool", "ToolOptions", "Toolset", "checked_name", "tool"]
+__all__ = [
+    "Approval",
+    "Condition",
+    "Tool",
+    "ToolOptions",
+    "Toolset",
+    "check_condition",
+    "checked_name",
+    "tool",
+]

@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypedDict, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from tasuki._utils.callbacks import run_in_thread_if_sync
+from tasuki._utils.callbacks import required_arguments
 from tasuki._utils.names import LEGAL_NAME, tool_name
 from tasuki._utils.schema import Schema, TypeSchema, to_json, well_formed
 from tasuki.completion import ToolSpec
@@ -40,6 +40,7 @@ class ToolOptions(TypedDict, total=False):
         approval: Whether a person must approve the call: `True`, or a predicate on its arguments.
         idempotent: Whether it is safe to run again when nobody knows if it took effect.
         timeout: Seconds after which the model is told that the call may or may not have run.
+        when: A predicate on `Context`. The tool is offered, and can run, only while it is true.
     """
 
     name: str | None
@@ -48,6 +49,7 @@ class ToolOptions(TypedDict, total=False):
     approval: Approval
     idempotent: bool
     timeout: float | None
+    when: Condition | None
 
 
 class Tool(Generic[P, R]):
@@ -73,6 +75,7 @@ class Tool(Generic[P, R]):
         self.approval = options.get("approval", False)
         self.idempotent = options.get("idempotent", False)
         self.timeout = options.get("timeout")
+        self.when = options.get("when")
         self._options: ToolOptions = options | ToolOptions(name=self.name)
         self._local_types = local_types(function)
 
@@ -166,17 +169,13 @@ class Tool(Generic[P, R]):
         defaults = self.signature.defaults if self._options.get("schema") is None else {}
         return loaded, to_json(defaults | loaded)
 
-    def invoke(self, arguments: dict[str, Any], ctx: Context) -> Awaitable[Any]:
-        """Call it with arguments that `parse` has loaded."""
-        args, kwargs = self.signature.bind(arguments, ctx)
-        return run_in_thread_if_sync(self.function, *args, **kwargs)
-
 
 def _check_options(options: ToolOptions) -> None:
     for unknown in options.keys() - ToolOptions.__optional_keys__:
         raise TeamError(
             f"A tool has no option {unknown!r}. {nearest(unknown, ToolOptions.__optional_keys__)}"
         )
+    check_condition(options.get("when"))
     timeout = options.get("timeout")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise TeamError(f"A tool's timeout must be a number of seconds above 0, not {timeout!r}.")
@@ -189,6 +188,11 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a `Tool` of a function, as `@tool` or `@tool(approval=True)`."""
     return partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def check_condition(when: object) -> None:
+    if when is not None and not (callable(when) and required_arguments(when) <= 1):
+        raise TeamError(f"when={when!r} must be a function of one argument, the Context.")
 
 
 def checked_name(name: str) -> str:

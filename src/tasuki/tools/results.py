@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import enum
+import io
 import json
 import logging
 import math
@@ -27,6 +28,7 @@ MAX_DEPTH = 100
 MAX_BINARY_BYTES = 4096
 """Bytes that are neither text, an image nor a PDF are sent as base64, up to this many."""
 
+_SCALARS = frozenset([str, int, float, bool, type(None)])
 _FILE_SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -152,7 +154,7 @@ class _Converter:
             return self._convert(value.value, depth)
         if isinstance(value, bytes | bytearray | memoryview):
             return self._bytes(bytes(value))
-        if hasattr(type(value), "__pydantic_serializer__"):
+        if hasattr(type(value), "__pydantic_fields__"):
             return self._model(value, depth)
         self._exhausted |= hasattr(type(value), "__next__") or hasattr(type(value), "fetchone")
         data = as_data(value)
@@ -180,10 +182,19 @@ class _Converter:
 
     def _model(self, model: Any, depth: int) -> Json:
         """Let pydantic write it, so that its aliases, exclusions and serializers apply."""
-        dump = partial(type(model).__pydantic_serializer__.to_python, model, by_alias=True, warnings=False)
-        fields = dump()
-        if not _holds_bytes(fields):
-            fields = dump(mode="json", fallback=partial(self._convert, depth=depth + 1))
+        files = _file_fields(model)
+        if files and hasattr(model, "root"):
+            return self._convert(model.root, depth)
+        fields = type(model).__pydantic_serializer__.to_python(
+            model,
+            mode="json",
+            by_alias=True,
+            exclude=set(files) or None,
+            warnings=False,
+            fallback=partial(self._convert, depth=depth + 1),
+        )
+        for name, field in files.items():
+            fields[field.serialization_alias or name] = getattr(model, name)
         return self._convert(fields, depth)
 
     def _bytes(self, data: bytes) -> Json:
@@ -212,14 +223,29 @@ class _Placeholder(str):
     """Marks where in the data an attachment was."""
 
 
-def _holds_bytes(data: Any) -> bool:
-    """Return True if a model's fields hold bytes, which pydantic's JSON would garble or refuse."""
-    kind = type(data)
-    if kind is dict:
-        return any(map(_holds_bytes, data.values()))
-    if kind is list or kind is tuple:
-        return any(map(_holds_bytes, data))
-    return kind is bytes
+def _file_fields(model: Any) -> dict[str, Any]:
+    """Return the fields that hold bytes or files, which pydantic would garble or refuse."""
+    decorators = type(model).__pydantic_decorators__
+    if decorators.field_serializers or decorators.model_serializers:  # they may be there to hide something
+        return {}
+    fields = type(model).__pydantic_fields__.items()
+    return {
+        name: field
+        for name, field in fields
+        if not field.exclude and _holds_files(getattr(model, name, None))
+    }
+
+
+def _holds_files(value: Any) -> bool:
+    if type(value) in _SCALARS:
+        return False
+    if isinstance(value, dict):
+        return any(map(_holds_files, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_holds_files, value))
+    if hasattr(type(value), "__pydantic_fields__"):
+        return bool(_file_fields(value))
+    return isinstance(value, bytes | io.IOBase)
 
 
 def _not_finite(number: float) -> str | None:

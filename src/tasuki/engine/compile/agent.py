@@ -32,6 +32,7 @@ class CompiledAgent:
         edges: Every handoff that it declares.
         transfers: Those that its model may choose: not to itself, nor to a target that a forced edge covers.
         tools: Its tools, delegates and `transfers`, by name.
+        is_conditional: Some tool has a `when`, or may have one.
     """
 
     def __init__(self, agent: Agent, items: Sequence[AgentCallable | Toolset], forced: Sequence[str]) -> None:
@@ -40,22 +41,22 @@ class CompiledAgent:
         self.toolsets = [item for item in items if isinstance(item, Toolset)]
         self.edges = [item for item in items if isinstance(item, Handoff)]
         self.transfers = [edge for edge in self.edges if edge.target not in covered]
-        self.conditional = [edge for edge in self.transfers if edge.when]
         self.tools: dict[str, AgentCallable] = {}
         for item in items:
             if not isinstance(item, Toolset) and not (isinstance(item, Handoff) and item.target in covered):
                 self._add(self.tools, item, repr(item))
+        self.is_conditional = bool(self.toolsets) or any(item.when for item in self.tools.values())
         self.after_tool = with_context(agent.after_tool) if agent.after_tool else None
         self.router: BaseRouter | None = Router() if agent.router is True else agent.router or None
         self.routes = tuple(map(_route, self.transfers)) if self.router else ()
         self._prompts: dict[Any, tuple[AgentPrompt, str]] = {}
 
-    async def with_toolsets(self) -> dict[str, AgentCallable]:
-        """Return `tools`, and those that its toolsets have now."""
+    def with_toolsets(self, listed: Sequence[Sequence[Tool]]) -> dict[str, AgentCallable]:
+        """Return `tools`, and those that each of its toolsets has listed."""
         tools = dict(self.tools)
         sources: dict[str, str] = {}
-        for toolset in self.toolsets:
-            for tool in await toolset.tools():
+        for toolset, its_tools in zip(self.toolsets, listed, strict=True):
+            for tool in its_tools:
                 self._add(tools, tool, repr(toolset.name), sources.get(tool.name))
                 sources[tool.name] = repr(toolset.name)
         return tools

@@ -89,7 +89,7 @@ def tool_finished(thread: Thread, frame: Frame, event: ev.ToolFinished) -> None:
     if event.outcome == "refused":
         thread.run.hops += 1
         frame.visit.must_answer = True
-    elif event.outcome != "ok":
+    elif event.outcome != "ok" or event.unsent:
         guard_repeats(thread, [call, *(call.effects or ())])
     if not call.from_model:
         call.state_after = Snapshot(event.seq, frame.scope.state)
@@ -162,7 +162,7 @@ def _result_message(frame: Frame, call: Call, result: ev.ToolFinished, remark: s
         attachments=result.attachments,
         call_id=call.id,
         name=call.name,
-        error=result.outcome != "ok",
+        error=result.outcome != "ok" or result.unsent,
         control=call.control,
         team=frame.team,
     )

@@ -17,10 +17,11 @@ from tasuki.engine.steps.filtering import filtered_answer
 from tasuki.engine.steps.permission import ask_person
 from tasuki.engine.steps.planning import plan_command
 from tasuki.engine.steps.restarts import RESTART_QUESTION, has_no_effects, is_marked_idempotent
-from tasuki.engine.steps.results import Moved, as_content
+from tasuki.engine.steps.results import Moved
 from tasuki.engine.steps.state import state_after
 from tasuki.errors import CallbackError
 from tasuki.events.copying import detached
+from tasuki.tools.results import to_content
 
 
 async def run_after_tool(cursor: FrameCursor, call: Call, returned: Any) -> None:
@@ -59,7 +60,7 @@ async def _skip_hook(cursor: FrameCursor, call: Call, decision: ev.Decided) -> N
     """Go on with the tool's own result, or with the one that the person gave."""
     content = None
     if decision.decision == "answer" and decision.value is not None:
-        content = as_content(await filtered_answer(cursor, decision.value))[0]
+        content = to_content(await filtered_answer(cursor, decision.value)).text
     cursor.record(ev.ToolReviewed(call_id=call.id, tool=call.name, content=content, move=decision.move))
 
 
@@ -71,7 +72,7 @@ async def _call_hook(cursor: FrameCursor, call: Call, returned: Any) -> None:
     command = as_command(verdict) or Command()
     if not isinstance(command, Command):
         raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
-    content = None if command.result is None else as_content(command.result)[0]
+    content = None if command.result is None else to_content(command.result).text
     if command.goto == ev.END and command.result is None:  # "stop here" stops with the tool's result
         command = Command(goto=ev.END, update=command.update, result=call.value())
     move = None if command.goto is None else plan_command(cursor, command, "code", call.id)

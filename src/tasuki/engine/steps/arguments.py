@@ -4,29 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
-
 from tasuki._utils.names import TRANSFER_PREFIX, tool_name
-from tasuki._utils.schema import SchemaValidationError
+from tasuki._utils.schema import read_arguments
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.errors import ResumeError
 from tasuki.handoff import Handoff
 
-_decode_object = msgspec.json.Decoder(dict[str, Any] | None).decode
-
 
 def arguments_of(call: Call) -> dict[str, Any]:
     """Return a person's edit if there is one, else what the model wrote. Raises `SchemaValidationError`."""
     if call.edit:
         return dict(call.edit.value)
-    if not call.arguments.strip():
-        return {}
-    try:
-        return _decode_object(call.arguments) or {}
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise SchemaValidationError(f"they must be one JSON object ({error})") from None
+    return read_arguments(call.arguments)
 
 
 def offered_names(cursor: FrameCursor) -> list[str]:

@@ -8,13 +8,17 @@ from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.context import call_read_only
 from tasuki.events import END
 from tasuki.handoff import Handoff
+from tasuki.tools import Tool, Toolset
+from tasuki.tools.toolsets import list_tools
 
 ToolsByName = dict[str, AgentCallable]
 
 
 async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName:
     """Return everything that the agent can call, whether or not a `when` hides it now."""
-    tools = await compiled.with_toolsets() if compiled.toolsets else compiled.tools
+    tools = compiled.tools
+    if compiled.toolsets:
+        tools = compiled.with_toolsets([await _listed(cursor, toolset) for toolset in compiled.toolsets])
     if not compiled.edges:
         tools = _with_edge(tools, _edge_to_entry(cursor))
     if cursor.outer:
@@ -25,9 +29,20 @@ async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName
 async def available_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName:
     """Return those that no `when` hides."""
     tools = await all_tools(cursor, compiled)
-    for edge in compiled.conditional:
-        if edge.when and not await call_read_only(cursor, f"The when= of {edge!r}", edge.when):
-            tools = {name: item for name, item in tools.items() if item is not edge}
+    if not compiled.is_conditional:
+        return tools
+    return {name: item for name, item in tools.items() if not item.when or await is_available(cursor, item)}
+
+
+async def is_available(cursor: FrameCursor, item: AgentCallable, about: str = "") -> bool:
+    """Ask the `when` of a tool, a delegate or a handoff."""
+    return not item.when or bool(
+        await call_read_only(cursor, f"The when= of {item!r}", item.when, about=about)
+    )
+
+
+async def _listed(cursor: FrameCursor, toolset: Toolset) -> list[Tool]:
+    tools: list[Tool] = await call_read_only(cursor, f"The toolset {toolset.name!r}", list_tools, toolset)
     return tools
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from typing import Any
 
 from tasuki import events as ev
@@ -24,6 +25,7 @@ from tasuki.engine.steps.results import finish_with_value
 from tasuki.errors import CallbackError, OutcomeUnknown, TasukiError, ToolError
 from tasuki.events.copying import detached
 from tasuki.guardrails import ToolUse
+from tasuki.tools.calling import Returned, ToolTimeout
 
 log = logging.getLogger("tasuki")
 
@@ -47,12 +49,12 @@ async def perform(cursor: FrameCursor, call: Call, effect: Effect) -> Any:
     value = None
     token = journal.enter_effect()
     try:
-        value = as_command(await _attempt(cursor, call, effect, ctx))
+        value, content = await _attempt(cursor, call, effect, ctx)
     except _Failed as failed:
         finish_with_value(cursor, call, ctx, failed.message, outcome=failed.outcome, remark=remark)
     else:
         finish_with_value(
-            cursor, call, ctx, _to_record(effect, value), remark=remark, review=not effect.is_step
+            cursor, call, ctx, _to_record(effect, value), content, remark=remark, review=not effect.is_step
         )
     finally:
         journal.leave_effect(token)
@@ -89,45 +91,35 @@ def _to_record(effect: Effect, value: Any) -> Any:
     return Command(update=value.update, result=effect.result) if isinstance(value, Command) else effect.result
 
 
-async def _attempt(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Any:
+async def _attempt(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Returned:
     """Return the effect's value, or raise `_Failed`. Any other exception stops the run."""
-    value = None
+    value: Any = None
     error = None
     try:
         try:
-            value = await _run_in_time(cursor, call, effect, ctx)
+            value = await _run(cursor, call, effect, ctx)
         except BaseException as raised:
             if _stops_the_run(raised):
                 raise  # and this call stays in flight
             error = raised
-        if not isinstance(error, _Failed) and (ctx.children or (error and effect.is_step)):
+        if not isinstance(error, ToolTimeout) and (ctx.children or (error and effect.is_step)):
             await _suspend_if_stopped(cursor, call, ctx, error if effect.is_step else None)
     except BaseException:
         await ctx.abandon()
         raise
     if error is None:
-        return value
+        return value if type(value) is Returned else Returned(as_command(value), None)
     if ctx.children:
         await ctx.children.stop()
     raise _failure(call, error)
 
 
-async def _run_in_time(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Any:
+def _run(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Awaitable[Any]:
     assert effect.run is not None
     stand_in = cursor.run.setup.stand_in
     if stand_in and not effect.is_delegation:
-        work = run_in_thread_if_sync(stand_in, ToolUse(call.name, detached(effect.arguments)))
-    else:
-        work = effect.run(ctx)  # type: ignore[assignment]
-    if effect.timeout is None:
-        return await work
-    try:
-        async with asyncio.timeout(effect.timeout) as deadline:
-            return await work
-    except TimeoutError:
-        if not deadline.expired():
-            raise
-    raise _Failed(prompts.TIMED_OUT.format(seconds=effect.timeout), "unknown")
+        return run_in_thread_if_sync(stand_in, ToolUse(call.name, detached(effect.arguments)))
+    return effect.run(ctx)
 
 
 async def _suspend_if_stopped(
@@ -166,8 +158,8 @@ def _came_from(error: BaseException | None, kind: type[BaseException]) -> bool:
 
 
 def _failure(call: Call, error: BaseException) -> _Failed:
-    if isinstance(error, _Failed):
-        return error
+    if isinstance(error, ToolTimeout):
+        return _Failed(str(error), "unknown")
     if isinstance(error, OutcomeUnknown):
         return _Failed(prompts.MAY_HAVE_RUN.format(error=error), "unknown")
     if isinstance(error, ToolError):

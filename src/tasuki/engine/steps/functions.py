@@ -14,6 +14,7 @@ from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.effects import perform
 from tasuki.engine.steps.permission import Effect, apply_decision
+from tasuki.errors import OutputError
 from tasuki.nodes import FunctionNode
 
 
@@ -42,6 +43,10 @@ async def run_function(cursor: FrameCursor, node: FunctionNode) -> None:
 def _answer(call: Call) -> ev.Answered:
     if not call.succeeded:  # a person refused it, so what would follow from it must not run
         return ev.Answered(silent=True, end=True)
+    if call.result and call.result.unsent:
+        raise OutputError(
+            f"The node {call.name!r} gave a value that cannot be passed on. {call.result.content}"
+        )
     output = call.value()
     ends = call.move is not None and call.move.to == ev.END
     return ev.Answered(output=output, silent=output is None, end=ends, then=None if ends else call.move)

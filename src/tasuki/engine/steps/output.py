@@ -10,7 +10,6 @@ from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.cursor import FrameCursor, Originals
 from tasuki.engine.steps.closing import drop_pending_edges
 from tasuki.engine.steps.guardrails import check_output
-from tasuki.engine.steps.replies import parse_output
 from tasuki.engine.steps.values import typed_output
 from tasuki.errors import OutputError
 
@@ -59,7 +58,7 @@ def _fitted(schema: TypeSchema, output: Json) -> Json:
     except SchemaValidationError:
         if not isinstance(output, str):
             raise
-        return parse_output(schema, output)
+        return schema.read(output)
     return output
 
 

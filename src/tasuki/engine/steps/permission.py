@@ -41,7 +41,6 @@ class Effect:
     approval: Approval = False
     idempotent: bool = False
     is_delegation: bool = False
-    timeout: float | None = None
     is_step: bool = False
     result: Any = None
 

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
-import msgspec
-
 from tasuki import events as ev
-from tasuki._utils.schema import Json, SchemaValidationError, TypeSchema
+from tasuki._utils.schema import SchemaValidationError, TypeSchema
 from tasuki.agent import Agent
 from tasuki.completion import FINAL_ANSWER, AgentPrompt
 from tasuki.engine import prompts
@@ -15,8 +11,6 @@ from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.due import ValidateReply
 from tasuki.engine.steps.available_tools import ToolsByName, output_schema
 from tasuki.handoff import Handoff
-
-_FENCED = re.compile(r"\s*```\w*\s*(.*?)\s*```\s*", re.DOTALL)
 
 
 async def validate_reply(cursor: FrameCursor, due: ValidateReply) -> None:
@@ -37,16 +31,6 @@ async def validate_reply(cursor: FrameCursor, due: ValidateReply) -> None:
     cursor.record(event)
 
 
-def parse_output(schema: TypeSchema, text: str) -> Json:
-    """Return the typed answer in a reply's text, or raise `SchemaValidationError`."""
-    fenced = _FENCED.fullmatch(text) if "```" in text[:16] else None
-    try:
-        data = msgspec.json.decode(fenced[1] if fenced else text)
-    except (msgspec.DecodeError, RecursionError):
-        data = text.strip()  # a bare word can be a valid choice of an enum
-    return schema.checked(schema.unwrap(data))
-
-
 def must_route_now(cursor: FrameCursor, prompt: AgentPrompt, tools: ToolsByName) -> bool:
     """Return False if `must_route` has lapsed: no edge is open, or a transfer was refused."""
     return not cursor.frame.visit.must_answer and bool(_transfers(prompt, tools))
@@ -63,7 +47,7 @@ def _transfers(prompt: AgentPrompt, tools: ToolsByName) -> list[str]:
 
 def _answer(text: str, schema: TypeSchema | None, prompt: AgentPrompt) -> ev.Answered | ev.Repaired:
     try:
-        return ev.Answered(output=parse_output(schema, text) if schema else text, spoken=True)
+        return ev.Answered(output=schema.read(text) if schema else text, spoken=True)
     except SchemaValidationError as error:
         how = prompts.ANSWER_BY_TOOL.format(tool=FINAL_ANSWER) if prompt.tools else prompts.ANSWER_AS_JSON
         return ev.Repaired(slip="output", note=prompts.WRONG_TYPE.format(how=how), detail=str(error))

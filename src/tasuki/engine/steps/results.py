@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tasuki import events as ev
@@ -13,7 +15,7 @@ from tasuki.engine.steps.closing import close_children, with_effects
 from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.planning import plan_command
 from tasuki.errors import TeamError
-from tasuki.messages import Attachment
+from tasuki.tools.results import Content, to_content
 
 
 class Moved(NamedTuple):
@@ -40,12 +42,16 @@ def finish_with_value(
     call: Call,
     ctx: LiveContext | None,
     value: Any,
+    content: Content | None = None,
     *,
     outcome: ev.Outcome = "ok",
     remark: str = "",
     review: bool = False,
 ) -> None:
-    """Record what a function returned. The effect has happened, so do it even if its writes raise."""
+    """Record what a function returned. The effect has happened, so do it even if its writes raise.
+
+    `content` is that of its result, if a tool's call has converted it already.
+    """
     if isinstance(value, Question) and ctx:
         _ask(cursor, call, ctx, value)
         return
@@ -57,7 +63,7 @@ def finish_with_value(
         result, move = result
     if result is None and call.from_model and command.goto is not None:
         result = "Done."
-    content, is_json, attachments = as_content(result)
+    content = content or as_content(result)
     try:
         if ctx:
             changes = ctx.end(command.update)
@@ -68,33 +74,32 @@ def finish_with_value(
         event = ev.ToolFinished(
             call_id=call.id,
             tool=call.name,
-            content=content if outcome == "ok" else with_effects(cursor, call, content),
+            content=content.text if outcome == "ok" else with_effects(cursor, call, content.text),
             outcome=outcome,
-            is_json=is_json,
-            attachments=attachments,
+            is_json=content.is_json,
+            attachments=content.attachments,
             remark=remark,
-            left_out=_left_out(cursor, call, content) if outcome == "ok" or not call.effects else 0,
+            left_out=_left_out(cursor, call, content.text) if outcome == "ok" or not call.effects else 0,
             changes=changes,
             move=move,
-            review=review and _has_after_tool(cursor, call),
+            review=review and not content.unsent and _has_after_tool(cursor, call),
+            unsent=content.unsent,
         )
         cursor.record(event)
 
 
-def as_content(result: Any) -> tuple[str, bool, tuple[Attachment, ...]]:
-    """Return a result as text, whether that is JSON, and any images or PDFs in it."""
+def as_content(result: Any) -> Content:
+    """Convert the result of a node, a hook or a person.
+
+    Code may load it as its type again, so it keeps pydantic's own form where it has one.
+    """
     if type(result) is str:
-        return well_formed(result), False, ()
-    parts = result if isinstance(result, list | tuple) else [result]
-    attachments = tuple(part for part in parts if isinstance(part, Attachment))
-    if attachments:
-        texts = [as_content(part)[0] for part in parts if not isinstance(part, Attachment)]
-        return "\n".join(texts) or "The result is attached.", False, attachments
-    try:
-        plain = to_json(result)
-    except Exception:  # the effect has happened, so this must not look like a failure
-        return well_formed(str(result)), False, ()
-    return to_text(plain), not isinstance(plain, str), ()
+        return Content(well_formed(result))
+    if not isinstance(result, Iterator):
+        with suppress(Exception):
+            plain = to_json(result)
+            return Content(to_text(plain), is_json=not isinstance(plain, str))
+    return to_content(result)
 
 
 def move_of(cursor: FrameCursor, call: Call, command: Command) -> ev.Move:

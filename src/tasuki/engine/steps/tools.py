@@ -14,8 +14,8 @@ from tasuki.engine.halting import gather_all
 from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.due import RunCalls
 from tasuki.engine.steps.after_tool import run_after_tool
-from tasuki.engine.steps.arguments import arguments_of, missing_tool
-from tasuki.engine.steps.available_tools import ToolsByName, all_tools
+from tasuki.engine.steps.arguments import arguments_of, missing_tool, offered_names
+from tasuki.engine.steps.available_tools import ToolsByName, all_tools, is_available
 from tasuki.engine.steps.children import RETRY_SUFFIX
 from tasuki.engine.steps.effects import perform
 from tasuki.engine.steps.permission import Effect, apply_decision
@@ -26,6 +26,7 @@ from tasuki.engine.steps.tool_nodes import is_sent_to_tool_node
 from tasuki.engine.steps.transfers import run_control_call
 from tasuki.errors import ToolError, UsageError
 from tasuki.tools import Tool
+from tasuki.tools.calling import call_tool
 
 
 async def run_tool_calls(cursor: FrameCursor, due: RunCalls) -> None:
@@ -61,7 +62,7 @@ async def call_from_code(
         await perform(cursor, call, effect)
     if cursor.frame.writes:  # now, so that the caller and its next call can read them
         merge_writes(cursor)
-    if not call.succeeded:
+    if not call.succeeded or (call.result and call.result.unsent):
         raise ToolError(f"{tool.name}: {call.value()}")
     return call.value()
 
@@ -76,16 +77,20 @@ async def _run_in_order(cursor: FrameCursor, due: RunCalls, calls: list[Call], t
 async def _run_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> None:
     returned = None
     if call.result is None and not (call.asked and await apply_decision(cursor, call)):
-        effect = _effect_of(cursor, call, tools)
+        effect = await _effect_of(cursor, call, tools)
         if effect:
             returned = await perform(cursor, call, effect)
     if call.reviewing:
         await run_after_tool(cursor, call, returned)
 
 
-def _effect_of(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Effect | None:
+async def _effect_of(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Effect | None:
     """Return what the call would do. If it is invalid, tell the model so and return None."""
     tool = tools.get(call.name)
+    if tool and tool.when and not call.attempts and not await is_available(cursor, tool, call.id):
+        was_offered = call.name in offered_names(cursor)
+        finish(cursor, call, prompts.UNAVAILABLE if was_offered else missing_tool(cursor, call), "invalid")
+        return None
     try:
         if isinstance(tool, Tool):
             return _tool_effect(tool, arguments_of(call))
@@ -101,9 +106,8 @@ def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:
     loaded, shown = tool.parse(arguments)
     return Effect(
         arguments=shown,
-        run=partial(tool.invoke, loaded),
+        run=partial(call_tool, tool, loaded),
         function=tool,
         approval=tool.approval,
         idempotent=tool.idempotent,
-        timeout=tool.timeout,
     )
