@@ -71,7 +71,13 @@ class Threads:
     async def result(self, thread: str) -> Result[Any, Any]:
         """Return where the latest run stands, with what is `pending`. Its output and state are plain JSON."""
         async with self.journals.read(thread) as stored:
-            return result_of(stored, thread)
+            result = result_of(stored, thread)
+            length = len(stored.events)
+        if result.status == "running":
+            info = await self.store.info(thread)
+            if info and info.status == "crashed" and info.length == length:
+                result.status = "crashed"
+        return result
 
     async def request(self, thread: str, seq: int) -> Request:
         """Return exactly what an agent was sent for the reply, or the failed call, that is event `seq`."""

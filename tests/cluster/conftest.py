@@ -1,12 +1,10 @@
-import asyncio
-
 import httpx
 import pytest
 from cluster import shop
-from cluster.fleet import Fleet
+from cluster.fleet import Fleet, working
 from postgres_fixtures import postgres_url  # noqa: F401
 
-from tasuki.cluster import Cluster, Worker
+from tasuki.cluster import Cluster
 from tasuki.server import create_app
 
 
@@ -39,14 +37,5 @@ async def client(team, cluster):
 
 @pytest.fixture
 async def worker(team):
-    """One in this process. Awaiting what the fixture gives stops it."""
-    stop, ready = asyncio.Event(), asyncio.Event()
-    working = asyncio.create_task(Worker(team, deps=shop.deps, drain_seconds=0).run(stop, ready.set))
-    await asyncio.wait([working, asyncio.create_task(ready.wait())], return_when=asyncio.FIRST_COMPLETED)
-
-    async def stopped():
-        stop.set()
-        await working
-
-    yield stopped
-    await stopped()
+    async with working(team, deps=shop.deps) as stopped:
+        yield stopped

@@ -7,9 +7,12 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import psycopg
+
+from tasuki.cluster import Worker
 
 TEAM = str(Path(__file__).with_name("shop.py"))
 
@@ -21,6 +24,25 @@ async def until(condition, seconds=60):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
         await asyncio.sleep(0.02)
     return value
+
+
+@asynccontextmanager
+async def working(team, **options):
+    """Run a worker in this process. Awaiting what this gives stops it early."""
+    stop = asyncio.Event()
+    ready = asyncio.Event()
+    task = asyncio.create_task(Worker(team, drain_seconds=0, **options).run(stop, ready.set))
+    task.add_done_callback(lambda _: ready.set())
+
+    async def stopped():
+        stop.set()
+        await task
+
+    try:
+        await ready.wait()
+        yield stopped
+    finally:
+        await stopped()
 
 
 class Fleet:

@@ -4,14 +4,15 @@ import asyncio
 
 import pytest
 from cluster import shop
-from cluster.fleet import until
+from cluster.fleet import until, working
 from postgres_fixtures import limited_role, pgbouncer
 from stores.format_fixture import restore
 
-from tasuki import Agent, StoreError, Team, TeamError, ThreadBusy, UsageError
+from tasuki import Agent, Guardrail, StoreError, Team, TeamError, ThreadBusy, UsageError
 from tasuki.cluster import Cluster, Worker, notifications
 from tasuki.cluster import worker as worker_module
-from tasuki.server import HTTPError, Turn
+from tasuki.server import HTTPError, Turn, create_app
+from tasuki.server.turns import Verdict
 
 
 def turn(text, thread="t", **fields):
@@ -199,17 +200,12 @@ async def test_finished_workflows_do_not_pile_up(quick_sweep, client, worker, fl
 
 async def answer_through(url):
     """Send one message through a server and a worker of their own on this database."""
-    stop, ready = asyncio.Event(), asyncio.Event()
-    async with shop.team.override(store=url) as working_team, shop.team.override(store=url) as serving_team:
-        working = asyncio.create_task(Worker(working_team, drain_seconds=0).run(stop, ready.set))
-        await asyncio.wait([working, asyncio.create_task(ready.wait())], return_when=asyncio.FIRST_COMPLETED)
-        cluster = Cluster(serving_team)
+    async with shop.team.override(store=url) as one, shop.team.override(store=url) as other, working(one):
+        cluster = Cluster(other)
         try:
             return (await heard(await cluster.submit(turn("charge a"))))[-1].output
         finally:
-            stop.set()
             await cluster.drain(0)
-            await working
 
 
 async def test_a_worker_and_a_server_need_five_connections(fleet):
@@ -232,3 +228,38 @@ async def test_a_transaction_pooler_is_refused_by_name(fleet):
             for attempt in Worker(team).run(asyncio.Event()), Cluster(team).submit(turn("charge a")):
                 with pytest.raises(StoreError, match="transaction pooler"):
                     await attempt
+
+
+async def test_a_refused_decision_says_why(cluster, fleet):
+    guarded = Team(
+        Agent("triage", handoffs=[shop.billing]),
+        model=shop.Clerk([]),
+        store=fleet.url,
+        guardrails=[Guardrail(lambda text: "rude" if "fool" in str(text) else None, on="input")],
+    )
+
+    async def decide(pending, *verdict):
+        decisions = {pending.id: Verdict(*verdict)}
+        return await heard(await cluster.submit(Turn(thread="t", request_id="r", decisions=decisions)))
+
+    async with guarded, working(guarded):
+        await heard(await cluster.submit(turn("refund a")))
+        (pending,) = (await guarded.threads.result("t")).pending
+        with pytest.raises(HTTPError, match="guardrail"):
+            await decide(pending, "reject", "You fool")
+        assert (await decide(pending, "approve"))[-1].output == "Done a"
+        with pytest.raises(HTTPError) as conflict:
+            await decide(pending, "reject")
+        assert conflict.value.problem.code == "decision_conflict"
+
+
+async def test_a_run_that_crashed_outside_the_cluster_is_handed_to_a_worker(cluster, team, worker, fleet):
+    outside = asyncio.gather(team.run("stall a", thread="t"), return_exceptions=True)
+    await until(lambda: fleet.lines("gates"))
+    fleet.query("DELETE FROM tasuki_claims RETURNING true")
+    fleet.open_gate("a")
+    await outside
+    app = create_app(team, turns=cluster)
+    async with app.router.lifespan_context(app):
+        await until(lambda: fleet.query("SELECT FROM tasuki_threads WHERE status = 'done'"))
+    assert len(fleet.lines("ledger")) == 1

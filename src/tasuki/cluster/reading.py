@@ -14,7 +14,8 @@ from tasuki.cluster.inbox import Inbox
 from tasuki.cluster.listener import Listener
 from tasuki.cluster.notifications import Delta, Ended, Notification, Saved, address, decode_payload
 from tasuki.errors import StoreError
-from tasuki.server import HTTPError
+from tasuki.server import Feed, HTTPError
+from tasuki.server.paging import PAGE
 from tasuki.stores import Store
 
 _CHECK_SECONDS = 1.0
@@ -60,12 +61,22 @@ class Subscription:
         self._notified.clear()
         return was_notified
 
-    async def read(self, *, poll: bool) -> list[ev.LiveEvent]:
-        """Return the new events. Unless told to `poll`, ask the store only if it is known to have more."""
+    async def new_events(self, *, poll: bool) -> Feed:
+        """Yield the new events. Unless told to `poll`, ask the store only if it is known to have any."""
+        has_more = poll or self._known_length > self.after
+        while True:
+            stored = (
+                await self._store.read_range(self.thread, self.after, self.after + PAGE) if has_more else []
+            )
+            self.after += len(stored)
+            if events := [*stored, *self._take_deltas()]:
+                yield events
+            if len(stored) < PAGE:
+                return
+
+    def _take_deltas(self) -> list[ev.LiveEvent]:
+        """Return the pieces that continue the reply after the last stored event."""
         events: list[ev.LiveEvent] = []
-        if poll or self._known_length > self.after:
-            events += await self._store.read(self.thread, self.after)
-            self.after += len(events)
         if self._next_delta[0] != self.after:
             self._next_delta = (self.after, 0)
         for delta in self._deltas:

@@ -14,9 +14,10 @@ from tasuki.cluster.inbox import Inbox, Job
 from tasuki.cluster.notifications import Ended, Publisher, ended
 from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.reading import Subscription, Subscriptions
-from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound
+from tasuki.errors import StoreError, ThreadBusy
 from tasuki.server import Feed, HTTPError, Turn, Turns
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER
+from tasuki.server.paging import latest_run
 from tasuki.server.turns import begins, last_stretch, run_of
 from tasuki.stores.database import key_of
 from tasuki.team import Team
@@ -70,7 +71,7 @@ class Cluster(Turns):
             while True:
                 may_end = not was_notified and (self.draining or not wait)
                 is_last = may_end and not await self.is_busy(thread)
-                if events := await subscription.read(poll=not was_notified):
+                async for events in subscription.new_events(poll=not was_notified):
                     yield events
                 if is_last:
                     return
@@ -109,7 +110,7 @@ class Cluster(Turns):
 
     async def _apply_on_busy(self, turn: Turn) -> None:
         """Apply the team's `on_busy` here, since the queue would make every turn wait."""
-        if self.team.on_busy == "queue":
+        if self.team.on_busy == "queue" or turn.if_crashed:
             return
         requests = await self._inbox.requests(turn.thread)
         if not requests or key_of(turn.request_id) in requests:
@@ -147,6 +148,11 @@ class Cluster(Turns):
                         yield own
         finally:
             unsubscribe()
+        refusal = subscription.refusal
+        if (
+            refusal and refusal.problem.code == "blocked"
+        ):  # A guardrail refused a decision, so it paused again.
+            raise refusal
         if not ending:
             ending = await self._without_ending(turn, subscription, has_begun)
         if not turn.keep and getattr(ending[-1], "status", "") not in ("paused", "held"):
@@ -160,10 +166,13 @@ class Cluster(Turns):
         """Return the earlier run of a turn that had nothing left to do, or raise why the turn did not run."""
         if subscription.refusal:
             raise subscription.refusal
-        with suppress(ThreadNotFound):
-            events = await self.team.threads.events(turn.thread)
-            if not has_begun and (turn.input is None or any(begins(turn, event) for event in events)):
-                return last_stretch(run_of(turn, events))
+        if not has_begun:
+            store = self.team.threads.store
+            # A message that is sent again is nearly always the latest.
+            events = run_of(turn, await latest_run(store, turn.thread))
+            events = events or run_of(turn, await store.read(turn.thread))
+            if events:
+                return last_stretch(events)
         raise HTTPError(*_DROPPED)
 
 
@@ -173,13 +182,12 @@ async def _until_ended(subscription: Subscription) -> Feed:
         was_notified = await subscription.wait(_POLL_SECONDS)
         is_last = subscription.has_ended
         try:
-            events = await subscription.read(poll=is_last or not was_notified)
+            async for events in subscription.new_events(poll=is_last or not was_notified):
+                yield events
         except StoreError:
             if subscription.refusal:
                 return
             continue
-        if events:
-            yield events
         if is_last:
             return
 

@@ -154,7 +154,8 @@ class Worker:
         except Exception as error:
             if isinstance(error, StoreError | Reassigned) and not isinstance(error, ThreadNotFound):
                 raise
-            if getattr(error, "result", None) is None:
+            partial_result = getattr(error, "result", None)
+            if partial_result is None or partial_result.status == "paused":
                 return "", refusal_for(error)
             if not isinstance(error, RunCancelled):
                 has_cause = error.__cause__ or not isinstance(error, TasukiError)

@@ -126,6 +126,7 @@ class Runner:
 
     async def run_to_end(self, decisions: Sequence[NewDecision] = ()) -> Result[Any, Any]:
         """Drive the loop until the run ends, pauses or fails."""
+        self.journal.team = self.setup.team.entry
         try:
             await self._drive_in_time(decisions)
         except Paused:

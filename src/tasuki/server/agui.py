@@ -13,6 +13,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import well_formed
 from tasuki.errors import UsageError
 from tasuki.server.callers import Caller
+from tasuki.server.paging import run_through
 from tasuki.server.public_events import public_view
 from tasuki.server.resumable import StreamEvent, TextEnded
 from tasuki.server.schemas import THREAD_ID, Approval, Choice, Outcome, Rejection, Reply, Waiting
@@ -130,12 +131,17 @@ def _interrupt(waiting: Waiting) -> ag.Interrupt:
 
 async def _choices(service: Service, caller: Caller, body: ag.RunAgentInput) -> dict[str, Choice]:
     """The decisions in `resume`; none if they only make way for a new message, which closes the calls."""
-    events = await service.team.threads.events((await service.info(caller, body.thread_id)).id)
-    questions = {event.id for event in events if type(event) is ev.Asked and event.kind == "question"}
+    threads = service.team.threads
+    info = await service.info(caller, body.thread_id)
+    latest = await run_through(threads.store, info.id, info.length)
+    asked = await service.asked(info, latest, [entry.interrupt_id for entry in body.resume or ()])
+    questions = {pending_id for pending_id, event in asked.items() if event.kind == "question"}
     choices = {e.interrupt_id: _choice(e, e.interrupt_id in questions) for e in body.resume or ()}
-    heard = {event.request_id for event in events if type(event) is ev.RunStarted}
-    if not body.messages or body.messages[-1].role != "user" or _request_id(body) in heard:
+    if not body.messages or body.messages[-1].role != "user":
         return choices
+    async with threads.journals.read(info.id) as stored:
+        if _request_id(body) in stored.requests:
+            return choices
     if not all(isinstance(choice, Rejection) for choice in choices.values()):
         raise UsageError("Answer the interrupts in one run, and send the new message in the next.")
     return {}

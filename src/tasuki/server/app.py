@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import re
 from collections.abc import AsyncIterator, Callable, Collection
@@ -22,6 +23,7 @@ from tasuki.server.errors import ErrorBody, HTTPError, refusal_for, stopping, to
 from tasuki.server.guard import MAX_BODY, Auth, Guard
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns
 from tasuki.server.quota import Quota
+from tasuki.server.recovery import Recovery
 from tasuki.server.service import Service, service_of
 from tasuki.server.subscriptions import THREAD_HEADER
 from tasuki.server.turns import DepsFactory, Turns
@@ -44,6 +46,7 @@ def create_app(
     max_runs_per_owner: int = MAX_RUNS_PER_OWNER,
     drain_seconds: float = 25.0,
     chat_hold: int = CHAT_HOLD,
+    resume_crashed: bool = True,
     turns: Turns | None = None,
 ) -> FastAPI:
     """An ASGI app that serves `team`. Run it, or mount it in your own.
@@ -59,6 +62,7 @@ def create_app(
         max_runs_per_owner: The same, for one owner.
         drain_seconds: How long runs get to finish when the server stops.
         chat_hold: How many characters of a reply a chat stream holds back, in case a call follows.
+        resume_crashed: Resume this team's runs whose process died, at start and while serving.
         turns: What runs the turns, if not this process. It then sees to `deps` and the limits on runs.
     """
     if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
@@ -80,7 +84,13 @@ def create_app(
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
         turns.draining = False
-        yield
+        recovering = asyncio.create_task(Recovery(turns).run()) if resume_crashed else None
+        try:
+            yield
+        finally:
+            if recovering:
+                recovering.cancel()
+                await asyncio.wait([recovering])
         await service.drain()
 
     # The interactive pages are off because they load their scripts from other sites.

@@ -13,8 +13,8 @@ from tasuki.nodes import Human
 from tasuki.server import schemas
 from tasuki.server.callers import OWNER, Caller
 from tasuki.server.errors import forbidden, not_found
-from tasuki.server.public_events import history, public_view, waiting
-from tasuki.server.resumable import ResumableStream, StreamEvent
+from tasuki.server.public_events import public_view, waiting
+from tasuki.server.resumable import StreamEvent
 from tasuki.server.service import parties
 from tasuki.server.streaming import EVENT_STREAM, RunStream
 from tasuki.server.subscriptions import RunSubscription, sse
@@ -99,11 +99,17 @@ async def show(request: Request, thread: Thread) -> schemas.Summary:
 
 
 @router.get("/{thread}/messages")
-async def messages(request: Request, thread: Thread) -> list[schemas.Said]:
-    """The conversation as its owner saw it."""
+async def messages(
+    request: Request,
+    thread: Thread,
+    limit: Annotated[int | None, Query(ge=1, description="Only the last so many.")] = None,
+    before: Annotated[
+        int | None, Query(ge=1, description="A message's `seq`, for the page before it.")
+    ] = None,
+) -> list[schemas.Said]:
+    """The conversation as its owner saw it, oldest first."""
     service, caller = parties(request)
-    info = await service.info(caller, thread)
-    return list(history(ResumableStream(), await service.team.threads.events(info.id)))
+    return await service.messages(await service.info(caller, thread), before, limit)
 
 
 @router.get("/{thread}/pending")

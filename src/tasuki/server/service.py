@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,15 +17,18 @@ from tasuki.errors import UsageError
 from tasuki.server.callers import OWNER, Caller, owner_of, prefix_of
 from tasuki.server.errors import forbidden, not_found, stopping
 from tasuki.server.guard import caller_of
+from tasuki.server.paging import run_through, whole_runs
+from tasuki.server.public_events import history
 from tasuki.server.quota import Quota
 from tasuki.server.resumable import ResumableStream
-from tasuki.server.schemas import Approval, Choice, Rejection
+from tasuki.server.schemas import Approval, Choice, Rejection, Said
 from tasuki.server.subscriptions import RunSubscription
 from tasuki.server.turns import Turn, Turns, Verdict, last_stretch
 from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
 _LAST_WORDS = 2.0
+_EVENTS_PER_MESSAGE = 4
 
 
 @dataclass
@@ -82,8 +86,8 @@ class Service:
 
     async def resume(self, caller: Caller, thread: str, choices: Mapping[str, Choice]) -> RunSubscription:
         info = await self.info(caller, thread)
-        events = await self.team.threads.events(info.id)
-        asked = {event.id: event for event in events if type(event) is ev.Asked}
+        events = await run_through(self.team.threads.store, info.id, info.length)
+        asked = await self.asked(info, events, choices)
         if unknown := choices.keys() - asked.keys():
             raise UsageError(
                 f"Nothing with the id {min(unknown)!r} is pending. See GET /threads/{{id}}/pending."
@@ -92,29 +96,56 @@ class Service:
         turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info))
         return await self._submit(caller, turn, events)
 
+    async def asked(
+        self, info: ThreadInfo, latest: Sequence[ev.StoredEvent], ids: Iterable[str]
+    ) -> dict[str, ev.Asked]:
+        """Return the thread's questions by id. Older runs are read only if `latest` lacks one of `ids`."""
+        asked = {event.id: event for event in latest if type(event) is ev.Asked}
+        if asked.keys() >= set(ids):
+            return asked
+        events = await self.team.threads.store.read(info.id)
+        return {event.id: event for event in events if type(event) is ev.Asked}
+
+    async def messages(self, info: ThreadInfo, before: int | None, limit: int | None) -> list[Said]:
+        """Return the last `limit` messages before event `before`. Messages of one event are never parted."""
+        through = info.length if before is None else min(before - 1, info.length)
+        wanted = limit or sys.maxsize
+        found: list[Said] = []
+        while through > 0 and len(found) < wanted:
+            events = await whole_runs(self.team.threads.store, info.id, through, wanted * _EVENTS_PER_MESSAGE)
+            found[:0] = history(ResumableStream(), events)
+            through = events[0].seq - 1 if events else 0
+        if len(found) <= wanted:
+            return found
+        return [message for message in found if message.seq >= found[-wanted].seq]
+
     async def follow(
         self, caller: Caller, thread: str, place: str | None, wait: bool
     ) -> RunSubscription | None:
         """Go on from `place`, else from the start of the latest run. `None` if there is nothing to come."""
-        await self.find(caller, thread)
+        info = await self.find(caller, thread)
+        store = self.team.threads.store
         stored_id = caller.stored_id(thread)
-        events = await self.team.threads.store.read(stored_id)
-        narrator = ResumableStream(place or str(len(events) - len(last_stretch(events))))
-        narrator.seq = min(narrator.seq, len(events))  # a power cut can undo events that were saved and told
-        if narrator.seq == len(events) and not await self.turns.is_busy(stored_id):
-            if not events:
+        length = info.length if info else 0
+        narrator = ResumableStream(place or str(length))
+        narrator.seq = min(narrator.seq, length)  # a power cut can undo events that were saved and told
+        earlier = await run_through(store, stored_id, narrator.seq)
+        if not place:
+            stretch = len(last_stretch(earlier))
+            narrator.seq -= stretch
+            earlier = earlier[: len(earlier) - stretch]
+        if narrator.seq == length and not await self.turns.is_busy(stored_id):
+            if not earlier:
                 raise not_found()
-            if not wait and type(events[-1]) in (ev.RunEnded, ev.Posted):
+            if not wait and type(earlier[-1]) in (ev.RunEnded, ev.Posted):
                 return None
         feed = self.turns.follow(stored_id, narrator.seq, wait)
-        return RunSubscription(self.team.threads, stored_id, caller, feed, narrator).recall(
-            events[: narrator.seq]
-        )
+        return RunSubscription(self.team.threads, stored_id, caller, feed, narrator).recall(earlier)
 
     async def fork(self, caller: Caller, thread: str, at: int | None) -> str:
         info = await self.info(caller, thread)
         at = at or info.length
-        last = await self.team.threads.events(info.id, at - 1) if at <= info.length else ()
+        last = await self.team.threads.store.read_range(info.id, at - 1, at)
         # A copy from inside a run could run an approved call again, as often as it is made.
         if last and not caller.operator and getattr(last[0], "status", None) != "done":
             raise forbidden("fork anywhere but at the end of a finished run")

@@ -9,6 +9,7 @@ from tasuki import events as ev
 from tasuki.errors import UsageError
 from tasuki.inputs import as_messages
 from tasuki.server.callers import Caller
+from tasuki.server.paging import run_through
 from tasuki.server.service import Service
 
 Talk = list[dict[str, Any]]
@@ -34,7 +35,7 @@ async def unheard(service: Service, caller: Caller, thread: str, talk: Talk) -> 
     if len(latest) == 1:
         return latest
     # A run that paused or failed left no answer between its message and the next.
-    events = await service.team.threads.events(info.id)
+    events = await run_through(service.team.threads.store, info.id, info.length)
     heard = next(event.messages[-1] for event in reversed(events) if type(event) is ev.RunStarted)
     known = (n + 1 for n, message in enumerate(as_messages(latest[:-1])) if message == heard)
     return latest[max(known, default=0) :]

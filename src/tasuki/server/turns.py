@@ -16,6 +16,9 @@ from tasuki.errors import CallbackError
 from tasuki.result import Event, Result
 from tasuki.server.callers import OWNER
 from tasuki.server.errors import HTTPError
+from tasuki.server.paging import PAGE
+from tasuki.stores import Claim, OnBusy
+from tasuki.stores.wrapper import StoreWrapper
 from tasuki.team import Team
 
 Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
@@ -24,7 +27,10 @@ Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
 DepsFactory = Callable[[str | None, dict[str, Any]], Any]
 """Makes a run's deps from its thread's owner and metadata. It may be async."""
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+NOT_CRASHED = "not_crashed"
+
+_FIRST_PAUSE = 0.02
+_LONGEST_PAUSE = 0.5
 
 
 class Verdict(Struct, frozen=True):
@@ -49,6 +55,7 @@ class Turn(Struct, frozen=True, kw_only=True):
         input: The message, or `None` to resume with `decisions`.
         metadata: What to add to the thread's metadata, beside its `owner`.
         keep: If false, the thread is new, and should be left in the store only if it waits for a person.
+        if_crashed: Resume only if the run is still crashed once its thread is claimed.
     """
 
     thread: str
@@ -58,6 +65,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     owner: str | None = None
     metadata: dict[str, Any] = {}
     keep: bool = True
+    if_crashed: bool = False
 
 
 class Turns(ABC):
@@ -80,9 +88,11 @@ class Turns(ABC):
         store, pause = self.team.threads.store, _FIRST_PAUSE
         while True:
             is_last = not await self.is_busy(thread) and (self.draining or not wait)
-            if events := await store.read(thread, after):
+            if events := await store.read_range(thread, after, after + PAGE):
                 after = events[-1].seq
                 yield events
+            if len(events) == PAGE:
+                continue
             if is_last:
                 return
             await asyncio.sleep(pause)
@@ -112,6 +122,8 @@ async def run_turn(
     """Run a turn here and now, as a server or a worker does."""
     metadata = turn.metadata | ({OWNER: turn.owner} if turn.owner else {})
     made = deps and await _make_deps(deps, team, turn, metadata)
+    if turn.if_crashed:
+        team = team.override(store=_CrashedOnly(team.threads.store))
     if turn.input is None:
         decisions = {pending: verdict.load() for pending, verdict in turn.decisions.items()}
         return await team.resume(turn.thread, decisions, deps=made, on_event=on_event, saved_only=saved_only)
@@ -132,6 +144,17 @@ async def run_turn(
     return result
 
 
+class _CrashedOnly(StoreWrapper):
+    """Grants a claim only on a crashed run, so that a late recovery neither disturbs nor repeats another."""
+
+    async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
+        claim = await super().claim(thread, "queue", on_interrupt)
+        if claim.info is None or claim.info.status != "running":
+            await claim.release()
+            raise HTTPError(409, NOT_CRASHED, "The run has already gone on.")
+        return claim
+
+
 def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
     """The events since a run last started, resumed or was moved by a person."""
     for index in reversed(range(len(events))):
@@ -150,9 +173,9 @@ def begins(turn: Turn, event: ev.StoredEvent) -> bool:
 def run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
     if turn.input is None:
         return events
-    start = next((event.seq for event in events if begins(turn, event)), len(events))
-    later = next((event.seq - 1 for event in events[start:] if type(event) is ev.RunStarted), None)
-    return events[start - 1 : later]
+    start = next((n for n, event in enumerate(events) if begins(turn, event)), len(events))
+    later = (n for n in range(start + 1, len(events)) if type(events[n]) is ev.RunStarted)
+    return events[start : next(later, None)]
 
 
 async def _make_deps(deps: DepsFactory, team: Team[Any, Any, Any], turn: Turn, new: dict[str, Any]) -> Any:

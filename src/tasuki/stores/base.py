@@ -19,7 +19,8 @@ class ThreadInfo(Struct, frozen=True):
 
     `length` counts its events, and `created` and `updated` are the times of the first and the last.
     `title` is the start of its first message. A thread that was left "running" by a process that died is
-    reported as "crashed".
+    reported as "crashed". `team` is the entry of the team whose run wrote it last, and is empty after any
+    other write, such as a fork. A server resumes only its own team's crashed runs.
     """
 
     id: str
@@ -30,6 +31,7 @@ class ThreadInfo(Struct, frozen=True):
     length: int
     created: float
     updated: float
+    team: str = ""
 
     def has(self, metadata: Mapping[str, Any] | None) -> bool:
         """Return True if each key of `metadata` is equal in this thread's."""

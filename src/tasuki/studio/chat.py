@@ -66,7 +66,9 @@ async def conversation(workspace: Workspace, thread: str) -> Conversation:
     is_busy = await workspace.is_busy(thread)  # first, so that a run that ends meanwhile is read as ended
     events, result = await threads.events(thread), await threads.result(thread)
     lines = {line.key: line for event in events if (line := line_of(event, picture))}
-    status = "interrupted" if result.status == "running" and not is_busy else result.status
+    status: str = result.status
+    if status in ("running", "crashed"):
+        status = "running" if is_busy else "interrupted"
     pending = [*map(_waiting, result.pending)] if status == "paused" else []
     return Conversation(status, [*lines.values()], pending)
 

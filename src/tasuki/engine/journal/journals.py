@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from tasuki.engine.journal.cache import ThreadCache
 from tasuki.engine.journal.replay import extend, replay
 from tasuki.engine.journal.thread import Thread
 from tasuki.engine.journal.writer import Journal
 from tasuki.errors import ThreadBusy, ThreadNotFound, UsageError
+from tasuki.events import StoredEvent
 from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 
-MOST_CACHED_THREADS = 256
 LONGEST_THREAD_ID = 512
 
 
@@ -22,8 +22,7 @@ class Journals:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._cache: dict[str, Thread] = {}
-        self._cache_lock = threading.Lock()
+        self._cache = ThreadCache()
         self._open: dict[str, Journal] = {}
 
     async def open(self, thread_id: str | None, on_busy: OnBusy = "queue", *, load: bool = True) -> Journal:
@@ -34,7 +33,7 @@ class Journals:
         claim = await self.claim(journal, thread_id, on_busy)
         try:
             if load and claim.info:
-                journal.thread = await self._take(claim.info)
+                journal.thread = await self._take(claim.info, await self._events_not_cached(claim.info))
         except BaseException:
             del self._open[thread_id]
             await claim.release()
@@ -62,45 +61,54 @@ class Journals:
             return
         self._open.pop(journal.id, None)
         if journal.is_saved and journal.saved:
-            self._keep(journal.id, journal.thread)
+            self._cache.put(journal.id, journal.thread)
         await journal.claim.release()
 
     async def delete(self, journal: Journal) -> None:
         """Erase a claimed thread, from memory too."""
         assert journal.claim is not None
         await journal.claim.delete()
-        with self._cache_lock:
-            self._cache.pop(str(journal.id), None)
+        self._cache.pop(str(journal.id))
 
     @asynccontextmanager
     async def read(self, thread_id: str) -> AsyncIterator[Thread]:
         """Lend a thread without claiming it. Do not await while you have it: a run may be writing to it."""
-        journal = self._open.get(thread_id)
-        if (
-            journal
-            and journal.saved
-            and journal.task
-            and journal.task.get_loop() is asyncio.get_running_loop()
-        ):
-            yield journal.thread
-            return
-        info = await self.store.info(thread_id)
-        if info is None:
-            raise ThreadNotFound(thread_id)
-        thread = await self._take(info)
+        thread = self._open_here(thread_id) or await self._load(thread_id)
         try:
             yield thread
         finally:
-            if thread.events:
-                self._keep(thread_id, thread)
+            if thread.events and thread is not self._open_here(thread_id):
+                self._cache.put(thread_id, thread)
 
-    async def _take(self, info: ThreadInfo) -> Thread:
+    def _open_here(self, thread_id: str) -> Thread | None:
+        """Return the thread if a task on this event loop has it open."""
+        journal = self._open.get(thread_id)
+        if journal is None or journal.task is None or not journal.saved:
+            return None
+        return journal.thread if journal.task.get_loop() is asyncio.get_running_loop() else None
+
+    async def _load(self, thread_id: str, retries: int = 2) -> Thread:
+        """Return the thread as the store has it, or as a run that began meanwhile has it."""
+        info = await self.store.info(thread_id)
+        if info is None:
+            raise ThreadNotFound(thread_id)
+        new = await self._events_not_cached(info)
+        if running := self._open_here(thread_id):
+            return running
+        cached = self._cache.peek(thread_id)
+        if retries and cached and len(cached.events) > info.length:  # a turn has ended meanwhile
+            return await self._load(thread_id, retries - 1)
+        return await self._take(info, new)
+
+    async def _events_not_cached(self, info: ThreadInfo) -> list[StoredEvent]:
+        cached = self._cache.peek(info.id)
+        if cached is None or len(cached.events) >= info.length:
+            return []
+        return await self.store.read_range(info.id, len(cached.events), info.length)
+
+    async def _take(self, info: ThreadInfo, new: list[StoredEvent]) -> Thread:
         """Return the thread, brought up to date. It leaves the cache, so that it has one user at a time."""
-        known = self._cache.get(info.id)
-        length = len(known.events) if known else 0
-        new = await self.store.read(info.id, length) if 0 < length < info.length else []
-        with self._cache_lock:
-            cached = self._cache.pop(info.id, None)
+        cached = self._cache.pop(info.id)
         # Another process may have deleted the thread and begun a new one under its id.
         if cached and cached.events[0].time == info.created:
             new = [event for event in new if event.seq > len(cached.events)]
@@ -110,9 +118,3 @@ class Journals:
             if len(cached.events) == info.length and cached.events[-1].time == info.updated:
                 return cached
         return replay(await self.store.read(info.id))
-
-    def _keep(self, thread_id: str, thread: Thread) -> None:
-        with self._cache_lock:
-            self._cache[thread_id] = thread
-            if len(self._cache) > MOST_CACHED_THREADS:
-                del self._cache[next(iter(self._cache))]

@@ -53,6 +53,7 @@ class Thread:
         asked: Each call that has ever waited for a person, by the pending id.
         decisions: The decisions on those.
         unknown_outcomes: Fingerprints of calls that ran unknown to their caller. A repeat needs approval.
+        size: The cache's estimate of its bytes in memory, as of its first `measured` events.
     """
 
     def __init__(self) -> None:
@@ -72,6 +73,8 @@ class Thread:
         self.asked: dict[str, Call] = {}
         self.decisions: dict[str, ev.Decided] = {}
         self.unknown_outcomes: set[bytes] = set()
+        self.size = 0
+        self.measured = 0
 
     def calls(self) -> Iterator[Call]:
         """Yield the calls of each open frame's current step."""

@@ -25,6 +25,7 @@ class Journal:
     Attributes:
         claim: The right to write, or None if the thread is not stored.
         saved: How many events have been given to the store.
+        team: The entry of the team that is running the thread. It is empty for any other writer.
         must_sync: The next save must survive a power cut.
         on_saved: Called with the number of events that the store has, after each save.
     """
@@ -35,6 +36,7 @@ class Journal:
         self.claim: Claim | None = None
         self.task: asyncio.Task[Any] | None = None
         self.saved = 0
+        self.team = ""
         self.must_sync = False
         self.on_saved: Callable[[int], None] | None = None
         self._interrupted = False
@@ -119,4 +121,5 @@ class Journal:
             length=len(thread.events),
             created=thread.events[0].time,
             updated=thread.events[-1].time,
+            team=self.team,
         )
