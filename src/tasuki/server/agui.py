@@ -131,20 +131,24 @@ def _interrupt(waiting: Waiting) -> ag.Interrupt:
 
 async def _choices(service: Service, caller: Caller, body: ag.RunAgentInput) -> dict[str, Choice]:
     """The decisions in `resume`; none if they only make way for a new message, which closes the calls."""
-    threads = service.team.threads
+    store = service.team.threads.store
     info = await service.info(caller, body.thread_id)
-    latest = await run_through(threads.store, info.id, info.length)
+    latest = await run_through(store, info.id, info.length)
     asked = await service.asked(info, latest, [entry.interrupt_id for entry in body.resume or ()])
     questions = {pending_id for pending_id, event in asked.items() if event.kind == "question"}
     choices = {e.interrupt_id: _choice(e, e.interrupt_id in questions) for e in body.resume or ()}
     if not body.messages or body.messages[-1].role != "user":
         return choices
-    async with threads.journals.read(info.id) as stored:
-        if _request_id(body) in stored.requests:
-            return choices
+    if _has_request(latest, body) or _has_request(await store.read(info.id), body):
+        return choices
     if not all(isinstance(choice, Rejection) for choice in choices.values()):
         raise UsageError("Answer the interrupts in one run, and send the new message in the next.")
     return {}
+
+
+def _has_request(events: list[ev.StoredEvent], body: ag.RunAgentInput) -> bool:
+    request_id = _request_id(body)
+    return any(type(event) is ev.RunStarted and event.request_id == request_id for event in events)
 
 
 def _choice(entry: ag.ResumeEntry, is_question: bool) -> Choice:
