@@ -83,7 +83,7 @@ def paired(messages: Sequence[Message], owners: tuple[str | None, ...]) -> list[
 
 def _result_of(call: ToolCall, caller: Message, results: dict[str, list[Message]]) -> Message:
     if waiting := results.get(call.id):
-        return waiting.pop().replace(name=call.name)
+        return waiting.pop().replace(name=call.name, team=caller.team)
     return Message(
         "tool",
         _NO_RESULT,

@@ -44,7 +44,8 @@ def result_of(
 
 def conversation(thread: Thread) -> list[Message]:
     """Return every message of a thread, without the notes that agents were given."""
-    return [m for m in thread.root.history.everything() if m.role != "system" or m.agent is None]
+    history = thread.root.history
+    return [m for m in history.everything() + history.held_back() if m.role != "system" or m.agent is None]
 
 
 def _load(load_output: Callable[[Any, ev.Producers], Any], by: ev.Producers, output: Any) -> Any:

@@ -80,6 +80,10 @@ class History:
         """Return the messages with no restriction, for the thread's owner. No member may be given these."""
         return self.transcript.messages[start:stop]
 
+    def held_back(self) -> list[Message]:
+        """Return the posts that will join `everything` once the open calls have their results."""
+        return self.transcript.held or []
+
     def visibility(self, member: Member) -> Visibility:
         """Return the member's own record, else that of the nearest restricted team that it is in."""
         while member and self.restricted:

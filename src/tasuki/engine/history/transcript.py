@@ -11,33 +11,34 @@ class Transcript:
     """An append-only list of messages, each with its author.
 
     Attributes:
+        held: Messages that wait for the results of open calls, or None if no call is open.
         request: The user's current message, or a delegate's task.
         request_index: Its index in `messages`.
     """
 
-    __slots__ = ("_held", "_indexed", "_positions", "messages", "request", "request_index")
+    __slots__ = ("_indexed", "_positions", "held", "messages", "request", "request_index")
 
     def __init__(self, messages: list[Message]) -> None:
         self.messages = messages
         self.request: Message | None = None
         self.request_index = 0
-        self._held: list[Message] | None = None
+        self.held: list[Message] | None = None
         self._positions: dict[Message, int] = {}
         self._indexed = 0
 
     def add(self, message: Message) -> None:
         """Append a message. While calls await their results, hold it back until after them."""
-        if self._held is None:
+        if self.held is None:
             self.messages.append(message)
         else:
-            self._held.append(message)
+            self.held.append(message)
         if message.tool_calls:
-            self._held = []
+            self.held = []
 
     def add_results(self, results: Sequence[Message]) -> None:
         self.messages += results
-        self.messages += self._held or ()
-        self._held = None
+        self.messages += self.held or ()
+        self.held = None
 
     def add_input(self, messages: Sequence[Message]) -> None:
         start = len(self.messages)

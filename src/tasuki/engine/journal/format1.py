@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from tasuki import events as ev
 from tasuki.engine.history import IndexSpace
 from tasuki.engine.journal.apply_runs import PERSON_SUFFIX
-from tasuki.engine.journal.due import RunBranches
+from tasuki.engine.journal.due import Advance, RunBranches
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.frame import Frame
 from tasuki.engine.journal.thread import Thread
@@ -177,7 +177,7 @@ class Format1Reader:
         filters = frame.history.filters(target)
         if event.context == "filter":
             self._last_shown[edge] = shown
-            ref = ev.FilterRef(target=target, source=frame.agent, edge=event.edge)
+            ref = ev.FilterRef(target=target, source=_source_of(frame, event), edge=event.edge)
             if (
                 event.trigger != "person" and ref not in filters
             ):  # a person's own filter cannot be found again
@@ -233,6 +233,15 @@ class Format1Reader:
                 base = self._inherited.pop(branch.id)
                 sent_to = target.node if target.sent else ""
                 conversation.merge_branch(self._conversations.pop(branch.id), base, sent_to)
+
+
+def _source_of(frame: Frame, event: ev.HandedOff) -> str:
+    """Return the member that declares a handoff's edge, or nothing if the journal does not tell."""
+    if isinstance(frame.due, Advance):
+        sources = {target.source for target in frame.due.targets if target.node == event.to}
+        return sources.pop() if len(sources) == 1 else ""
+    is_pending = any(event.to in edge.targets for edge in frame.pending_edges)
+    return "" if is_pending and event.trigger not in ev.HOP_TRIGGERS else frame.agent
 
 
 def _as_seen_by(message: Message, agent: str) -> Message | None:

@@ -24,6 +24,7 @@ from tasuki.engine.steps.values import current_input
 from tasuki.engine.value import with_text
 from tasuki.errors import ResumeError
 from tasuki.filters import Filter
+from tasuki.handoff import Handoff
 from tasuki.messages import Message
 
 
@@ -112,12 +113,23 @@ def _candidates(cursor: FrameCursor, ref: ev.FilterRef) -> Iterator[Filter]:
         yield function
     for team in _teams_at(cursor, ref.target[:-1]):
         edge = team.edge_named(ref.source, ref.edge)
-        if edge and callable(edge.context) and (not ref.adhoc or ref.name in ("", filter_name(edge.context))):
+        if edge and callable(edge.context) and (not ref.adhoc or ref.name in ("", _name_of(edge))):
             yield edge.context
-        if is_unique_name(ref.name):  # the edge may have been renamed, or be declared from another agent
-            for _, other in team.edges_to(ref.target[-1]):
-                if callable(other.context) and filter_name(other.context) == ref.name:
-                    yield other.context
+        edges = [other for _, other in team.edges_to(ref.target[-1]) if callable(other.context)]
+        if not ref.source:  # journal format 1 does not always name it
+            yield from _only_filter([other for other in edges if other.name == ref.edge])
+        elif is_unique_name(ref.name):  # the edge may have been renamed, or be declared from another agent
+            yield from _only_filter([other for other in edges if _name_of(other) == ref.name])
+
+
+def _name_of(edge: Handoff) -> str:
+    return filter_name(edge.context) if callable(edge.context) else ""
+
+
+def _only_filter(edges: list[Handoff]) -> Iterator[Filter]:
+    """Yield the filter of these edges, if they all have the same one."""
+    if edges and callable(edges[0].context) and all(edge.context == edges[0].context for edge in edges):
+        yield edges[0].context
 
 
 def _teams_at(cursor: FrameCursor, path: ev.Member) -> Iterator[CompiledTeam]:
