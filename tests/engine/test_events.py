@@ -1,0 +1,110 @@
+"""What listeners get: copies that cannot change the journal, with drafts marked."""
+
+import asyncio
+
+import pytest
+from helpers import of_type
+
+from tasuki import END, Agent, Command, Context, Graph, Guardrail, Team, UsageError, pipeline
+from tasuki.stores import MemoryStore
+from tasuki.testing import ScriptedModel, call
+
+
+def vandalise(value):
+    """Empty every dict and list that can be reached."""
+    parts = [getattr(value, name) for name in getattr(value, "__struct_fields__", ())]
+    if isinstance(value, dict | list | tuple):
+        parts = list(value.values() if isinstance(value, dict) else value)
+    for part in parts:
+        vandalise(part)
+    if isinstance(value, dict | list):
+        value.clear()
+
+
+async def test_nothing_that_users_are_given_can_change_the_journal():
+    def save(rows: list[dict]) -> Command:
+        return Command(goto=END, update={"rows": rows}, result={"rows": rows})
+
+    async def play(touch):
+        agent = Agent("a", tools=[save], after_tool=lambda done: touch(done.arguments))
+        guardrail = Guardrail(lambda use: touch(use.arguments), on="tool")
+        team = Team(agent, model=ScriptedModel([call("save", rows=[{"id": 1}])]), guardrails=[guardrail])
+        result = await team.run({"ask": [1]}, thread="t", metadata={"tags": ["x"]}, on_event=touch)
+        stored = await team.threads.result("t")
+        for given in (result.events, stored.output, stored.state, await team.threads.events("t")):
+            touch(given)
+        ignored = ("time", "run", "call_id", "message", "seconds")
+        events = await team.threads.events("t")
+        return [[getattr(e, name) for name in e.__struct_fields__ if name not in ignored] for e in events]
+
+    assert await play(vandalise) == await play(lambda value: None)
+
+
+async def test_an_event_is_frozen():
+    result = await Team(Agent("a"), model=ScriptedModel(["ok"])).run("Hi.")
+    with pytest.raises(AttributeError):
+        result.events[-1].output = "changed"
+
+
+def screened(mapping, verdict):
+    graph = Graph().add_node(Agent("screen")).add_node(Agent("serve")).set_entry_point("screen")
+    graph.add_conditional_edges("screen", lambda ctx: verdict, mapping)
+    return graph.compile(model=ScriptedModel({"screen": ["Score high."], "serve": ["Hello."]}))
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize(
+    ("mapping", "verdict", "answer"),
+    [
+        (["serve"], "serve", "Hello."),
+        (["serve", END], "serve", "Hello."),
+        (None, "serve", "Hello."),
+        (["serve", END], END, "Score high."),
+    ],
+)
+async def test_the_text_that_is_no_draft_is_the_answer_once(mapping, verdict, answer, is_nested):
+    team = screened(mapping, verdict)
+    events = [event async for event in (pipeline(team) if is_nested else team).stream("Hi.")]
+    assert "".join(delta.text for delta in of_type(events, "text_delta") if not delta.draft) == answer
+    assert [reply.draft for reply in of_type(events, "model_replied")][0] is True
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_tool_emits_data_in_order_and_none_is_stored(is_async):
+    def work(ctx: Context) -> str:
+        for step in range(3):
+            ctx.emit({"done": step})
+        with pytest.raises(UsageError, match=r"ctx\.emit must fit JSON"):
+            ctx.emit(object())
+        return "ok"
+
+    async def work_async(ctx: Context) -> str:
+        return work(ctx)
+
+    tool = work_async if is_async else work
+    team = Team(Agent("a", tools=[tool]), model=ScriptedModel([call(tool.__name__), "ok"]))
+    events = [event async for event in team.stream("Go.", thread="t")]
+    during = [e for e in events if e.type in ("tool_started", "custom", "tool_finished")]
+    assert [getattr(e, "data", e.type) for e in during] == [
+        *("tool_started", {"done": 0}, {"done": 1}, {"done": 2}, "tool_finished")
+    ]
+    assert (during[-1].outcome, len({event.call_id for event in during})) == ("ok", 1)
+    assert not of_type(await team.threads.events("t"), "custom")
+
+
+@pytest.mark.parametrize("saved_only", [True, False])
+async def test_saved_only_gives_no_event_before_the_store_has_it(saved_only):
+    store, early = MemoryStore(), []
+
+    def check(event):
+        with pytest.raises(StopIteration) as read:  # the memory store never waits
+            store.read("t").send(None)
+        early.extend([event.type] * (event.seq > len(read.value.value)))
+
+    async def work() -> str:
+        await asyncio.sleep(0)
+        return "ok"
+
+    team = Team(Agent("a", tools=[work]), model=ScriptedModel([call("work"), "ok"]), store=store)
+    await team.run("Go.", thread="t", on_event=check, saved_only=saved_only)
+    assert bool(early) is not saved_only

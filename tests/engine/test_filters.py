@@ -1,0 +1,348 @@
+"""A filter stands: everything that its member is later told passes it first."""
+
+import json
+import re
+
+import pytest
+from helpers import of_type, results_shown, seen
+from pydantic import BaseModel
+
+from tasuki import (
+    START,
+    Agent,
+    Answer,
+    Approve,
+    Attachment,
+    Command,
+    Context,
+    Graph,
+    Guardrail,
+    GuardrailTripped,
+    Handoff,
+    Human,
+    Message,
+    Question,
+    Reject,
+    ResumeError,
+    Send,
+    Team,
+    TeamError,
+    ToolCall,
+    UsageError,
+    pipeline,
+    redact,
+    tool,
+)
+from tasuki.testing import ScriptedModel, call, transfer
+
+CARD = "4111"
+
+
+class Ticket(BaseModel):
+    text: str
+
+
+def mask(messages):
+    return [m.replace(content=m.content.replace(CARD, "****")) for m in messages if m.role != "tool"]
+
+
+def rebuilt(messages):
+    return [{"role": m.role, "content": m.content.replace(CARD, "****")} for m in mask(messages) if m.content]
+
+
+def own_lookup() -> str:
+    return f"own {CARD}"
+
+
+def desk(context, *script, vendor=None, **options):
+    model = ScriptedModel(script)
+    vendor = vendor or Agent("vendor", tools=[own_lookup])
+    return Team(Agent("desk", handoffs=[Handoff(vendor, context=context)]), model=model, **options), model
+
+
+@pytest.mark.parametrize("sticky", [True, False])
+@pytest.mark.parametrize("context", [redact(CARD, replacement="****"), mask])
+async def test_a_masking_filter_keeps_the_cached_prefix_and_the_members_own_turns(context, sticky):
+    again = [] if sticky else [transfer("vendor")]
+    team, model = desk(context, transfer("vendor"), call("own_lookup"), "One.", *again, "Two.", sticky=sticky)
+    await team.run(f"It is {CARD}.", thread="t")
+    await team.post("t", f"Staff saw {CARD}.")
+    await team.run(f"Again {CARD}.", thread="t")
+    before, after = model.shown("vendor", 1), model.shown("vendor")
+    assert after.messages[: len(before.messages)] == before.messages
+    assert after.prefix.partition(":")[2] == before.prefix.partition(":")[2]
+    assert re.findall(rf"\w+ (?:{CARD}|\*+)", seen(model, "vendor")) == [
+        *("is ****", f"own {CARD}"),
+        *("saw ****", "Again ****"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        lambda m: m[-1:],
+        lambda m: m[-2:],
+        lambda m: m[1:],
+        lambda m: [m[0], m[-1]],
+        lambda m: mask(m[-2:]),
+        rebuilt,
+    ],
+)
+async def test_each_new_message_gets_through_once_even_if_it_repeats_the_last(context):
+    team, model = desk(context, transfer("vendor"), "Sure?", "Sure?", "Sure?", "Done.")
+    for text in ["Hello.", "yes", "yes", "yes"]:
+        await team.run(text, thread="t")
+    texts = [m.content for m in model.shown("vendor").messages if m.role != "system"]
+    assert texts[-5:] == ["yes", "Sure?", "yes", "Sure?", "yes"]
+
+
+async def test_a_window_closes_again_each_time_its_edge_is_taken():
+    team, model = desk(lambda m: m[-3:], *[transfer("vendor"), "Noted."] * 4, sticky=False)
+    for number in range(4):
+        await team.run(f"message {number}", thread="t")
+    assert re.findall(r"message \d", seen(model, "vendor")) == ["message 2", "message 3"]
+
+
+async def test_a_filter_can_use_what_it_learned_from_earlier_messages():
+    def hide_first_word(messages):
+        word = messages[0].content.split()[0]
+        return [m.replace(content=m.content.replace(word, "[name]")) for m in messages]
+
+    team, model = desk(hide_first_word, transfer("vendor"), "Hi.", "Bye.")
+    await team.run("Ozymandias here.", thread="t")
+    await team.run("I said Ozymandias.", thread="t")
+    assert model.shown("vendor").messages[-1].content == "I said [name]."
+
+
+async def test_a_dropped_message_stays_dropped_and_the_member_is_told_that_one_came():
+    team, model = desk(
+        lambda ms: [m for m in ms if CARD not in m.content], transfer("vendor"), "Hi.", "What?"
+    )
+    await team.run("Hello.", thread="t")
+    await team.run(f"It is {CARD}.", thread="t")
+    assert CARD not in seen(model, "vendor")
+    assert "withheld" in model.shown("vendor").messages[-1].content
+
+
+async def test_a_call_goes_with_its_dropped_result():
+    def lookup(card: str) -> str:
+        return "ok"
+
+    model = ScriptedModel([["Looking.", call("lookup", card=CARD)], transfer("vendor"), "ok"])
+    entry = Agent("desk", tools=[lookup], handoffs=[Handoff(Agent("vendor"), context=mask)])
+    await Team(entry, model=model).run("Help.")
+    assert "Looking." in seen(model, "vendor")
+    assert CARD not in seen(model, "vendor")
+
+
+async def test_a_payload_reaches_the_members_code_filtered_and_typed():
+    vendor = Agent("vendor", lambda ctx: repr(ctx.input), input=Ticket)
+    team, model = desk(redact(CARD), transfer("vendor", text=f"card {CARD}"), "One.", "Two.", vendor=vendor)
+    await team.run("Help.", thread="t")
+    await team.run("More.", thread="t")
+    assert [request.instructions for request in model.requests[1:]] == ["Ticket(text='card ***')"] * 2
+    assert CARD not in seen(model, "vendor")
+
+
+@pytest.mark.parametrize(
+    "decision", [Answer(f"It is {CARD}"), Reject(f"Not {CARD}"), Approve({"text": CARD})]
+)
+async def test_what_a_person_decides_passes_the_filter(decision):
+    def ask(text: str = "") -> Question | str:
+        return "ok" if text else Question("Which card?")
+
+    vendor = Agent("vendor", tools=[tool(ask, approval=isinstance(decision, Approve))])
+    team, model = desk(redact(CARD), transfer("vendor"), call("ask"), "Done.", vendor=vendor)
+    paused = await team.run("Help.")
+    await team.resume(paused.thread, {paused.pending[0].id: decision})
+    [result] = results_shown(model, "vendor")
+    assert "***" in result
+    assert CARD not in result
+
+
+async def test_a_delegates_answer_and_its_task_pass_the_filters():
+    vendor = Agent("vendor", tools=[Agent("crm").as_tool(context=redact("PIN"))])
+    team, model = desk(redact(CARD), transfer("vendor"), call("crm", task="PIN?"), CARD, "ok", vendor=vendor)
+    await team.run("Help.")
+    assert "PIN" not in seen(model, "crm")
+    assert results_shown(model, "vendor") == ["***"]
+
+
+async def test_a_sent_item_passes_the_filter_of_the_declared_edge():
+    graph = Graph().add_node(Agent("lead", handoffs=[Handoff("worker", context=redact(CARD))]))
+    graph.add_node(Agent("worker", lambda ctx: ctx.input)).set_entry_point("lead")
+    graph.add_conditional_edges("lead", lambda ctx: [Send("worker", f"item {CARD}")], ["worker"])
+    model = ScriptedModel(["Go.", "Done."])
+    await graph.compile(model=model).run("Help.")
+    assert (model.shown("worker").instructions, seen(model, "worker")) == ("item ***", "item ***")
+
+
+async def test_two_filters_both_stand():
+    vendor = Agent("vendor", handoffs=[Agent("other", handoffs=[Handoff("vendor", context=redact("PIN"))])])
+    script = [transfer("vendor"), ["Over.", transfer("other")], transfer("vendor"), "One.", "Two."]
+    team, model = desk(redact(CARD), *script, vendor=vendor)
+    await team.run(f"{CARD} PIN a", thread="t")
+    await team.run(f"{CARD} PIN b", thread="t")
+    assert re.findall(r"\*\*\* \*\*\* \w", seen(model, "vendor")) == ["*** *** a", "*** *** b"]
+
+
+async def test_a_filter_does_not_bring_back_what_another_edge_hid():
+    vendor = Agent("vendor", handoffs=[Agent("other", handoffs=[Handoff("vendor", context=list)])])
+    script = ["Noted.", transfer("vendor"), transfer("other"), transfer("vendor"), "ok"]
+    team, model = desk("none", *script, vendor=vendor)
+    await team.run(CARD, thread="t")
+    await team.run("Next.", thread="t")
+    assert CARD not in seen(model, "vendor")
+
+
+async def test_a_run_stops_if_the_filter_is_gone_until_a_person_gives_another_context(tmp_path):
+    store = tmp_path / "threads.db"
+    await desk(mask, transfer("vendor"), "ok", store=store)[0].run(f"It is {CARD}.", thread="t")
+    team, model = desk("full", "ok", store=store)
+    with pytest.raises(ResumeError, match=r"'vendor' may see only what passes.*team\.transfer"):
+        await team.run(f"Again {CARD}.", thread="t")
+    with pytest.raises(ResumeError):
+        await team.transfer("t", "vendor")
+    await team.transfer("t", "vendor", context="full")
+    await team.run("Hello?", thread="t")
+    assert "It is ****." in seen(model, "vendor")
+    assert CARD not in seen(model, "vendor")
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+async def test_a_commands_own_filter_stands_and_needs_declaring_only_for_a_restart(is_declared, tmp_path):
+    def escalate() -> Command:
+        return Command(goto=Handoff("vendor", context=mask))
+
+    def build(*script):
+        edges = [Handoff("vendor", context=mask)] if is_declared else []
+        members = Agent("desk", tools=[escalate]), Agent("vendor"), Agent("other", handoffs=edges)
+        model = ScriptedModel(script)
+        return Team(*members, model=model, store=tmp_path / "threads.db"), model
+
+    team, model = build(call("escalate"), "One.", "Two.")
+    for _ in range(2):
+        await team.run(CARD, thread="t")
+    assert CARD not in seen(model, "vendor")
+    team, model = build("Three.")
+    if is_declared:
+        await team.run(CARD, thread="t")
+        assert CARD not in seen(model, "vendor")
+    else:
+        with pytest.raises(ResumeError, match="Declare that Handoff"):
+            await team.run(CARD, thread="t")
+
+
+async def held_thread(*edges):
+    other = Agent("other", handoffs=edges[1:])
+    model = ScriptedModel([transfer("staff"), "ok"])
+    team = Team(Agent("desk", handoffs=[edges[0], Human("staff"), other]), Agent("vendor"), model=model)
+    await team.run(f"It is {CARD}.", thread="t")
+    return team, model
+
+
+async def test_a_hand_back_by_name_keeps_the_edges_filter_also_for_the_note():
+    team, model = await held_thread(
+        Handoff("vendor", context=redact(CARD)), Handoff("vendor", context=redact(CARD))
+    )
+    await team.transfer("t", "vendor", note=f"Card {CARD} is fine.")
+    await team.run(f"Again {CARD}.", thread="t")
+    assert re.findall(r"\w+ \*\*\*", seen(model, "vendor")) == ["is ***", "Card ***", "Again ***"]
+
+
+@pytest.mark.parametrize(("choice", "sees_card"), [({"via": "desk"}, False), ({"context": "full"}, True)])
+async def test_a_hand_back_by_name_is_refused_if_the_edges_disagree(choice, sees_card):
+    team, model = await held_thread(Handoff("vendor", context=mask), "vendor")
+    with pytest.raises(UsageError, match="a filter from 'desk', 'full' from 'other'"):
+        await team.transfer("t", "vendor")
+    with pytest.raises(UsageError, match="no edge from 'dusk' to 'vendor'. Did you mean 'desk'"):
+        await team.transfer("t", "vendor", via="dusk")
+    assert (await team.threads.info("t")).status == "held"
+    await team.transfer("t", "vendor", **choice)
+    await team.resume("t")
+    assert (CARD in seen(model, "vendor")) is sees_card
+
+
+async def test_a_nested_team_checks_earlier_messages_too_and_never_reads_those_that_fail():
+    guardrail = Guardrail(lambda text: CARD not in text, on="input")
+    graph = Graph().add_node(Agent("desk", handoffs=["inner"])).add_edge(START, "desk")
+    graph.add_node("inner", Team(Agent("clerk"), guardrails=[guardrail]))
+    model = ScriptedModel(["Noted.", "Noted.", transfer("inner"), "One.", "Two."])
+    team = graph.compile(model=model)
+    for text in ("Harmless.", f"It is {CARD}.", "Pass me on."):
+        await team.run(text, thread="t")
+    with pytest.raises(GuardrailTripped):
+        await team.run(f"Again {CARD}.", thread="t")
+    await team.run("Sorry.", thread="t")
+    said = [m.content for m in model.shown("clerk").messages if "<quoted" not in m.content]
+    assert said == ["Harmless.", "Pass me on.", "One.", "Sorry."]
+
+
+@pytest.mark.parametrize("decision", [Answer(CARD), Answer({"card": 4111}), Reject(f"It is {CARD}")])
+async def test_a_blocked_answer_is_not_recorded_and_the_question_stays_open(decision):
+    def ask() -> Question:
+        return Question("Which?")
+
+    model = ScriptedModel([call("ask"), "ok"])
+    guardrail = Guardrail(lambda text: CARD not in text, on="input")
+    team = Team(Agent("a", tools=[ask]), model=model, guardrails=[guardrail])
+    [pending] = (await team.run("Help.", thread="t")).pending
+    with pytest.raises(GuardrailTripped) as caught:
+        await team.resume("t", {pending.id: decision})
+    assert (caught.value.result.status, caught.value.result.pending) == ("paused", [pending])
+    assert not of_type(await team.threads.events("t"), "decided")
+    assert (await team.resume("t", {pending.id: Answer("The blue one.")})).output == "ok"
+
+
+async def test_members_of_one_name_in_two_teams_are_two_members():
+    first = Team(
+        Agent("boss", handoffs=[Handoff(Agent("clerk", tools=[own_lookup]), context="none", note="Psst.")])
+    )
+    model = ScriptedModel([transfer("clerk"), call("own_lookup"), "One.", "Two."])
+    history = [Message("user", "Earlier."), Message("assistant", "Yes."), Message("user", "Now.")]
+    await pipeline(first, Team(Agent("clerk")), model=model).run(history)
+    text = seen(model, "clerk")
+    assert ("Earlier." in text, "Psst." in text, 'from="clerk of team"' in text) == (True, False, True)
+    assert not any(message.tool_calls for message in model.shown("clerk").messages)
+
+
+async def test_code_in_a_restricted_member_does_not_get_an_input_from_before_the_edge():
+    def peek(ctx: Context) -> str:
+        return ctx.input
+
+    router = Agent("router", handoffs=[Handoff(Agent("vendor", tools=[peek]), context="none")])
+    model = ScriptedModel([f"It is {CARD}.", transfer("vendor"), call("peek"), "ok"])
+    await Team(Agent("intake", then=router), model=model).run("Help.")
+    assert results_shown(model, "vendor") == ["Help."]
+
+
+def test_redact_masks_every_text_and_keeps_json_valid():
+    arguments = '{"card": 4111, "4111": ["\\u0034111", "{\\"deep\\": 4111}"], "other": 7}'
+    attachments = (
+        Attachment("text/csv", data=b"id,4111", name="4111.csv"),
+        Attachment("image/png", data=b"4111"),
+    )
+    message = Message("assistant", "a 4111 b", "4111", (ToolCall("4111", "f", arguments),), attachments)
+    [masked] = redact(r"4\d{3}", replacement=r"\1")([message])
+    assert (masked.content, masked.agent, masked.tool_calls[0].id) == (r"a \1 b", "4111", "4111")
+    assert json.loads(masked.tool_calls[0].arguments) == {
+        "card": r"\1",
+        r"\1": [r"\1", r'{"deep":"\\1"}'],
+        "other": 7,
+    }
+    assert [(a.data, a.name) for a in masked.attachments] == [(rb"id,\1", r"\1.csv"), (b"4111", "")]
+    assert CARD not in repr(redact(CARD))
+
+
+@pytest.mark.parametrize(
+    ("patterns", "complaint"),
+    [
+        ((), "at least one"),
+        (("+1 555",), "re.escape"),
+        ((["a", "b"],), r"redact\(\*patterns\)"),
+        ((r"\d*",), "empty"),
+    ],
+)
+def test_redact_refuses_a_pattern_that_cannot_work(patterns, complaint):
+    with pytest.raises(TeamError, match=complaint):
+        redact(*patterns)
