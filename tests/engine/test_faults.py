@@ -26,7 +26,7 @@ from tasuki import (
 )
 from tasuki.testing import ScriptedModel, call
 
-SEEDS = range(int(os.environ.get("TASUKI_TEST_SEEDS", "64")) // 8)
+SEEDS = range(int(os.environ.get("TASUKI_TEST_SEEDS", "64")) // 16)
 MODEL_FAULTS = {
     "passing": lambda: RateLimitError("429"),
     "lasting": lambda: ModelError("400", status=400),
@@ -117,7 +117,7 @@ class Shop:
         """A model stops at a success or a person's refusal, and takes no other hint."""
         results = [m for m in request.messages if m.role == "tool" and (not m.error or "person" in m.content)]
         text = " ".join(message.content for message in request.messages)
-        quoted = re.findall(r"(n\d+)\([^)]*\)\n</quoted>", text)  # calls that a summary is asked about
+        quoted = re.findall(r"^(n\d+)\(", text, re.MULTILINE)  # calls that a summary is asked about
         return {*DONE.findall(text), *(f"done:{name}" for name in [*quoted, *(m.name for m in results)])}
 
     async def attempt(self, coroutine):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
+from bisect import bisect
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -15,6 +16,7 @@ from tasuki.events import Change
 _MISSING: Any = object()
 _ITEM = "item"
 _SMALL = 200  # bytes of JSON, below which a value is stored whole
+_encode = msgspec.json.Encoder(order="sorted").encode
 _TEXT_PIECE = re.compile(r"\S{1,32}\s*(?:[^\n.,;]{0,64}[\n.,;]+)?|\s+")
 
 
@@ -23,7 +25,7 @@ def diff(stored: Any, before: Any, after: Any, path: tuple[str, ...] = ()) -> It
 
     `before` is `stored` as its writer loaded it, so the two may differ in defaults and in the order of sets.
     """
-    if before == after and type(before) is type(after):
+    if _is_same(before, after):
         return
     if not type(stored) is type(before) is type(after):
         yield _set(path, stored, after)
@@ -69,7 +71,15 @@ def is_stale(state: dict[str, Any], change: Change) -> bool:
 def checksum(value: Any) -> int:
     if value is _MISSING:
         return 0
-    return zlib.crc32(msgspec.json.encode(value, order="sorted")) or 1
+    return zlib.crc32(_encode(value)) or 1
+
+
+def _is_same(before: Any, after: Any) -> bool:
+    """Return True if they are equal as JSON, in which true, 1 and 1.0 all differ."""
+    if before != after or type(before) is not type(after):
+        return False
+    is_container = isinstance(before, dict | list)
+    return not is_container or _encode(before) == _encode(after)
 
 
 def _set(path: tuple[str, ...], stored: Any, after: Any) -> Change:
@@ -87,7 +97,7 @@ def _diff_dict(stored: Any, before: Any, after: Any, path: tuple[str, ...]) -> I
 def _diff_list(stored: Any, before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Change]:
     """Yield edits to single items and an append, which parallel writers can combine, or else one splice."""
     if len(after) >= len(before) and len(stored) == len(before):
-        edited = [index for index, item in enumerate(before) if item != after[index]]
+        edited = [index for index, item in enumerate(before) if not _is_same(item, after[index])]
         if _are_edits_in_place(stored, before, after, edited):
             for index in edited:
                 changes = tuple(diff(stored[index], before[index], after[index], (_ITEM,)))
@@ -118,14 +128,22 @@ def _are_edits_in_place(stored: Any, before: Any, after: Any, edited: list[int])
 def _diff_text(stored: str, before: str, after: str, path: tuple[str, ...]) -> Change:
     if after.startswith(before):
         return Change(op="extend", path=path, value=after[len(before) :])
-    old = _TEXT_PIECE.findall(stored)
-    new = _TEXT_PIECE.findall(after)
-    offsets = [0, *accumulate(map(len, old))]
-    parts = [
+    head = _common_length(stored, after)
+    tail = _common_length(stored[head:][::-1], after[head:][::-1])
+    old = _TEXT_PIECE.findall(stored, head, len(stored) - tail)
+    new = _TEXT_PIECE.findall(after, head, len(after) - tail)
+    offsets = list(accumulate(map(len, old), initial=head))
+    middle = [
         [offsets[start], offsets[stop]] if is_old else ["".join(new[start:stop])]
         for is_old, start, stop in _runs(old, new)
     ]
+    parts = [[0, head], *middle, [len(stored) - tail, len(stored)]]
     return _smaller(Change(op="splice", path=path, value=parts, was=checksum(stored)), after)
+
+
+def _common_length(first: str, second: str) -> int:
+    """Return the length of their common prefix."""
+    return bisect(range(1, len(first) + 1), False, key=lambda length: not second.startswith(first[:length]))
 
 
 def _runs(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[bool, int, int]]:

@@ -92,6 +92,10 @@ class Children:
                 child.task.cancel()
         await self.wait()
 
+    def caused(self, error: BaseException) -> bool:
+        """Return True if `error` is a child's failure, or was raised from one."""
+        return any(child.error is cause for cause in _causes(error) for child in self._failed)
+
     def unhandled(self, error: BaseException | None) -> tuple[str, ...]:
         """Return the failed children that the function did not get past before it raised `error`."""
         causes = set(map(id, _causes(error)))

@@ -21,6 +21,7 @@ from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.filtering import filtered_answer
 from tasuki.engine.steps.permission import Effect, may_run
+from tasuki.engine.steps.restarts import has_no_effects
 from tasuki.engine.steps.results import finish_with_value
 from tasuki.errors import CallbackError, OutcomeUnknown, TasukiError, ToolError
 from tasuki.events.copying import detached
@@ -109,9 +110,12 @@ async def _attempt(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveCon
         raise
     if error is None:
         return value if type(value) is Returned else Returned(as_command(value), None)
+    failure = _failure(call, error)
     if ctx.children:
         await ctx.children.stop()
-    raise _failure(call, error)
+        if ctx.children.caused(error) and not (effect.is_repeatable or has_no_effects(effect.function)):
+            failure.outcome = "unknown"  # it was cut short, with whatever it had done so far still done
+    raise failure
 
 
 def _run(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Awaitable[Any]:
