@@ -66,7 +66,7 @@ async def test_the_text_that_is_no_draft_is_the_answer_once(mapping, verdict, an
     team = screened(mapping, verdict)
     events = [event async for event in (pipeline(team) if is_nested else team).stream("Hi.")]
     assert "".join(delta.text for delta in of_type(events, "text_delta") if not delta.draft) == answer
-    assert [reply.draft for reply in of_type(events, "model_replied")][0] is True
+    assert next(reply.draft for reply in of_type(events, "model_replied")) is True
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -218,10 +218,9 @@ async def test_a_failure_that_was_handled_is_not_tried_again_and_a_failed_effect
 
     async def pay(ctx: Context) -> str:
         try:
-            await ctx.call(by_card)
+            return await ctx.call(by_card)
         except ToolError:
-            pass
-        return await ctx.call(by_bank)
+            return await ctx.call(by_bank)
 
     team = pipeline(pay)
     with pytest.raises(ToolError):

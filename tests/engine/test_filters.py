@@ -255,7 +255,7 @@ async def test_a_hand_back_by_name_is_refused_if_the_edges_disagree(choice, sees
     team, model = await held_thread(Handoff("vendor", context=mask), "vendor")
     with pytest.raises(UsageError, match="a filter from 'desk', 'full' from 'other'"):
         await team.transfer("t", "vendor")
-    with pytest.raises(UsageError, match="no edge from 'dusk' to 'vendor'. Did you mean 'desk'"):
+    with pytest.raises(UsageError, match=r"no edge from 'dusk' to 'vendor'\. Did you mean 'desk'"):
         await team.transfer("t", "vendor", via="dusk")
     assert (await team.threads.info("t")).status == "held"
     await team.transfer("t", "vendor", **choice)
