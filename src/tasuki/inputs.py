@@ -179,11 +179,14 @@ def _read_part(part: Any) -> str | Attachment:
             return text
         case {"image_url": {"url": str(url)} | str(url)}:
             return _from_data_url(url) if url.startswith("data:") else _image_at(url)
+        case {"input_audio": {"data": str(data), "format": str(subtype)}}:
+            return _from_data_url(f"data:audio/{subtype};base64,{data}")
         case {"file": {"file_data": str(url), **rest}} | {"file_data": str(url), **rest}:
             return _from_data_url(url, str(rest.get("filename", "")))
     kind = part.get("type") if isinstance(part, Mapping) else type(part).__name__
     raise UsageError(
-        f"A message has a part of type {kind!r}. Parts can be text, image_url or file (with file_data)."
+        f"A message has a part of type {kind!r}. "
+        "Parts can be text, image_url, input_audio or file (with file_data)."
     )
 
 
@@ -194,6 +197,9 @@ def _from_data_url(url: str, name: str = "") -> Attachment:
 
 def _image_at(url: str) -> Attachment:
     try:
-        return Attachment.from_url(url)
-    except UsageError:  # the part says that it is an image, and the provider will learn which kind
-        return Attachment("image/jpeg", url=url)
+        named = Attachment.from_url(url)
+    except UsageError:
+        named = None
+    if named and named.media_type.startswith(("image/", "application/pdf")):
+        return named
+    return Attachment("image/jpeg", url=url)  # the part says so, and the provider will learn which kind

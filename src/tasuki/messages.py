@@ -157,6 +157,18 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
     team: tuple[str, ...] = ()
     position: int = 0
 
+    @property
+    def has_extras(self) -> bool:
+        """Whether it has hosted calls, citations or commentary."""
+        return bool(self.hosted_calls or self.citations or self.commentary)
+
+    @property
+    def files(self) -> tuple[Attachment, ...]:
+        """Its attachments, and the files that its hosted calls made."""
+        if not self.hosted_calls:
+            return self.attachments
+        return (*self.attachments, *(file for call in self.hosted_calls for file in call.files))
+
     def replace(self, **changes: Any) -> Message:
         """A copy with some fields changed."""
         return msgspec.structs.replace(self, **changes)

@@ -155,12 +155,22 @@ class World:
         native = (
             Native("scripted", request.prefix, f"thought {self.secret()}") if rng.random() < 0.2 else None
         )
+        extras = self._extras() if self.extended else {}
         if not request.tools or rng.random() < 0.4:
-            return Reply(f"reply {self.secret()}", native=native)
+            return Reply(f"reply {self.secret()}", native=native, **extras)
         specs = rng.choices(request.brief.tools, k=rng.choice([1, 1, 2]))
         required = [spec.parameters.get("required", ()) for spec in specs]
         calls = [call(s.name, **{a: self.secret() for a in r}) for s, r in zip(specs, required, strict=True)]
-        return Reply(f"remark {self.secret()}" if rng.random() < 0.3 else "", calls, native=native)
+        return Reply(f"remark {self.secret()}" if rng.random() < 0.3 else "", calls, native=native, **extras)
+
+    def _extras(self):
+        """Secrets in all that a reply may hold beside its text."""
+        if self.rng.random() < 0.7:
+            return {}
+        source = tasuki.Citation(f"https://a.test/{self.secret()}", self.secret(), self.secret())
+        call = tasuki.HostedCall("web_fetch", f'{{"url": "{self.secret()}"}}', self.secret(), (source,))
+        extras = {"hosted_calls": [call], "citations": [source], "commentary": self.secret()}
+        return dict(self.rng.sample([*extras.items(), ("reasoning", self.secret())], 2))
 
     def _team(self, rng, path, **options):
         agents = rng.sample(NAMES, rng.randint(2, 3))

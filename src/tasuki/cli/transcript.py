@@ -21,6 +21,7 @@ from tasuki.cli.terminal import (
     styled,
     width_of,
 )
+from tasuki.quoting import list_sources
 from tasuki.result import Event, RunResult
 
 _INDENT = "    "
@@ -51,6 +52,8 @@ class Transcript:
     def show(self, event: Event) -> None:
         if type(event) is ev.TextDelta:
             return None if event.outlook == "repeated" else self._speak(event)
+        if type(event) is ev.ReasoningDelta:
+            return None
         if self._speaker == event.frame:
             self._speaker = None
             self._queued.insert(0, "\n")
@@ -101,6 +104,10 @@ class Transcript:
                 self._indents[event.frame] = _INDENT * len(event.path)
             case ev.Routed():
                 self._confidence[event.frame] = event.confidence
+            case ev.ModelReplied(message=message) if message.citations:
+                return styled(self._continued(event.frame, list_sources(message.citations)), DIM, self._colour)
+            case ev.Commentary():
+                return self._speech(event, event.text)
             case ev.Answered(spoken=False, silent=False):
                 return self._speech(event, to_text(event.output))
             # A run that had finished before it was resumed streams nothing.
@@ -125,6 +132,8 @@ class Transcript:
                 return f"  ✗ {event.tool}: {event.content}", RED
             case ev.ToolFinished() if event.content not in ("", "null") and not event.move:
                 return f"  ← {event.tool}: {event.content}", DIM
+            case ev.HostedCallFinished(call=call):
+                return f"{event.agent} • {call.name}({call.arguments})", RED if call.error else DIM
             case ev.ModelRetried():
                 return f"↻ {event.agent} starts its reply again, on {event.model}: {event.reason}", YELLOW
             case ev.Repaired() if event.slip != "own_turn":

@@ -9,7 +9,7 @@ from importlib.resources import files
 from tasuki.evals import plots
 from tasuki.evals.comparison import Comparison
 from tasuki.evals.outcome import Outcome
-from tasuki.evals.report import Report
+from tasuki.evals.scores import Scores
 from tasuki.evals.statistics import Share
 from tasuki.tracing.formatting import counted, duration
 
@@ -17,7 +17,7 @@ _MOST_MISTAKES, _MOST_AGENTS, _MOST_CASES, _LONGEST_CELL = 15, 12, 500, 400
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
-def page(report: Report, title: str, comparison: Comparison | None) -> str:
+def page(report: Scores, title: str, comparison: Comparison | None) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     figures = report.summary() + ([("Baseline", str(comparison))] if comparison else [])
     listed = "".join(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in figures)
@@ -33,7 +33,7 @@ def page(report: Report, title: str, comparison: Comparison | None) -> str:
     )
 
 
-def _plots(report: Report, comparison: Comparison | None) -> Iterable[str]:
+def _plots(report: Scores, comparison: Comparison | None) -> Iterable[str]:
     shares = {"all checks": report.score} | (report.by_check if len(report.by_check) > 1 else {})
     if comparison:
         shares |= {"shared cases, before": comparison.before, "shared cases, now": comparison.after}
@@ -45,7 +45,7 @@ def _plots(report: Report, comparison: Comparison | None) -> Iterable[str]:
     )
 
 
-def _details(report: Report, comparison: Comparison | None) -> Iterable[str]:
+def _details(report: Scores, comparison: Comparison | None) -> Iterable[str]:
     if comparison and comparison.broken:
         yield _cases("Broken since the baseline", comparison.broken)
     if mistakes := report.mistakes[:_MOST_MISTAKES]:

@@ -33,7 +33,7 @@ from tasuki.events.control import (
     HandedOff,
     Joined,
 )
-from tasuki.events.live import Custom, ModelRetried, TextDelta
+from tasuki.events.live import Commentary, Custom, HostedCallFinished, ModelRetried, ReasoningDelta, TextDelta
 from tasuki.events.models import (
     Briefed,
     Filtered,
@@ -57,6 +57,7 @@ __all__ = [
     "Briefed",
     "Change",
     "Checked",
+    "Commentary",
     "Custom",
     "DebtsDropped",
     "Decided",
@@ -67,6 +68,7 @@ __all__ = [
     "FrameClosed",
     "FrameOpened",
     "HandedOff",
+    "HostedCallFinished",
     "Joined",
     "LiveEvent",
     "Member",
@@ -78,6 +80,7 @@ __all__ = [
     "PendingKind",
     "Posted",
     "Producers",
+    "ReasoningDelta",
     "Repaired",
     "Routed",
     "RunEnded",
@@ -133,4 +136,4 @@ StoredEvent = (
     | Joined
     | Posted
 )
-LiveEvent = StoredEvent | TextDelta | ModelRetried | Custom
+LiveEvent = StoredEvent | TextDelta | ReasoningDelta | Commentary | HostedCallFinished | ModelRetried | Custom

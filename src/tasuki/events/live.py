@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, Literal
 
 from tasuki.events.base import BaseEvent
+from tasuki.messages import HostedCall
 
 
 class TextDelta(BaseEvent, frozen=True, tag="text_delta"):
@@ -20,6 +21,36 @@ class TextDelta(BaseEvent, frozen=True, tag="text_delta"):
     text: str
     draft: bool = False
     outlook: Literal["final", "open", "typed", "repeated"] = "open"
+
+
+class ReasoningDelta(BaseEvent, frozen=True, tag="reasoning_delta"):
+    """A piece of a model's reasoning, or of the provider's summary of it; never stored.
+
+    `draft` is as on a `text_delta`.
+    """
+
+    type: ClassVar[Literal["reasoning_delta"]] = "reasoning_delta"
+    text: str
+    draft: bool = False
+
+
+class Commentary(BaseEvent, frozen=True, tag="commentary"):
+    """A remark on the way to an answer, and no part of it. It is stored only in its reply's message."""
+
+    type: ClassVar[Literal["commentary"]] = "commentary"
+    text: str
+    draft: bool = False
+
+
+class HostedCallFinished(BaseEvent, frozen=True, tag="hosted_call"):
+    """The provider ran one of its own tools. The `call` is stored only in its reply's message.
+
+    Any text of the same reply before it was a remark, not the answer.
+    """
+
+    type: ClassVar[Literal["hosted_call"]] = "hosted_call"
+    call: HostedCall
+    draft: bool = False
 
 
 class ModelRetried(BaseEvent, frozen=True, tag="model_retried"):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tasuki.events import Member
 from tasuki.messages import Message
+from tasuki.quoting import full_text
 
 
 def is_within(member: Member, group: Member) -> bool:
@@ -45,7 +46,7 @@ def content_of(message: Message) -> Message | None:
         message = message.replace(tool_calls=calls, native=None)
     if message.content or message.tool_calls or message.attachments or message.role == "tool":
         return message
-    return None
+    return message if message.hosted_calls else None
 
 
 def content_for(message: Message, reader: Member) -> Message | None:
@@ -55,10 +56,30 @@ def content_for(message: Message, reader: Member) -> Message | None:
     return content_of(message)
 
 
-def content_messages(messages: Iterable[Message], reader: Member) -> list[Message]:
-    """Leave out transfers and notes, so that "the last five messages" means what a user would expect."""
+def filter_inputs(messages: Iterable[Message], reader: Member, target: Member) -> list[Message]:
+    """Return `reader`'s messages as the filter on an edge to `target` is given them.
+
+    Transfers and notes are left out, so that "the last five messages" means what a user would expect.
+    """
     contents = (content_for(message, reader) for message in messages)
-    return [content for content in contents if content is not None]
+    return [as_filter_input(content, target) for content in contents if content is not None]
+
+
+def as_filter_input(message: Message, target: Member) -> Message:
+    """Move all of a message's text into `content`, which is all that most filters read.
+
+    The turns of the filter's own target stay whole.
+    """
+    if not message.has_extras or is_written_by(message, target):
+        return message
+    return message.replace(
+        content=full_text(message),
+        attachments=message.files,
+        hosted_calls=(),
+        citations=(),
+        commentary="",
+        native=None,
+    )
 
 
 def without_reasoning(messages: Iterable[Message]) -> list[Message]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tasuki.events import Member
 from tasuki.messages import Message
-from tasuki.quoting import quote
+from tasuki.quoting import full_text, list_sources, quote, quote_hosted_call
 
 
 @dataclass(slots=True, kw_only=True)
@@ -37,11 +37,13 @@ class View:
 
 def estimate_tokens(message: Message) -> int:
     """Return an estimate that errs high: providers' tokenizers differ, and most are not public."""
-    size = len(message.content.encode())
+    size = len(full_text(message).encode())
+    if message.hosted_calls and message.native:  # it may hold whole pages that the provider encrypted
+        size = max(size, len(message.native.data))
     for call in message.tool_calls:
         size += len(call.name) + len(call.arguments)
     tokens = 4 + size // 3
-    for attachment in message.attachments:  # an image is scaled down, but a document is read whole
+    for attachment in message.files:  # an image is scaled down, but a document is read whole
         tokens += (
             1500 if attachment.media_type.startswith("image/") else max(1500, len(attachment.data) // 50)
         )
@@ -60,7 +62,10 @@ def render_messages(messages: Iterable[Message], reader: Member) -> list[Message
 
 def render_digest(messages: Sequence[Message]) -> Message:
     """Return the messages that a `"summary"` edge kept, as one quotation."""
-    lines = [quote(message.content, message.agent or message.role, "earlier message") for message in messages]
+    lines = []
+    for message in messages:
+        author = message.agent or message.role
+        lines += [quote(message.content, author, "earlier message"), *_quoted_sources(message, author)]
     attachments = tuple(attachment for message in messages for attachment in message.attachments)
     return Message("user", "\n".join(["The conversation so far, in brief:", *lines]), attachments=attachments)
 
@@ -102,8 +107,21 @@ def _as_quotation(message: Message, author: str) -> Message | None:
         kind = "error from" if message.error else "result of"
         parts = [quote(message.content, author, f"{kind} {message.name or 'a tool'}")]
     else:
-        parts = [quote(message.content, author, "reply")] if message.content.strip() else []
-        for call in message.tool_calls:
-            if not call.control:
-                parts.append(quote(call.arguments, author, f"call to {call.name}"))
-    return Message("user", "\n".join(parts), attachments=message.attachments) if parts else None
+        parts = _quoted_reply(message, author)
+    return Message("user", "\n".join(parts), attachments=message.files) if parts else None
+
+
+def _quoted_reply(message: Message, author: str) -> list[str]:
+    parts = [quote(message.content, author, "reply")] if message.content.strip() else []
+    if message.has_extras:
+        remarks = [quote(message.commentary, author, "remark")] if message.commentary else []
+        results = [quote_hosted_call(call, author) for call in message.hosted_calls]
+        parts = [*remarks, *results, *parts, *_quoted_sources(message, author)]
+    for call in message.tool_calls:
+        if not call.control:
+            parts.append(quote(call.arguments, author, f"call to {call.name}"))
+    return parts
+
+
+def _quoted_sources(message: Message, author: str) -> list[str]:
+    return [quote(list_sources(message.citations), author, "citations")] if message.citations else []

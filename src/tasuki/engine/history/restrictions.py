@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.engine.history import filters as filtering
-from tasuki.engine.history.authors import content_for, content_messages, is_within, last_request, number_of
+from tasuki.engine.history.authors import content_for, filter_inputs, is_within, last_request, number_of
 from tasuki.engine.history.filters import ActiveFilter
 from tasuki.engine.history.history import History
 from tasuki.engine.value import with_text
@@ -78,7 +78,7 @@ async def share_with_delegate(
     if restriction.context == "summary":
         shown, digest = _summary(_Allowed(shown, history.request(caller)), caller, [])
     elif restriction.filter and restriction.handed:
-        given = filtering.with_positions(content_messages(shown, caller))
+        given = filtering.with_positions(filter_inputs(shown, caller, restriction.filter.ref.target))
         kept = await filtering.run_filters([restriction.filter], given, len(given) + 1)
         text = await filtering.filter_one([restriction.filter], restriction.handed, given, kept)
         task = None if text is None else with_text(task, text)
@@ -171,7 +171,7 @@ async def _filter_first(
     filters: list[ActiveFilter],
 ) -> ev.ViewChange:
     """Apply a filter that is new to the member, to what its earlier restrictions have left."""
-    given = filtering.with_positions(content_messages(allowed.messages, member))
+    given = filtering.with_positions(filter_inputs(allowed.messages, member, member))
     kept = await filtering.run_filters(filters[-1:], given, len(given) + 1)
     done = filtering.FilterPass(given=given, kept=kept, first_new=1)
     shown = filtering.without_positions(kept)
@@ -269,7 +269,9 @@ def _is_text(message: Message) -> bool:
 
 
 def _text_alone(message: Message) -> Message:
-    return message.replace(tool_calls=(), native=None) if message.tool_calls else message
+    if message.tool_calls or message.hosted_calls or message.commentary:
+        return message.replace(tool_calls=(), hosted_calls=(), commentary="", native=None)
+    return message
 
 
 def handed_message(input: Any, author: str | None, target: ev.Member) -> Message:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tasuki.engine.history.authors import content_for, is_note, is_written_by
+from tasuki.engine.history.authors import as_filter_input, content_for, is_note, is_written_by
 from tasuki.events import FilterRef, Member
 from tasuki.messages import Message
 
@@ -38,7 +38,7 @@ class FilterInput:
             self._count += 1
             content = content_for(message, reader)
             if content is not None:
-                self._numbered.append(content.replace(position=self._count))
+                self._numbered.append(as_filter_input(content, reader).replace(position=self._count))
         return self._numbered[bisect_left(self._numbered, first, key=attrgetter("position")) :]
 
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from tasuki._utils.schema import to_text
 from tasuki.engine import prompts
 from tasuki.engine.history import estimate_tokens
-from tasuki.messages import Message
+from tasuki.messages import HostedCall, Message
+from tasuki.quoting import list_sources
 
 SHORTEST_CLIP = 150
 """In tokens. A message that is no longer than this is never clipped."""
@@ -33,16 +34,26 @@ def clip(message: Message, tokens: int) -> Message:
     tokens = max(tokens, SHORTEST_CLIP)
     if estimate_tokens(message) <= tokens:
         return message
-    share = (tokens - _ROOM_FOR_MARKER) // (1 + len(message.tool_calls))
+    share = (tokens - _ROOM_FOR_MARKER) // (1 + len(message.tool_calls) + len(message.hosted_calls))
     calls = []
     for call in message.tool_calls:
         arguments = clip_text(call.arguments, share)
         is_whole = arguments == call.arguments
         calls.append(call if is_whole else replace(call, arguments=to_text({"clipped": arguments})))
     clipped = message.replace(content=clip_text(message.content, share), tool_calls=tuple(calls))
+    if message.has_extras:
+        hosted_calls = tuple(_clip_hosted_call(call, share) for call in message.hosted_calls)
+        clipped = clipped.replace(hosted_calls=hosted_calls, citations=(), commentary="", native=None)
     if clipped.attachments and estimate_tokens(clipped) > tokens:
         clipped = without_attachments(clipped, prompts.ATTACHMENT_TOO_LARGE)
     return message if clipped == message else clipped.replace(native=None)
+
+
+def _clip_hosted_call(call: HostedCall, tokens: int) -> HostedCall:
+    result = clip_text(f"{call.result}\n{list_sources(call.sources)}".strip(), tokens * 3 // 4)
+    return replace(
+        call, arguments=clip_text(call.arguments, tokens // 4), result=result, sources=(), files=()
+    )
 
 
 def clip_text(text: str, tokens: int) -> str:

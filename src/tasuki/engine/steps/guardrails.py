@@ -18,6 +18,7 @@ from tasuki.errors import GuardrailTripped
 from tasuki.events.copying import detached
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.messages import Message, is_text_type
+from tasuki.quoting import full_text
 
 
 class _Verdict(NamedTuple):
@@ -103,7 +104,7 @@ def input_text(messages: Iterable[Message]) -> str:
     """Return all the text in a run's input. Every part counts, or a client could slip text past the check."""
     texts = []
     for message in messages:
-        texts += [message.content, *(call.arguments for call in message.tool_calls)]
+        texts += [full_text(message), *(call.arguments for call in message.tool_calls)]
         for attachment in message.attachments:
             if is_text_type(attachment.media_type):
                 texts.append(attachment.data.decode(errors="replace"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from time import time
 from typing import Any, Literal
 
@@ -10,24 +11,25 @@ from tasuki import events as ev
 from tasuki._utils.names import TRANSFER_PREFIX
 from tasuki._utils.schema import well_formed
 from tasuki.agent import ModelChoice
-from tasuki.completion import FINAL_ANSWER, AgentPrompt, ChatModel, Reply, Request
+from tasuki.completion import FINAL_ANSWER, AgentPrompt, ChatModel, Reply, Request, replay_steps
 from tasuki.engine.budget import charge
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.available_tools import ToolsByName
 from tasuki.engine.steps.context import call_read_only
 from tasuki.errors import ModelError, TeamError
 from tasuki.handoff import Handoff
-from tasuki.messages import Message, ToolCall
+from tasuki.messages import HostedCall, Message, ToolCall
 from tasuki.usage import Usage
 
 
 class TextRelay:
     """The `Listener` that passes a reply's text on as events. It alone decides whether that is a draft.
 
-    Text that `is_silent`, or that an output guardrail has yet to pass, is not passed on at all.
+    Text that `is_silent`, or that an output guardrail has yet to pass, is not passed on at all. Nor are
+    reasoning and commentary then, which may hold the same words.
     """
 
-    __slots__ = ("_cursor", "_outlook", "is_draft", "parts", "streaming")
+    __slots__ = ("_cursor", "_has_relayed", "_outlook", "is_draft", "parts", "streaming")
 
     def __init__(self, cursor: FrameCursor, prompt: AgentPrompt, *, is_typed: bool, is_silent: bool) -> None:
         is_silent = is_silent or cursor.options.holds_text
@@ -35,6 +37,7 @@ class TextRelay:
         self.is_draft = is_silent or cursor.writes_draft
         self.parts: list[str] = []
         self._cursor = cursor
+        self._has_relayed = False  # anything but text
         self._outlook = _outlook(cursor, prompt, is_typed) if self.streaming else "open"
 
     def text(self, delta: str) -> None:
@@ -45,8 +48,34 @@ class TextRelay:
             for sink in self._cursor.sinks:
                 sink(event)
 
+    def reasoning(self, delta: str) -> None:
+        if self.streaming and delta:
+            self._relay(ev.ReasoningDelta, text=delta)
+
+    def commentary(self, text: str) -> None:
+        if self.streaming and text:
+            self._relay(ev.Commentary, text=text)
+
+    def hosted_call(self, call: HostedCall) -> None:
+        if self._cursor.options.holds_text:  # as for any tool, a result may become the answer
+            call = HostedCall(name=call.name, arguments=call.arguments, error=call.error)
+        self._relay(ev.HostedCallFinished, call=call)
+
+    def finish(self, reply: Reply) -> None:
+        """Pass on whatever part of the reply came whole."""
+        if not self._has_relayed and (reply.reasoning or reply.commentary or reply.hosted_calls):
+            replay_steps(reply, self)
+        if self.streaming and not self.parts:
+            self.text(reply.text)
+
+    def _relay(self, kind: Callable[..., ev.BaseEvent], **fields: Any) -> None:
+        self._has_relayed = True
+        frame = self._cursor.frame
+        self._cursor.publish(kind(**fields, draft=self.is_draft, agent=frame.agent, frame=frame.id))
+
     def retry(self, reason: str, model: str, delay: float) -> None:
         self.parts.clear()
+        self._has_relayed = False
         frame = self._cursor.frame
         self._cursor.publish(
             ev.ModelRetried(
@@ -58,7 +87,7 @@ class TextRelay:
 def _outlook(cursor: FrameCursor, prompt: AgentPrompt, is_typed: bool) -> Literal["final", "open", "typed"]:
     if is_typed or any(outer.team.settings.output for outer in cursor.outward()):
         return "typed"
-    return "open" if prompt.tools else "final"
+    return "open" if prompt.tools or prompt.hosted else "final"
 
 
 async def choose_model(cursor: FrameCursor, own: ModelChoice | None) -> ChatModel:
@@ -108,8 +137,7 @@ async def request_reply(
         )
         cursor.record(event)
         raise
-    if relay.streaming and not relay.parts:  # the reply came whole
-        relay.text(reply.text)
+    relay.finish(reply)
     reply.usage = charge(cursor, reply.usage, reply.model or model.name, started)
     return reply, round(time() - started, 4)
 
@@ -128,7 +156,14 @@ def reply_message(cursor: FrameCursor, reply: Reply, tools: ToolsByName) -> Mess
         for index, call in enumerate(reply.calls)
     ]
     return Message(
-        "assistant", well_formed(reply.text), cursor.frame.agent, tuple(calls), native=reply.native
+        role="assistant",
+        content=well_formed(reply.text),
+        agent=cursor.frame.agent,
+        tool_calls=tuple(calls),
+        native=reply.native,
+        hosted_calls=tuple(reply.hosted_calls),
+        citations=tuple(reply.citations),
+        commentary=well_formed(reply.commentary),
     )
 
 

@@ -16,7 +16,7 @@ from tasuki.engine.steps.clipping import SHORTEST_CLIP, clip_text
 from tasuki.engine.steps.model_calls import TextRelay, choose_model, request_reply
 from tasuki.errors import ContextOverflow, ModelError, ReplyTruncated
 from tasuki.messages import Message
-from tasuki.quoting import quote
+from tasuki.quoting import full_text, quote
 
 _AUTHOR = "earlier turns"
 _SMALLEST_PIECE = 400  # characters
@@ -98,7 +98,7 @@ class _Summariser:
 def _as_part(message: Message) -> _Part:
     calls = (f"{call.name}({call.arguments})" for call in message.tool_calls)
     return _Part(
-        text="\n".join([message.content, *calls]), author=message.agent or message.role, kind=message.role
+        text="\n".join([full_text(message), *calls]), author=message.agent or message.role, kind=message.role
     )
 
 
