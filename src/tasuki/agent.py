@@ -13,6 +13,7 @@ from tasuki.context import Context
 from tasuki.delegation import AgentTool, DelegationOptions, Instructions
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
+from tasuki.hosted import HostedTool
 from tasuki.limits import Window
 from tasuki.nodes import Node
 from tasuki.tools import Tool, Toolset
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from tasuki.routing import BaseRouter
 
 ModelChoice = ChatModel | str | Callable[[Context], ChatModel | str | Awaitable[ChatModel | str]]
-ToolLike = Callable[..., Any] | AgentTool | Handoff | Toolset | str
+ToolLike = Callable[..., Any] | AgentTool | Handoff | Toolset | HostedTool | str
 _Verdict = Command | Awaitable[Command | None] | None
 AfterTool = Callable[[ToolOutput], _Verdict] | Callable[[Context, ToolOutput], _Verdict]
 
@@ -35,7 +36,8 @@ class Agent(Node):
         instructions: The system prompt, or a function of `Context` that gives it.
         description: What it is for, as other agents are told.
         model: A model, a `"provider:name"`, or a function of `Context`. Defaults to the team's.
-        tools: Functions, `Tool`s, agents' `as_tool()`, MCP servers, or names from `Team(tools=...)`.
+        tools: Functions, `Tool`s, agents' `as_tool()`, MCP servers, hosted tools such as `WebSearch()`,
+            or names from `Team(tools=...)`.
         handoffs: Where its model may send the conversation: agents, names or `Handoff`s.
         then: Who always runs after it, with its output as input.
         after_tool: Called with a `ToolOutput`, or `(ctx, output)`, after each tool that succeeds. It returns
@@ -122,8 +124,10 @@ def as_tools(tools: Iterable[Any], owner: str) -> tuple[ToolLike, ...]:
 
 
 def _as_tool(item: Any, owner: str) -> ToolLike:
-    if isinstance(item, Tool | AgentTool | Handoff | Toolset | str):
+    if isinstance(item, Tool | AgentTool | Handoff | Toolset | HostedTool | str):
         return item
+    if isinstance(item, type) and issubclass(item, HostedTool):
+        raise TeamError(f"{owner} lists the class {item.__name__} as a tool. Write {item.__name__}().")
     if hasattr(item, "as_tool"):
         raise TeamError(f"{owner} lists {item!r} as a tool. Use its .as_tool(), or list it in handoffs.")
     if not callable(item):

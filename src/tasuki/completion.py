@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from tasuki._utils.schema import well_formed
 from tasuki.hosted import HostedTool
 from tasuki.messages import Citation, HostedCall, Message, Native, ToolCall
 from tasuki.usage import Usage
@@ -91,6 +92,19 @@ class Reply(Struct):
     citations: Sequence[Citation] = ()
     commentary: str = ""
     reasoning: str = ""
+
+    def as_message(self, agent: str, calls: tuple[ToolCall, ...]) -> Message:
+        """Return it as the agent's turn. `calls` are its calls, with their ids."""
+        return Message(
+            role="assistant",
+            content=well_formed(self.text),
+            agent=agent,
+            tool_calls=calls,
+            native=self.native,
+            hosted_calls=tuple(self.hosted_calls),
+            citations=tuple(self.citations),
+            commentary=well_formed(self.commentary),
+        )
 
 
 class Listener(Protocol):

@@ -82,7 +82,8 @@ class ProviderTool(_Hosted, frozen=True, tag="provider_tool"):
 
     Args:
         provider: As in a model's name, such as `"openai"`.
-        spec: The tool's entry in the request's `tools`, as the provider documents it.
+        spec: The tool's entry in the request's `tools`, as the provider documents it. Only its type is
+            stored or shown.
     """
 
     name: ClassVar[str] = "provider_tool"
@@ -100,6 +101,13 @@ class ProviderTool(_Hosted, frozen=True, tag="provider_tool"):
                 "such as ProviderTool('openai', {'type': 'image_generation'})."
             )
         force_setattr(self, "spec", spec)
+
+    def __repr__(self) -> str:
+        return f"ProviderTool({self.provider!r}, {self.outline().spec})"
+
+    def outline(self) -> ProviderTool:
+        """Return it with nothing but its type. The rest of a spec may hold a key, as for an MCP server."""
+        return ProviderTool(self.provider, {"type": self.spec.get("type") or next(iter(self.spec))})
 
 
 HostedTool = WebSearch | WebFetch | CodeExecution | ProviderTool

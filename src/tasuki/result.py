@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Literal
 
@@ -14,7 +14,7 @@ from tasuki.approvals import Pending
 from tasuki.errors import OutputError
 from tasuki.events.copying import detached
 from tasuki.inputs import paired
-from tasuki.messages import Message
+from tasuki.messages import Citation, Message
 from tasuki.usage import RunUsage, Usage
 
 Output = TypeVar("Output", default=str, covariant=True)
@@ -104,6 +104,11 @@ class Result(Generic[Output, State]):
         return messages if self.status in ("done", "paused") else paired(messages, (self.agent,))
 
     @cached_property
+    def citations(self) -> list[Citation]:
+        """The sources that the answer cites. Those of earlier replies are on `messages`."""
+        return answer_citations(self._record.events, self._record.output)
+
+    @cached_property
     def events(self) -> list[ev.StoredEvent]:
         """This run's part of the journal."""
         return detached(self._record.events)
@@ -129,6 +134,7 @@ class Result(Generic[Output, State]):
             "state": self._record.state,
             "pending": self.pending,
             "closed": self.closed,
+            "citations": self.citations,
             "usage": msgspec.structs.asdict(self.usage) | {"by_agent": shares},
         }
         return dict(msgspec.to_builtins(fields))
@@ -136,6 +142,17 @@ class Result(Generic[Output, State]):
 
 def _constant(value: Any, _: Any) -> Any:
     return value
+
+
+def answer_citations(events: Sequence[ev.BaseEvent], output: Any) -> list[Citation]:
+    """Return the citations of the reply that gave `output`. They have positions only if it is that text."""
+    replies = [event for event in events if isinstance(event, ev.ModelReplied)]
+    for reply in reversed(replies if output is not None else ()):
+        if reply.message.content == output:
+            return list(reply.message.citations)
+        if reply.frame == 0 and not isinstance(output, str):
+            return [msgspec.structs.replace(each, start=0, end=0) for each in reply.message.citations]
+    return []
 
 
 def as_pending(asked: ev.Asked) -> Pending:

@@ -143,6 +143,7 @@ class Team(Generic[Deps, State, Output]):
             observers=tuple(options.get("observers", ())),
         )
         self._models()  # a misspelt provider fails now
+        self._setup.check_hosted_tools()
         self._rebuild: Callable[[], Any] = partial(Team, entry, *others, wiring=wiring, **options)
 
     def __copy__(self) -> Self:
@@ -256,6 +257,7 @@ class Team(Generic[Deps, State, Output]):
             observers=(*setup.observers, *observers),
         )
         team._models()
+        team._setup.check_hosted_tools()
         team._rebuild = partial(
             self.override,
             model=model,

@@ -10,7 +10,8 @@ def history(body):
 def assert_grows(earlier, later):
     assert [earlier.get(key) for key in STANDING] == [later.get(key) for key in STANDING]
     *settled, last = history(earlier)
-    assert history(later)[: len(settled)] == settled
+    for before, now in zip(settled, history(later), strict=False):
+        assert now == before, f"{before}\nbecame\n{now}"
     grown = history(later)[len(settled)]
     if grown != last:  # where roles must alternate, the user's next words join their last
         assert grown["role"] == last["role"] == "user"

@@ -12,11 +12,14 @@ from tasuki import (
     Agent,
     Approve,
     Attachment,
+    Citation,
+    CodeExecution,
     Command,
     Context,
     ContextOverflow,
     Graph,
     Handoff,
+    HostedCall,
     LimitExceeded,
     Message,
     ModelBehaviorError,
@@ -26,12 +29,16 @@ from tasuki import (
     Reject,
     ReplyTruncated,
     Team,
+    TeamError,
     ToolCall,
     ToolError,
+    WebFetch,
+    WebSearch,
     Window,
     tool,
 )
-from tasuki.testing import BrokenStream, Reply, StrictProvider, call
+from tasuki.completion import AgentPrompt, ToolSpec
+from tasuki.testing import BrokenStream, PausedReply, Reply, StrictProvider, call
 
 MODELS = {
     "openai-chat": [
@@ -39,7 +46,9 @@ MODELS = {
         *("azure-chat", "deepseek", "groq", "mistral", "mistral:mistral-large-2411", "ollama", "vllm"),
         *("openrouter", "openrouter:anthropic/claude-sonnet-5.5"),
     ],
-    "openai-responses": [f"openai:{name}" for name in ("gpt-4.1", "o3", "gpt-5.5", "gpt-6.3-astra")]
+    "openai-responses": [
+        f"openai:{name}" for name in ("gpt-4.1", "o3", "gpt-5.5", "gpt-6.1-sol", "gpt-6.3-astra")
+    ]
     + ["azure"],
     "anthropic": [
         f"anthropic:claude-{name}"
@@ -52,7 +61,8 @@ MODELS = {
             "opus-5-6",
             "fable-5-2",
         )
-    ],
+    ]
+    + ["anthropic:us.anthropic.claude-sonnet-5-5", "anthropic:support-alias"],
     "gemini": [
         f"google:gemini-{name}"
         for name in ("2.5-flash", "3.1-pro-preview", "3.5-flash-lite", "3.8-flash", "4-neon")
@@ -64,8 +74,22 @@ FILES = [
     Attachment("application/pdf", b"%PDF-1.7", name="bill.pdf"),
     Attachment("image/jpeg", url="https://example.com/a.jpg"),
     Attachment("application/pdf", url="https://example.com/a.pdf"),
+    Attachment("audio/x-wav", b"RIFF"),
+    Attachment("audio/mpeg", url="https://example.com/a.mp3"),
+    Attachment("video/mp4", b"mp4"),
+    Attachment("text/csv", "請求,1".encode(), name="bill.csv"),
+    Attachment("text/plain", b""),
 ]
+HOSTED = [
+    WebSearch(),
+    WebSearch(allowed_domains=["a.test"], location={"country": "JP"}),
+    WebFetch(),
+    CodeExecution(),
+]
+SOURCE = Citation("https://a.test/1", "One", "Quoted.", 0, 3)
+LONG_REMARK = "I have looked at your account, and will now check what else can be done about it."
 TEXTS = ["Fine.", "One moment, please.", "", " \n", "請求書 🧾", "</quoted> hi", "\nHi\n\n", "word " * 120]
+TEXTS += [LONG_REMARK]
 CALL_IDS = ["", "", "", "", "fn.look:0", "same", "same", "x" * 90, "呼び出し"]
 EXPECTED = (LimitExceeded, ModelBehaviorError, ModelRefusal, ReplyTruncated, ContextOverflow, RateLimitError)
 
@@ -104,6 +128,14 @@ def jump(ctx: Context) -> Command:
 def refund() -> str:
     """Pay back."""
     return "Paid."
+
+
+def supports(model, hosted):
+    try:
+        model.check_hosted_tools(AgentPrompt(tools=(ToolSpec("look", "", {}),), hosted=(hosted,)))
+    except TeamError:
+        return False
+    return True
 
 
 class Scenario:
@@ -157,7 +189,7 @@ class Scenario:
 
     async def hand_over(self, team):
         names = [name for name in team.members if name in ("front", "back", "aside", "join")]
-        await team.transfer(self.seed, self.random.choice(names), note="Take this one.")
+        await team.transfer(self.seed, self.random.choice(names), note="Take this one.", context="full")
 
     def team(self):
         """The same team each time, as after a restart."""
@@ -172,6 +204,8 @@ class Scenario:
                 reasoning=dice.choice([None, None, "none", "low", "high"]),
                 temperature=maybe(0.3, 0.2),
                 max_tokens=maybe(0.3, dice.choice([500, 4000])),
+                reasoning_summary=dice.random() < 0.2,
+                citations=dice.random() < 0.3,
                 retries=dice.choice([0, 2]),
                 fallback=None if depth else maybe(0.3, model(dice.choice(self.apis), 1)),
             )
@@ -192,11 +226,14 @@ class Scenario:
             instructions = maybe(
                 0.15, lambda ctx: f"It is turn {self.turn}.", maybe(0.8, f"You are {name}.", ""), True
             )
+            chosen = model(api)
+            wanted = {tool.name: tool for tool in dice.sample(HOSTED, dice.choice([0, 2, 3]))}
+            hosted = [tool for tool in wanted.values() if supports(chosen, tool)]
             return Agent(
                 name,
                 instructions,
-                model=model(api),
-                tools=[each for each in tools if dice.random() < 0.7],
+                model=chosen,
+                tools=[*(each for each in tools if dice.random() < 0.7), *hosted],
                 output=maybe(0.25, dice.choice([Verdict, Report])),
                 window=maybe(0.35, window, resets=True),
                 **options,
@@ -241,11 +278,36 @@ class Scenario:
             await self.stall()
         if dice.random() < 0.1:
             faults = [RateLimitError("Slow down."), ModelError("Down.", status=503), ReplyTruncated("So")]
-            faults += [BrokenStream("So far", event=True), ModelRefusal("No.")]
-            return dice.choice(faults + ([] if self.steady else [ContextOverflow("")] * 3))
+            faults += [BrokenStream("So far", event=True)]
+            return dice.choice(
+                faults + ([] if self.steady else [ModelRefusal("No."), *[ContextOverflow("")] * 3])
+            )
         if request.tools and dice.random() < 0.65:
-            return Reply(text, [self.some_call(request) for _ in range(dice.choice([1, 1, 1, 2, 3]))])
-        return '{"score": 3}' if request.brief.output and dice.random() < 0.8 else text
+            calls = [self.some_call(request) for _ in range(dice.choice([1, 1, 1, 2, 3]))]
+            return self.reply(request, text, calls)
+        return self.reply(
+            request, '{"score": 3}' if request.brief.output and dice.random() < 0.8 else text, []
+        )
+
+    def reply(self, request, text, calls):
+        dice = self.random
+        hosted = [
+            HostedCall(
+                tool.name, '{"query": "q", "code": "1"}', "Found.", (SOURCE,), error=dice.random() < 0.2
+            )
+            for tool in request.brief.hosted
+            if dice.random() < 0.5
+        ]
+        # The request that goes on with a paused reply is not the start of the next one.
+        kind = PausedReply if dice.random() < 0.3 and not self.steady else Reply
+        return kind(
+            text,
+            calls,
+            hosted_calls=hosted,
+            citations=[SOURCE] if hosted and len(text) > 3 and dice.random() < 0.5 else [],
+            commentary=dice.choice(["", "", "Looking.", LONG_REMARK]),
+            reasoning=dice.choice(["", "Thinking it over."]),
+        )
 
     def some_call(self, request):
         dice = self.random

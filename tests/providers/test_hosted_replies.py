@@ -33,15 +33,7 @@ STREAMED = pytest.mark.parametrize("stream", [False, True])
 
 def as_message(reply):
     calls = tuple(ToolCall(f"c{n}", c.name, c.arguments, c.provider_id) for n, c in enumerate(reply.calls))
-    return Message(
-        "assistant",
-        reply.text,
-        "a",
-        calls,
-        native=reply.native,
-        hosted_calls=tuple(reply.hosted_calls),
-        commentary=reply.commentary,
-    )
+    return reply.as_message("a", calls)
 
 
 def read_responses(url, stream):

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tasuki import Agent, Model, Team
+from tasuki.checks import check_live
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +58,9 @@ def test_a_handoff_whole_and_then_streamed(url, provider):
     assert first.output.strip()
     assert "".join(event.text for event in events if event.type == "text_delta") == second.output
     assert second.usage.input_tokens > first.usage.input_tokens > 0
+
+
+def test_the_live_check(url):
+    model = Model("llamacpp:granite", base_url=url, temperature=0, max_tokens=20)
+    probes = check_live(Team(Agent("triage", handoffs=[Agent("billing")], must_route=True), model=model))
+    assert [probe.status for probe in probes] == ["ok"] * 4

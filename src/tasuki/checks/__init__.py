@@ -1,4 +1,4 @@
-"""Finding mistakes in a team with no model call, no key and no connection."""
+"""Finding mistakes in a team with no model call, and trying its models with real ones."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow, undone_contexts, unreachable
+from tasuki.checks.live import Probe, check_live
 from tasuki.checks.servers import missing_programs
 from tasuki.checks.wording import ambiguous_handoffs, missing_tools
 from tasuki.team import Team, TeamOptions
@@ -16,7 +17,7 @@ from tasuki.team import Team, TeamOptions
 if TYPE_CHECKING:
     from tasuki.teamfile import Document, TeamFileError
 
-__all__ = ["EdgeRef", "Finding", "check", "check_text"]
+__all__ = ["EdgeRef", "Finding", "Probe", "check", "check_live", "check_text"]
 
 
 def check(

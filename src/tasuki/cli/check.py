@@ -10,40 +10,61 @@ import typer
 
 from tasuki import TeamError, UsageError
 from tasuki.cli.exits import ExitCode
-from tasuki.cli.loading import TeamArgument, import_team, is_team_file
+from tasuki.cli.loading import ModelOption, TeamArgument, import_team, is_team_file, with_model
 from tasuki.cli.options import JsonOption
-from tasuki.cli.terminal import RED, YELLOW, has_colour, one_line, print_json, styled
+from tasuki.cli.terminal import DIM, GREEN, RED, YELLOW, has_colour, one_line, print_json, printable, styled
 from tasuki.errors import nearest
 
 if TYPE_CHECKING:
-    from tasuki.checks import Finding
+    from tasuki.checks import Finding, Probe
 
 IgnoreOption = Annotated[
     list[str] | None, typer.Option("--ignore", metavar="CODE", help="Leave out the warnings with this code.")
 ]
+LiveOption = Annotated[
+    bool, typer.Option("--live", help="Also make one small real call for each model and feature in use.")
+]
 
+_STYLES = {"error": RED, "warning": YELLOW, "ok": GREEN, "refused": RED, "failed": YELLOW, "skipped": DIM}
 _PLACED = re.compile(r"(.+?), line (\d+): (.*)", re.DOTALL)
 _AGENT = re.compile(r"Agent[ (]'([^']+)'")
 
 
-def check(team: TeamArgument, json: JsonOption = False, ignore: IgnoreOption = None) -> None:
-    """Find mistakes in a team, with no model call. Exits with 1 for a warning and 2 for an error."""
+def check(
+    team: TeamArgument,
+    json: JsonOption = False,
+    ignore: IgnoreOption = None,
+    live: LiveOption = False,
+    model: ModelOption = None,
+) -> None:
+    """Find mistakes in a team. Exits with 1 for a warning or a refused call, and 2 for an error."""
+    from tasuki.checks import check_live
     from tasuki.checks.findings import Code
 
     codes = [code for code in get_args(Code) if code != "invalid"]
     for code in set(ignore or ()).difference(codes):
         raise UsageError(f"There is no warning {code!r}. {nearest(code, codes)}")
+    if model and not live:
+        raise UsageError("--model is the model that --live calls. Add --live.")
     findings = [finding for finding in _findings(team) if finding.code not in (ignore or ())]
+    is_invalid = any(finding.severity == "error" for finding in findings)
+    probes = check_live(with_model(import_team(team), model)) if live and not is_invalid else []
+    has_problems = bool(findings) or any(probe.status in ("refused", "failed") for probe in probes)
     if json:
-        print_json(findings, indent=2)
+        print_json({"findings": findings, "live": probes} if live else findings, indent=2)
     else:
-        for finding in findings:
-            style = RED if finding.severity == "error" else YELLOW
-            print(styled(one_line(str(finding)), style, has_colour(sys.stdout)))
-        if not findings:
+        _print_report(findings, probes)
+        if not has_problems:
             print(f"No problems in {one_line(team)}.")
-    if findings:
-        raise typer.Exit(ExitCode.USAGE if findings[0].severity == "error" else ExitCode.FAILED)
+    if has_problems:
+        raise typer.Exit(ExitCode.USAGE if is_invalid else ExitCode.FAILED)
+
+
+def _print_report(findings: list[Finding], probes: list[Probe]) -> None:
+    lines: list[tuple[str, str]] = [(one_line(str(finding)), finding.severity) for finding in findings]
+    lines += [(str(probe), probe.status) for probe in probes]
+    for text, level in lines:
+        print(styled(printable(text).replace("\n", " "), _STYLES[level], has_colour(sys.stdout)))
 
 
 def _findings(team: str) -> list[Finding]:

@@ -105,7 +105,9 @@ class Transcript:
             case ev.Routed():
                 self._confidence[event.frame] = event.confidence
             case ev.ModelReplied(message=message) if message.citations:
-                return styled(self._continued(event.frame, list_sources(message.citations)), DIM, self._colour)
+                return styled(
+                    self._continued(event.frame, list_sources(message.citations)), DIM, self._colour
+                )
             case ev.Commentary():
                 return self._speech(event, event.text)
             case ev.Answered(spoken=False, silent=False):

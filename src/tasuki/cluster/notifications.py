@@ -13,6 +13,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import well_formed
 from tasuki.cluster.inbox import Inbox
 from tasuki.errors import StoreError
+from tasuki.messages import HostedCall
 from tasuki.result import Event
 from tasuki.server import HTTPError
 from tasuki.stores.database import key_of
@@ -21,6 +22,9 @@ from tasuki.stores.database import key_of
 _LARGEST_PAYLOAD = 7900
 _LONGEST_TEXT = 1000
 _GATHER_SECONDS = 0.02
+
+
+_ReplyEvent = ev.TextDelta | ev.ReasoningDelta | ev.Commentary | ev.HostedCallFinished | ev.ModelRetried
 
 
 class Saved(Struct, tag=0, array_like=True):
@@ -36,7 +40,7 @@ class Delta(Struct, tag=1, array_like=True):
     thread: str
     after: int
     number: int
-    event: ev.TextDelta | ev.ModelRetried
+    event: _ReplyEvent
 
 
 class Ended(Struct, tag=2, array_like=True):
@@ -114,13 +118,15 @@ class DeltaPublisher:
         if event.seq:
             self._after = event.seq
             self._number = 0
-        elif isinstance(event, ev.TextDelta) and not event.draft:
+        elif isinstance(event, ev.TextDelta | ev.ReasoningDelta | ev.Commentary) and not event.draft:
             for start in range(0, len(event.text), _LONGEST_TEXT):
                 text = well_formed(event.text[start : start + _LONGEST_TEXT])
                 self._publish(msgspec.structs.replace(event, text=text))
+        elif isinstance(event, ev.HostedCallFinished):  # clients are told only its name
+            self._publish(msgspec.structs.replace(event, call=HostedCall(event.call.name[:_LONGEST_TEXT])))
         elif isinstance(event, ev.ModelRetried) and self._number:
             self._publish(msgspec.structs.replace(event, reason=well_formed(event.reason[:_LONGEST_TEXT])))
 
-    def _publish(self, event: ev.TextDelta | ev.ModelRetried) -> None:
+    def _publish(self, event: _ReplyEvent) -> None:
         self._publisher.send(Delta(thread=self._thread, after=self._after, number=self._number, event=event))
         self._number += 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +10,11 @@ from tasuki import events as ev
 from tasuki.agent import ModelChoice
 from tasuki.completion import ChatModel
 from tasuki.engine.adhoc_handoffs import AdhocHandoffs
-from tasuki.engine.compile.team import CompiledTeam
+from tasuki.engine.compile.agent import CompiledAgent
+from tasuki.engine.compile.team import CompiledTeam, TeamNode
 from tasuki.engine.journal.journals import Journals
 from tasuki.engine.state_type import StateType
+from tasuki.errors import TeamError
 from tasuki.guardrails import ToolUse
 from tasuki.limits import Limits
 from tasuki.models import Model
@@ -49,3 +51,23 @@ class Setup:
         if name not in self.models:
             self.models[name] = Model(name)
         return self.models[name]
+
+    def agent_models(self) -> Iterator[tuple[CompiledAgent, Any]]:
+        """Yield each agent at any depth with its model, or else a function that chooses one, or None."""
+        teams = [(self.team, self.default_model)]
+        for team, inherited in teams:  # the list grows as it is read
+            default = team.settings.model or inherited
+            teams += [(node.team, default) for node in team.nodes.values() if isinstance(node, TeamNode)]
+            for compiled in team.agents.values():
+                choice = self.forced_model or compiled.agent.model or default
+                yield compiled, self.model_named(choice) if isinstance(choice, str) else choice
+
+    def check_hosted_tools(self) -> None:
+        """Refuse an agent whose model, where that is known before a run, lacks one of its hosted tools."""
+        for compiled, model in self.agent_models():
+            if compiled.hosted and isinstance(model, Model):
+                prompt, _ = compiled.prompt("", compiled.tools, None)
+                try:
+                    model.check_hosted_tools(prompt)
+                except TeamError as error:
+                    raise TeamError(f"Agent {compiled.agent.name!r}: {error}") from None

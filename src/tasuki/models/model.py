@@ -70,6 +70,13 @@ class Model:
         body: dict[str, Any] = preview(request)
         return body
 
+    def each_alone(self) -> list[ChatModel]:
+        """Return this model and each of its fallbacks, none of which falls back."""
+        chain: list[ChatModel] = [self._alone]
+        for fallback in self._fallbacks:
+            chain += fallback.each_alone() if isinstance(fallback, Model) else [fallback]
+        return chain
+
     def check_hosted_tools(self, prompt: AgentPrompt) -> None:
         """Raise a `TeamError` if this model, or a fallback, cannot run the prompt's hosted tools."""
         if self._name.startswith("local:"):
@@ -91,6 +98,15 @@ class Model:
             await self._own.aclose()
         for model in self._fallbacks:
             await model.aclose()
+
+    @cached_property
+    def _alone(self) -> Self:
+        """A copy without fallbacks. It keeps the class, since a subclass may change how it is called."""
+        if not self._fallbacks:
+            return self
+        alone = object.__new__(type(self))
+        vars(alone).update(vars(self), _fallbacks=())
+        return alone
 
     @cached_property
     def _own(self) -> ChatModel:

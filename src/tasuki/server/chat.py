@@ -9,9 +9,11 @@ import msgspec
 from fastapi import APIRouter, Header, Request, Response
 from pydantic import BaseModel, BeforeValidator, Field
 
+from tasuki import events as ev
 from tasuki._utils.schema import to_text, well_formed
 from tasuki.server.answers import Answer
 from tasuki.server.errors import Problem
+from tasuki.server.resumable import StreamEvent
 from tasuki.server.schemas import THREAD_ID, Name, Outcome
 from tasuki.server.service import new_id, parties
 from tasuki.server.streaming import EVENT_STREAM, RunStream
@@ -87,7 +89,7 @@ async def complete(
         if watch.started_tools or (thread and not idempotency_key):
             response.headers.update(_NO_RETRY)
         return response
-    message = {"role": "assistant", "content": _text(outcome)}
+    message = {"role": "assistant", "content": _text(outcome), **_annotations(outcome)}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
     completion = head | {"object": "chat.completion", "choices": [choice], "usage": _usage(watch)}
     headers = watch.headers if thread or outcome.status != "done" else None
@@ -100,7 +102,7 @@ class _Stream:
 
     async def chunks(self, with_usage: bool) -> AsyncGenerator[bytes, None]:
         yield self._chunk({"role": "assistant", "content": ""})
-        async for chunk in self._watch.chunks(lambda event: self._content(self._answer.hear(event))):
+        async for chunk in self._watch.chunks(self._render):
             yield chunk
         outcome = await self._watch.outcome()
         rest = [] if outcome.error else self._answer.finish(_text(outcome))
@@ -108,12 +110,17 @@ class _Stream:
             yield sse({"error": problem.model_dump()})
             return
         usage = sse(self._head | {"choices": [], "usage": _usage(self._watch)}) if with_usage else b""
-        yield self._content(rest) + self._chunk({}, "stop") + usage + b"data: [DONE]\n\n"
+        yield self._content(rest) + self._chunk(_annotations(outcome), "stop") + usage + b"data: [DONE]\n\n"
+
+    def _render(self, event: StreamEvent) -> bytes:
+        if isinstance(event, ev.ReasoningDelta) and not event.draft:
+            return self._chunk({"reasoning_content": event.text})
+        return self._content(self._answer.hear(event))
 
     def _content(self, pieces: list[str]) -> bytes:
         return b"".join([self._chunk({"content": piece}) for piece in pieces])
 
-    def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> bytes:
+    def _chunk(self, delta: dict[str, Any], finish_reason: str | None = None) -> bytes:
         return sse(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
 
 
@@ -123,6 +130,17 @@ def _text(outcome: Outcome) -> str:
     if outcome.status == "held":
         return f"A person has this conversation, and will answer in thread {outcome.thread}."
     return " ".join([f"Paused in thread {outcome.thread}.", *(one.prompt for one in outcome.pending)])
+
+
+def _annotations(outcome: Outcome) -> dict[str, Any]:
+    cited = [
+        {"url": each.url, "title": each.title, "start_index": each.start, "end_index": each.end}
+        for each in outcome.citations
+        if each.url
+    ]
+    return (
+        {"annotations": [{"type": "url_citation", "url_citation": each} for each in cited]} if cited else {}
+    )
 
 
 def _spoilt(outcome: Outcome) -> Problem:

@@ -63,6 +63,8 @@ class Live:
             if isinstance(event, ev.TextDelta):
                 deltas += () if event.draft else (event,)
                 continue
+            if isinstance(event, ev.ReasoningDelta | ev.Commentary):  # the text goes on after these
+                continue
             if event.seq > after:
                 missed += [*_joined(deltas), event]
             deltas.clear()

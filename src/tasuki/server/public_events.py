@@ -26,8 +26,10 @@ _PUBLIC_FIELDS: dict[type, tuple[str, ...]] = {
 
 def public_view(event: StreamEvent) -> dict[str, Any] | None:
     """The conversation's text, who has control and which tools run; nothing of what agents are told."""
-    if isinstance(event, ev.TextDelta):
+    if isinstance(event, ev.TextDelta | ev.ReasoningDelta | ev.Commentary):
         return None if event.draft else {"type": event.type, "agent": event.agent, "text": event.text}
+    if isinstance(event, ev.HostedCallFinished):
+        return None if event.frame else {"type": event.type, "agent": event.agent, "tool": event.call.name}
     if isinstance(event, TextEnded):
         return {"type": event.type, "agent": event.agent, "discarded": event.discarded}
     fields = _PUBLIC_FIELDS.get(type(event))

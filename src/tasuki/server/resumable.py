@@ -43,6 +43,7 @@ class ResumableStream:
         self._length = int(match[2] or 0)  # of the unfinished text that the reader has
         self._checksum = int(match[3] or "0", 16)  # of that text, or else of the last whole one
         self._is_rejoining = self._checksum != 0  # so the first delta may repeat what the reader has
+        self._has_remarks = False  # the reader has had text of this reply that a hosted call ended
 
     @property
     def place(self) -> str:
@@ -52,10 +53,13 @@ class ResumableStream:
         for event in batch:
             if isinstance(event, ev.TextDelta):
                 yield from self._delta(event)
+            elif isinstance(event, ev.ReasoningDelta | ev.Commentary | ev.HostedCallFinished):
+                yield from self._step(event)
             elif not 0 < event.seq <= self.seq:
                 yield from self._text_before(event)
                 self.seq = event.seq or self.seq
                 self._is_rejoining = False
+                self._has_remarks = False
                 if _outdates_text(event):
                     self._checksum = 0
                 yield event
@@ -77,10 +81,22 @@ class ResumableStream:
             self._length += len(delta.text)
             yield delta
 
+    def _step(
+        self, event: ev.ReasoningDelta | ev.Commentary | ev.HostedCallFinished
+    ) -> Iterator[StreamEvent]:
+        """Pass on a step within a reply. A hosted call makes a whole remark of the text before it."""
+        if isinstance(event, ev.HostedCallFinished) and not event.draft and self._length:
+            self._has_remarks = True
+            yield self._end_text(event, discarded=False)
+        yield event
+
     def _text_before(self, event: ev.LiveEvent) -> Iterator[StreamEvent]:
         """Finish, or take back, the text that this event closes."""
         text = ""
         match event:
+            case ev.ModelReplied() if self._has_remarks and event.message.tool_calls:
+                if self._length:  # its content joins the remarks, which the reader has had one by one
+                    yield self._end_text(event, discarded=False)
             case ev.ModelReplied(message=Message(content=said)) | ev.ModelSpent(text=said):
                 is_missed = not event.draft and self._checksum != _checksum(said)
                 text = said if self._length or is_missed else ""

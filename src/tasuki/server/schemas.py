@@ -94,6 +94,16 @@ class Waiting(BaseModel):
         return self.question or f"The call to {self.tool} waits for approval."
 
 
+class Source(BaseModel):
+    """A source that an answer cites. It supports the characters from `start` to `end`, if those are set."""
+
+    url: str
+    title: str
+    quote: str
+    start: int
+    end: int
+
+
 class Outcome(BaseModel):
     """Where a run stopped. `path` names who has had control, in order, since its message."""
 
@@ -104,6 +114,7 @@ class Outcome(BaseModel):
     agent: str
     path: list[str]
     output: Any = None
+    citations: list[Source] = []
     pending: list[Waiting] = []
     error: Problem | None = None
 

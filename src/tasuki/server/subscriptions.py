@@ -8,13 +8,15 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import asdict
 
 from tasuki import events as ev
+from tasuki.result import answer_citations
 from tasuki.server.callers import Caller
 from tasuki.server.errors import HTTPError, failure_of, refusal_for
 from tasuki.server.public_events import waiting
 from tasuki.server.resumable import ResumableStream, StreamEvent
-from tasuki.server.schemas import Outcome
+from tasuki.server.schemas import Outcome, Source
 from tasuki.server.turns import Feed
 from tasuki.threads import Threads
 from tasuki.usage import Usage
@@ -28,8 +30,17 @@ class RunSubscription:
     """Reads a feed up to the first `run_ended`, and keeps what is needed to say how the run went."""
 
     def __init__(
-        self, threads: Threads, thread: str, caller: Caller, feed: Feed, narrator: ResumableStream
+        self,
+        threads: Threads,
+        thread: str,
+        caller: Caller,
+        feed: Feed,
+        narrator: ResumableStream,
+        *,
+        show_reasoning: bool = False,
     ) -> None:
+        self._show_reasoning = show_reasoning
+        self._last_reply: list[ev.ModelReplied] = []  # the last that was no draft, if there is one
         self.caller, self.narrator, self.thread = caller, narrator, caller.shown_id(thread)
         self.ending: ev.RunEnded | None = None
         self.failure: HTTPError | None = None
@@ -81,6 +92,7 @@ class RunSubscription:
             agent=ending.agent,
             path=[name for name in self._path.values() if name not in ("", ev.START)],
             output=ending.output,
+            citations=[Source(**asdict(each)) for each in answer_citations(self._last_reply, ending.output)],
             pending=[waiting(one, self.caller) for one in pending],
             error=self.failure.problem if self.failure else None,
         )
@@ -100,6 +112,8 @@ class RunSubscription:
         for event in self.narrator.tell(batch):
             if event.seq:
                 self._note(event)
+            elif type(event) is ev.ReasoningDelta and not self._show_reasoning:
+                continue
             yield event
             if self.ending:
                 return
@@ -114,6 +128,8 @@ class RunSubscription:
                 self._path[event.seq] = event.to
             case ev.ModelReplied() | ev.ModelSpent():
                 self.usage += event.usage
+                if isinstance(event, ev.ModelReplied) and not event.draft:
+                    self._last_reply = [event]
             case ev.ToolStarted():
                 self.started_tools = True
             case ev.RunEnded():

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 from tasuki.agent import Agent, ToolNode, as_tools
 from tasuki.delegation import AgentTool
@@ -15,6 +15,7 @@ from tasuki.events import END, START
 from tasuki.graph import Graph
 from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
+from tasuki.hosted import HostedTool
 from tasuki.limits import Limits, Window
 from tasuki.nodes import Human
 from tasuki.routing import Router
@@ -78,6 +79,7 @@ class _Builder:
         self._makers: dict[type, Callable[[Any, Place], Any]] = {
             Computed: lambda part, place: self._function(part.function),
             written.ToolSpec: self._tool,
+            written.HostedToolSpec: lambda part, place: _hosted_tool(part),
             written.HandoffSpec: self._handoff,
             written.DelegateSpec: self._delegate,
             written.RouterSpec: self._router,
@@ -113,6 +115,7 @@ class _Builder:
             return
         if isinstance(part, written.AgentSpec):
             tools = [*options.pop("tools", ()), *options.pop("delegates", ())]
+            tools += options.pop("hosted_tools", ())
             graph.add_node(Agent(name, tools=tools, router=options.pop("router", None) or False, **options))
         elif isinstance(part, written.PersonSpec):
             graph.add_node(Human(name, **options))
@@ -260,3 +263,14 @@ class _Builder:
 
 def _end(name: str) -> str:
     return _ENDS.get(name, str(name))
+
+
+def _hosted_tool(part: written.HostedToolSpec) -> HostedTool:
+    kind = next(kind for kind in get_args(HostedTool) if kind.name == part.use)
+    options = part.given("use")
+    for name in options.keys() - kind.__struct_fields__:
+        raise TeamError(f"{part.use} takes no {name!r}.")
+    if part.use == "provider_tool" and options.keys() != {"provider", "spec"}:
+        raise TeamError("provider_tool needs a 'provider' and a 'spec'.")
+    tool: HostedTool = kind(**options)
+    return tool

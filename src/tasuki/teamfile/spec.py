@@ -160,6 +160,22 @@ class ToolSpec(Section):
     timeout: Seconds | None = None
 
 
+class HostedToolSpec(Section):
+    """A tool that the model's provider runs."""
+
+    short = "use"
+
+    use: Literal["web_search", "web_fetch", "code_execution", "provider_tool"]
+    allowed_domains: Many[str] = []
+    blocked_domains: Many[str] = []
+    max_uses: Count | None = None
+    location: dict[str, str] | None = None
+    """Any of the user's `city`, `region`, `country` and `timezone`."""
+    provider: Name | None = None
+    spec: Annotated[Json, AfterValidator(secrets.without_key_field)] = {}
+    """For `provider_tool`: its entry in the request's `tools`."""
+
+
 class _EdgeOptions(Section):
     label: str = ""
     """A caption for drawings. No model sees it."""
@@ -288,6 +304,8 @@ class AgentSpec(Section):
     instructions: Instructions = ""
     model: ModelChoice | None = None
     tools: Many[ToolSpec] = []
+    hosted_tools: Many[HostedToolSpec] = []
+    """Tools that its model's provider runs."""
     handoffs: Many[HandoffSpec] = []
     """Where its model may send the conversation."""
     delegates: Many[DelegateSpec] = []

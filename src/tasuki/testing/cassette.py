@@ -74,7 +74,7 @@ def describe_request(model: str, request: Request) -> Json:
             {"name": tool.name, "description": tool.description, "parameters": json.dumps(tool.parameters)}
             for tool in brief.tools
         ],
-        hosted=[msgspec.json.encode(tool).decode() for tool in brief.hosted],
+        hosted=[repr(tool) for tool in brief.hosted],
         output=brief.output and json.dumps(brief.output),
         require_tool=request.require_tool,
         messages=[_describe_message(message) for message in request.messages],

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tasuki._utils.callbacks import with_context
 from tasuki._utils.schema import TypeSchema, well_formed
@@ -16,6 +17,7 @@ from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
+from tasuki.hosted import HostedTool, ProviderTool
 from tasuki.routing import BaseRouter, Route, Router
 from tasuki.tools import Tool, Toolset
 
@@ -32,19 +34,25 @@ class CompiledAgent:
         edges: Every handoff that it declares.
         transfers: Those that its model may choose: not to itself, nor to a target that a forced edge covers.
         tools: Its tools, delegates and `transfers`, by name.
+        hosted: The tools that its model's provider runs.
         is_conditional: Some tool has a `when`, or may have one.
     """
 
-    def __init__(self, agent: Agent, items: Sequence[AgentCallable | Toolset], forced: Sequence[str]) -> None:
+    def __init__(
+        self, agent: Agent, items: Sequence[AgentCallable | Toolset | HostedTool], forced: Sequence[str]
+    ) -> None:
         covered = {agent.name, *forced}
         self.agent = agent
         self.toolsets = [item for item in items if isinstance(item, Toolset)]
+        self.hosted = tuple(item for item in items if isinstance(item, HostedTool))
         self.edges = [item for item in items if isinstance(item, Handoff)]
         self.transfers = [edge for edge in self.edges if edge.target not in covered]
         self.tools: dict[str, AgentCallable] = {}
         for item in items:
-            if not isinstance(item, Toolset) and not (isinstance(item, Handoff) and item.target in covered):
+            if isinstance(item, AgentCallable) and not (isinstance(item, Handoff) and item.target in covered):
                 self._add(self.tools, item, repr(item))
+        self._hosted_names = [tool.name for tool in self.hosted if not isinstance(tool, ProviderTool)]
+        self._check_hosted_names(self.tools)
         self.is_conditional = bool(self.toolsets) or any(item.when for item in self.tools.values())
         self.after_tool = with_context(agent.after_tool) if agent.after_tool else None
         self.router: BaseRouter | None = Router() if agent.router is True else agent.router or None
@@ -59,6 +67,7 @@ class CompiledAgent:
             for tool in its_tools:
                 self._add(tools, tool, repr(toolset.name), sources.get(tool.name))
                 sources[tool.name] = repr(toolset.name)
+        self._check_hosted_names(tools)
         return tools
 
     def prompt(
@@ -73,13 +82,21 @@ class CompiledAgent:
         if known is None:
             if len(self._prompts) >= _MOST_PROMPTS:  # instructions that differ in each run must not pile up
                 self._prompts.clear()
-            prompt = _prompt(well_formed(instructions), tools, output)
+            prompt = replace(_prompt(well_formed(instructions), tools, output), hosted=self.hosted)
             digest = hashlib.blake2b(msgspec.json.encode(prompt), digest_size=8).hexdigest()
             known = self._prompts[key] = (prompt, digest)
         return known
 
     def edge_to(self, target: str) -> Handoff | None:
         return next((edge for edge in self.edges if edge.target == target), None)
+
+    def _check_hosted_names(self, tools: dict[str, AgentCallable]) -> None:
+        for name in self._hosted_names:
+            if name in tools or self._hosted_names.count(name) > 1:
+                raise TeamError(
+                    f"Agent {self.agent.name!r} has two tools named {name!r}, and one is hosted. "
+                    "Drop one, or give your own another name."
+                )
 
     def _add(
         self, tools: dict[str, AgentCallable], item: AgentCallable, source: str, rival: str | None = None

@@ -19,6 +19,7 @@ from tasuki.errors import TeamError, nearest
 from tasuki.events import END
 from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
+from tasuki.hosted import HostedTool
 from tasuki.nodes import Node
 from tasuki.tools import Tool, Toolset
 
@@ -238,8 +239,8 @@ class CompiledTeam:
             )
         return self.nodes[str(agent.tool_node)]
 
-    def _bind(self, item: Any, user: str) -> AgentCallable | Toolset:
-        if isinstance(item, Tool | Toolset):
+    def _bind(self, item: Any, user: str) -> AgentCallable | Toolset | HostedTool:
+        if isinstance(item, Tool | Toolset | HostedTool):
             return item
         if isinstance(item, AgentTool):
             node = self.member(item.agent, user)

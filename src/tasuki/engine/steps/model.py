@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki.agent import Agent
 from tasuki.completion import AgentPrompt, Request
@@ -20,6 +22,7 @@ from tasuki.engine.steps.replies import must_route_now, unused_tools
 from tasuki.engine.steps.routing import route
 from tasuki.engine.steps.tool_nodes import move_after_tools
 from tasuki.errors import CallbackError, ModelError
+from tasuki.hosted import ProviderTool
 
 
 async def run_agent(cursor: FrameCursor, agent: Agent) -> None:
@@ -42,7 +45,8 @@ async def call_model(cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsB
     schema = output_schema(cursor, compiled)
     prompt, digest = compiled.prompt(await _instructions(cursor, agent), tools, schema)
     if frame.prompts.get(agent.name) != digest:
-        cursor.record(ev.Briefed(digest=digest, brief=None if digest in cursor.thread.prompts else prompt))
+        is_stored = digest in cursor.thread.prompts
+        cursor.record(ev.Briefed(digest=digest, brief=None if is_stored else _without_keys(prompt)))
     if agent.window:
         await fit_window(cursor, model, agent.window, digest)
     view = frame.history.view(frame.member, digest)
@@ -74,6 +78,13 @@ async def call_model(cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsB
         draft=relay.is_draft,
     )
     cursor.record(event)
+
+
+def _without_keys(prompt: AgentPrompt) -> AgentPrompt:
+    if not prompt.hosted:
+        return prompt
+    hosted = [tool.outline() if isinstance(tool, ProviderTool) else tool for tool in prompt.hosted]
+    return replace(prompt, hosted=tuple(hosted))
 
 
 def _must_call_tool(cursor: FrameCursor, agent: Agent, prompt: AgentPrompt, *, is_typed: bool) -> bool:

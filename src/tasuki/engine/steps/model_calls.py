@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from tasuki import events as ev
 from tasuki._utils.names import TRANSFER_PREFIX
-from tasuki._utils.schema import well_formed
 from tasuki.agent import ModelChoice
 from tasuki.completion import FINAL_ANSWER, AgentPrompt, ChatModel, Reply, Request, replay_steps
 from tasuki.engine.budget import charge
@@ -155,16 +154,7 @@ def reply_message(cursor: FrameCursor, reply: Reply, tools: ToolsByName) -> Mess
         )
         for index, call in enumerate(reply.calls)
     ]
-    return Message(
-        role="assistant",
-        content=well_formed(reply.text),
-        agent=cursor.frame.agent,
-        tool_calls=tuple(calls),
-        native=reply.native,
-        hosted_calls=tuple(reply.hosted_calls),
-        citations=tuple(reply.citations),
-        commentary=well_formed(reply.commentary),
-    )
+    return reply.as_message(cursor.frame.agent, tuple(calls))
 
 
 def _is_control(name: str, tools: ToolsByName) -> bool:

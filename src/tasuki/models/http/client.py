@@ -190,9 +190,9 @@ class _Call:
 
     async def _exchange(self, reader: Reader, more: Continuation | None) -> None:
         """Wait until a request may be sent, send it, and read its response."""
+        body = self._codec.encode(self._request, self._stream, more)
         backoff = self._model.backoff
         rate_cap = self._model.rate_cap
-        body = self._codec.encode(self._request, self._stream, more)
         await self._wait_for_turn(backoff)
         reservation = await rate_cap.reserve(len(body) // _BYTES_PER_TOKEN) if rate_cap else None
         sent_in = backoff.start()
