@@ -17,8 +17,8 @@ official_client = pytest.mark.skipif(
 )
 
 
-async def drive(team, *steps):
-    async with serving(team) as client:
+async def drive(team, *steps, **options):
+    async with serving(team, **options) as client:
         command = "node", HERE / "ag_ui_client.mjs", f"{client.base_url}/ag-ui", json.dumps(steps)
         node = await asyncio.create_subprocess_exec(*command, stdout=-1, stderr=-1)
         out, errors = await node.communicate()

@@ -26,7 +26,8 @@ def run(
     team: TeamArgument,
     message: Annotated[str, typer.Argument(metavar="MESSAGE", help="The text, or - for standard input.")],
     attach: Annotated[
-        list[str] | None, typer.Option("--attach", "-a", metavar="FILE|URL", help="Add an image or a PDF.")
+        list[str] | None,
+        typer.Option("--attach", "-a", metavar="FILE|URL", help="Add a file for the model to read."),
     ] = None,
     thread: ThreadOption = None,
     state: Annotated[str | None, typer.Option(metavar="JSON", help="Values for the shared state.")] = None,

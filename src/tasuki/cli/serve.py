@@ -39,6 +39,9 @@ def serve(
     chat_hold: Annotated[
         int, typer.Option(min=0, help="Characters that a chat stream holds back in case a call follows.")
     ] = 300,
+    show_reasoning: Annotated[
+        bool, typer.Option("--show-reasoning", help="Stream models' reasoning to clients.")
+    ] = False,
     workers: Annotated[
         bool, typer.Option("--workers", help="Hand runs to `tasuki worker` processes.")
     ] = False,
@@ -68,6 +71,7 @@ def serve(
         max_runs=max_runs,
         max_body=max_body,
         chat_hold=chat_hold,
+        show_reasoning=show_reasoning,
         turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))

@@ -58,6 +58,7 @@ class _Stream:
         self._ids: dict[str, Any] = {"thread_id": body.thread_id, "run_id": well_formed(body.run_id)}
         self._step = ""
         self._message_id = ""
+        self._reasoning_id = ""
         self._parts: list[str] = []
         self._said: list[ag.AssistantMessage] = []
 
@@ -65,10 +66,18 @@ class _Stream:
         yield _encode([ag.RunStartedEvent(**self._ids)])
         async for chunk in self._watch.chunks(lambda event: _encode(list(self._translate(event)))):
             yield chunk
-        yield _encode([*self._step_to(""), self._last_event(await self._watch.outcome())])
+        outcome = await self._watch.outcome()
+        if outcome.citations:
+            cited = [each.model_dump() for each in outcome.citations]
+            yield _encode([ag.CustomEvent(name="citations", value=cited)])
+        yield _encode([*self._end_reasoning(), *self._step_to(""), self._last_event(outcome)])
 
     def _translate(self, event: StreamEvent) -> Iterator[ag.BaseEvent]:
+        if not isinstance(event, ev.ReasoningDelta):
+            yield from self._end_reasoning()
         match event:
+            case ev.ReasoningDelta(draft=False):
+                yield from self._reason(event.text)
             case ev.TextDelta(draft=False):
                 if not self._parts:
                     self._message_id = new_id()
@@ -84,8 +93,22 @@ class _Stream:
             case ev.HandedOff(frame=0):
                 yield from self._step_to(event.to)
             # Not the protocol's tool calls, which need the arguments and results that clients may not see.
-            case ev.ToolStarted() | ev.ToolFinished() if shown := public_view(event):
-                yield ag.CustomEvent(name=event.type, value=shown)
+            case ev.ToolStarted() | ev.ToolFinished() | ev.HostedCallFinished() | ev.Commentary():
+                if shown := public_view(event):
+                    yield ag.CustomEvent(name=event.type, value=shown)
+
+    def _reason(self, text: str) -> Iterator[ag.BaseEvent]:
+        if not self._reasoning_id:
+            self._reasoning_id = new_id()
+            yield ag.ReasoningStartEvent(message_id=self._reasoning_id)
+            yield ag.ReasoningMessageStartEvent(message_id=self._reasoning_id, role="reasoning")
+        yield ag.ReasoningMessageContentEvent(message_id=self._reasoning_id, delta=text)
+
+    def _end_reasoning(self) -> Iterator[ag.BaseEvent]:
+        if self._reasoning_id:
+            yield ag.ReasoningMessageEndEvent(message_id=self._reasoning_id)
+            yield ag.ReasoningEndEvent(message_id=self._reasoning_id)
+            self._reasoning_id = ""
 
     def _end_text(self, event: TextEnded) -> Iterator[ag.BaseEvent]:
         yield ag.TextMessageEndEvent(message_id=self._message_id)
@@ -181,6 +204,8 @@ def _part(part: Any) -> dict[str, Any]:
             return {"text": part.text}
         case ag.ImagePart(source=ag.UrlSource(value=url)):
             return {"image_url": url}
-        case ag.ImagePart(source=ag.DataSource() as data) | ag.DocumentPart(source=ag.DataSource() as data):
-            return {"file_data": f"data:{data.mime_type};base64,{data.value}"}
-    raise UsageError("A message's parts can be text, images, and documents given as data.")
+        case ag.ImagePart() | ag.DocumentPart() | ag.AudioPart() | ag.VideoPart() if isinstance(
+            part.source, ag.DataSource
+        ):
+            return {"file_data": f"data:{part.source.mime_type};base64,{part.source.value}"}
+    raise UsageError("A message's parts can be text, images, and documents, audio or video given as data.")

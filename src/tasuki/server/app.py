@@ -46,6 +46,7 @@ def create_app(
     max_runs_per_owner: int = MAX_RUNS_PER_OWNER,
     drain_seconds: float = 25.0,
     chat_hold: int = CHAT_HOLD,
+    show_reasoning: bool = False,
     resume_crashed: bool = True,
     turns: Turns | None = None,
 ) -> FastAPI:
@@ -62,6 +63,7 @@ def create_app(
         max_runs_per_owner: The same, for one owner.
         drain_seconds: How long runs get to finish when the server stops.
         chat_hold: How many characters of a reply a chat stream holds back, in case a call follows.
+        show_reasoning: Stream models' reasoning to clients. It may quote instructions and tools' results.
         resume_crashed: Resume this team's runs whose process died, at start and while serving.
         turns: What runs the turns, if not this process. It then sees to `deps` and the limits on runs.
     """
@@ -79,7 +81,7 @@ def create_app(
     _check_arguments(deps, "deps", "owner", "metadata")
     turns = turns or LocalTurns(team, deps, max_runs, max_runs_per_owner)
     readers = Quota("too_many_streams", "streams open for reading", max_runs, max_runs_per_owner)
-    service = Service(team, turns, readers, drain_seconds, chat_hold)
+    service = Service(team, turns, readers, drain_seconds, chat_hold, show_reasoning)
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:

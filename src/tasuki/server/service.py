@@ -23,7 +23,7 @@ from tasuki.server.quota import Quota
 from tasuki.server.resumable import ResumableStream
 from tasuki.server.schemas import Approval, Choice, Rejection, Said
 from tasuki.server.subscriptions import RunSubscription
-from tasuki.server.turns import Turn, Turns, Verdict, last_stretch
+from tasuki.server.turns import Feed, Turn, Turns, Verdict, last_stretch
 from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
@@ -40,6 +40,7 @@ class Service:
     readers: Quota
     drain_seconds: float
     chat_hold: int
+    show_reasoning: bool
 
     @property
     def grace_seconds(self) -> float:
@@ -140,7 +141,7 @@ class Service:
             if not wait and type(earlier[-1]) in (ev.RunEnded, ev.Posted):
                 return None
         feed = self.turns.follow(stored_id, narrator.seq, wait)
-        return RunSubscription(self.team.threads, stored_id, caller, feed, narrator).recall(earlier)
+        return self._subscription(stored_id, caller, feed, narrator).recall(earlier)
 
     async def fork(self, caller: Caller, thread: str, at: int | None) -> str:
         info = await self.info(caller, thread)
@@ -160,8 +161,14 @@ class Service:
         if self.turns.draining:
             raise stopping()
         feed = await self.turns.submit(turn)
-        watch = RunSubscription(self.team.threads, turn.thread, caller, feed, ResumableStream())
+        watch = self._subscription(turn.thread, caller, feed, ResumableStream())
         return await watch.recall(earlier).begin()
+
+    def _subscription(
+        self, thread: str, caller: Caller, feed: Feed, narrator: ResumableStream
+    ) -> RunSubscription:
+        threads = self.team.threads
+        return RunSubscription(threads, thread, caller, feed, narrator, show_reasoning=self.show_reasoning)
 
 
 def service_of(request: Request) -> Service:
