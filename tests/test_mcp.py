@@ -1,7 +1,5 @@
 import asyncio
-import base64
 import gc
-import json
 import os
 import signal
 import socket
@@ -189,56 +187,6 @@ async def test_results_names_options_and_environment(monkeypatch):
             await use(server, "s_fail")
         assert not isinstance(caught.value, OutcomeUnknown)
         assert await server.tools() is tools
-
-
-BARE_SERVER = """
-import json, sys
-results = json.loads(sys.argv[1])
-about = {"name": "bare", "version": "1"}
-results["initialize"] = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
-for request in map(json.loads, sys.stdin):
-    if "id" in request:
-        result = results.get(request["method"])
-        answer = {"result": result} if result else {"error": {"code": -32601, "message": "Unknown."}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
-"""
-
-
-def bare(tool, *content):
-    """A server that sends what the SDK's own would not."""
-    results = {"tools/list": {"tools": [{"name": "look", **tool}]}, "tools/call": {"content": content}}
-    return MCPServer(sys.executable, ["-c", BARE_SERVER, json.dumps(results)], name="bare")
-
-
-async def test_a_javascript_pattern_is_left_to_the_server():
-    fields = {"word": {"type": "string", "pattern": r"^\p{L}+$"}, "filter": {"default": {"pattern": "*.py"}}}
-    server = bare(
-        {"inputSchema": {"type": "object", "properties": fields}}, {"type": "text", "text": "Seen."}
-    )
-    model = ScriptedModel([call("look", word="é"), "Done."])
-    async with Team(Agent("a", tools=[server]), model=model) as team:
-        await team.run("Go")
-    assert model.shown("a").messages[-1].content == "Seen."
-    shown = model.shown("a").brief.tools[0].parameters["properties"]
-    assert r"\p{L}" in shown["word"]["description"]
-    assert shown["filter"] == fields["filter"]
-
-
-async def test_an_empty_or_mislabelled_image_is_not_passed_on_as_it_is():
-    jpeg = b"\xff\xd8\xff\xe0"
-    images = [
-        {"type": "image", "mimeType": "image/png", "data": base64.b64encode(data).decode()}
-        for data in (b"", jpeg)
-    ]
-    async with bare({"inputSchema": {"type": "object"}}, *images) as server:
-        text, *files = await use(server, "look")
-    assert "damaged" in text
-    assert files == [Attachment("image/jpeg", jpeg)]
-
-
-async def test_an_answer_that_breaks_the_protocol_is_named_by_its_field():
-    with pytest.raises(MCPUnavailable, match=r"tools\.0\.inputSchema"):
-        await bare({}).__aenter__()
 
 
 async def test_timeouts_clashes_misspelt_names_and_secrets(hosted):

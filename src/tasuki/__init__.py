@@ -55,6 +55,7 @@ from tasuki.usage import Usage
 if TYPE_CHECKING:
     from tasuki.evals import Case, evaluate, evaluate_sync
     from tasuki.mcp import MCPServer as MCPServer
+    from tasuki.mcp import OAuth as OAuth
     from tasuki.server import create_app as create_app
     from tasuki.teamfile import load_team
     from tasuki.tracing.otel import OpenTelemetry as OpenTelemetry
@@ -65,6 +66,7 @@ _LAZY = {
     "evaluate": "evals",
     "evaluate_sync": "evals",
     "MCPServer": "mcp",
+    "OAuth": "mcp",
     "create_app": "server",
     "load_team": "teamfile",
     "OpenTelemetry": "tracing.otel",

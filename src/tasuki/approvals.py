@@ -53,3 +53,11 @@ class Answer:
 
 
 Decision = Approve | Reject | Answer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resumed:
+    """What a tool that returned `Suspend` is given when it is called again."""
+
+    checkpoint: Any
+    decision: Decision

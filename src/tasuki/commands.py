@@ -49,6 +49,19 @@ class Question:
     answer: Any = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Suspend(Question):
+    """A `Question` from a tool that has more to do, such as a call to a server that asks for input.
+
+    Once it is decided, the tool is called again, and finds its `checkpoint` and the decision in
+    `ctx.resumed`. The checkpoint must be plain JSON other than null. With `is_restart`, the person is asked
+    whether the call may start again, as after a crash, and the tool is called only if they approve.
+    """
+
+    checkpoint: Any
+    is_restart: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Send:
     """Returned in a list by a graph's router, to run `node` once for each input, all at once."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
 from typing_extensions import TypeVar
 
+from tasuki.approvals import Resumed
 from tasuki.messages import Message
 from tasuki.nodes import Node
 
@@ -23,12 +24,14 @@ class Context(ABC, Generic[Deps, State]):
         agent: The name of the agent or node at work.
         thread: The thread's id, if the run has one.
         call_id: Unique, and the same after a resume, so it serves as an idempotency key.
+        resumed: If this call stopped part-way to ask a person, as an MCP tool can, their decision.
     """
 
     deps: Deps
     agent: str
     thread: str | None
     call_id: str
+    resumed: Resumed | None = None
 
     if not TYPE_CHECKING:
 

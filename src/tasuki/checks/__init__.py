@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow, undone_contexts, unreachable
 from tasuki.checks.live import Probe, check_live
-from tasuki.checks.servers import missing_programs
+from tasuki.checks.servers import missing_programs, resource_clashes, unencrypted_credentials
 from tasuki.checks.wording import ambiguous_handoffs, missing_tools
 from tasuki.team import Team, TeamOptions
 
@@ -56,6 +56,8 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
         *ambiguous_handoffs(flow),
         *missing_tools(flow, offered),
         *missing_programs(flow),
+        *unencrypted_credentials(flow),
+        *resource_clashes(flow),
         *undone_contexts(flow),
     ]
 

@@ -8,7 +8,14 @@ from typing import Literal
 from tasuki.engine.compile.edges import Edge
 
 Code = Literal[
-    "invalid", "unreachable", "ambiguous-handoffs", "missing-tool", "missing-program", "context-undone"
+    "invalid",
+    "unreachable",
+    "ambiguous-handoffs",
+    "missing-tool",
+    "missing-program",
+    "unencrypted-credentials",
+    "resource-clash",
+    "context-undone",
 ]
 
 

@@ -68,7 +68,10 @@ class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
 
 
 class Asked(BaseEvent, frozen=True, tag="asked"):
-    """A call waits for a person, who decides by `id`. A question's answer must fit `schema`."""
+    """A call waits for a person, who decides by `id`. A question's answer must fit `schema`.
+
+    With a `checkpoint`, the call stopped part-way, and goes on from there once it is decided.
+    """
 
     type: ClassVar[Literal["asked"]] = "asked"
     id: str
@@ -79,6 +82,7 @@ class Asked(BaseEvent, frozen=True, tag="asked"):
     question: str = ""
     schema: dict[str, Any] | None = None
     changes: tuple[Change, ...] = ()
+    checkpoint: Any = None
 
 
 class Decided(BaseEvent, frozen=True, tag="decided"):

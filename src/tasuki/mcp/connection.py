@@ -7,195 +7,278 @@ come and go. All of this runs on the connections' own event loop.
 from __future__ import annotations
 
 import asyncio
-import os
-import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+import contextvars
+import itertools
+import math
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any, TypeVar
 
 import anyio
-import httpx2
 import mcp_types as types
-from mcp import Client, MCPError, StdioServerParameters, stdio_client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
-from pydantic import ValidationError
+from mcp import Client, MCPError
+from mcp.client.oauth import authorize_in_browser
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from tasuki._utils.schema import describe
-from tasuki.errors import OutcomeUnknown, TasukiError, ToolError
-from tasuki.mcp.address import Address, MCPUnavailable, redacted, resolved
+from tasuki.errors import ToolError
+from tasuki.mcp.address import Address
+from tasuki.mcp.errors import CallForgotten, MCPUnavailable, StaleConnection
+from tasuki.mcp.failures import Failures
+from tasuki.mcp.held_calls import STATE_PREFIX, HeldCalls, Outcome, ToolRequest
+from tasuki.mcp.listing import Listing, ToolCleaner, all_pages
+from tasuki.mcp.options import ConnectionOptions
+from tasuki.mcp.results import failure_text
+from tasuki.mcp.transports import Attempt, Transport, Transports, current_attempt, watched
 
-MAX_PAGES = 100
+T = TypeVar("T")
 
-# The SDK's words for a request that was not posted, and for an HTTP error that the server did not explain.
-_NOT_POSTED, _BARE_STATUS = "HTTP request failed", "Server returned an error response"
-_MAX_EVENT_SIZE = 32 * 2**20  # room for an image
-
-
-class SessionLost(MCPUnavailable):
-    """The server has forgotten this connection, and so refused the call."""
+_SECONDS_TO_SUBSCRIBE = 2
+_LONGEST_WAIT_TO_RESUBSCRIBE = 30
+_SSE_STATUSES = (400, 404, 405)  # what a server with the older transport says to a POST
 
 
 class Connection:
-    """It starts to connect at once. Once `ended` is set it is spent, and a new one takes its place."""
+    """It starts to connect at once. Once it `is_spent`, a new one takes its place."""
 
-    def __init__(self, name: str, address: Address, timeout: float) -> None:
-        self._name, self._address, self._timeout = name, address, timeout
-        self._client: Client | None = None
-        self._settled = asyncio.Event()
-        self._failure = "it was closed"
-        self._headers: dict[str, str] = {}
-        self._status = 200
-        self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
-        self.ended = asyncio.Event()
+    def __init__(self, address: Address, options: ConnectionOptions) -> None:
+        self.is_spent = False
         self.tools_changed = False
-        self.owner = asyncio.create_task(self._own(), name=f"tasuki-mcp {name}")
-
-    async def client(self) -> Client:
-        await self._settled.wait()
-        if self._client is None:
-            raise self._unavailable(self._failure)
-        return self._client
+        self._address = address
+        self._options = options
+        self._transports = Transports(address, options.connect_timeout, self._sign_in)
+        self._failures = Failures(
+            name=options.name,
+            address=address,
+            connect_timeout=options.connect_timeout,
+            redacted=self._transports.redacted,
+        )
+        self._cleaner = ToolCleaner(options.name)
+        self._held_calls = HeldCalls(self._send)
+        self._client: Client | None = None
+        self._failure = self._failures.unavailable("it was closed")
+        self._settled = asyncio.Event()
+        self._ended = asyncio.Event()
+        self._connecting = anyio.CancelScope(deadline=anyio.current_time() + options.connect_timeout)
+        self._deadlines = {self._connecting}
+        self._requests = 0
+        self._idle_timer: asyncio.TimerHandle | None = None
+        # All runs share it, so it must not keep the context variables of the one that came first.
+        self.owner = asyncio.create_task(
+            self._own(), name=f"tasuki-mcp {options.name}", context=contextvars.Context()
+        )
 
     def end(self) -> None:
-        self.ended.set()
+        """Close it now. Calls under way are left in doubt."""
+        self.is_spent = True
+        self._ended.set()
         if self._client is None:
-            self._scope.cancel()
+            self._connecting.cancel()
 
-    async def list_tools(self) -> list[types.Tool]:
-        client, tools, cursor = await self.client(), [], None
-        self.tools_changed = False
-        try:
-            async with asyncio.timeout(self._timeout):
-                for _ in range(MAX_PAGES):
-                    page = await client.list_tools(cursor=cursor)
-                    tools += page.tools
-                    if not (cursor := page.next_cursor):
-                        return tools
-        except Exception as error:
-            if isinstance(error, SessionNotFoundError):
-                self.end()
-            raise self._unavailable(self._reason(error)) from None
-        raise self._unavailable(f"its list of tools runs past {MAX_PAGES} pages")
-
-    async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        client = await self.client()
-        try:
-            return await client.call_tool(tool, arguments)
-        except Exception as error:
-            raise self._failed_call(error) from None
-
-    def redacted(self, text: str) -> str:
-        return redacted(text, self._headers)
-
-    def _failed_call(self, error: Exception) -> ToolError:
-        """Only a call that is known not to have reached its tool may be reported as not run."""
-        if isinstance(error, SessionNotFoundError):
+    def retire(self) -> None:
+        """Close it once the calls under way have finished."""
+        self.is_spent = True
+        if not self._requests:
             self.end()
-            return SessionLost(str(self._unavailable("it keeps losing its session")))
-        if isinstance(error, MCPError):
-            is_refused = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            if is_refused and error.message.startswith(_NOT_POSTED):  # and not a broken stream's retry
-                return self._unavailable(self._reason(error))
-            is_lost = isinstance(error, ConnectionClosedError | RequestTimeoutError)
-            is_garbled = error.code in (types.PARSE_ERROR, types.CONNECTION_CLOSED)
-            if not (is_lost or is_garbled or error.message == _BARE_STATUS):
-                return ToolError(self.redacted(error.message))
-        return OutcomeUnknown(f"The MCP server {self._name!r} gave no usable answer: {self._reason(error)}.")
+
+    async def listing(self) -> Listing:
+        return await self.read(self._list, explained=MCPUnavailable)
+
+    async def read(
+        self, request: Callable[[Client], Awaitable[T]], explained: type[ToolError] = ToolError
+    ) -> T:
+        """Make a request that has no effects. If the server answers with an error, raise `explained`."""
+        with self._request() as attempt:
+            client = await self._connected()
+            try:
+                with self._deadline():
+                    return await request(client)
+            except ToolError:
+                raise
+            except Exception as error:
+                failure = self._failures.of_call(error, attempt.status)
+                if type(failure) is not explained:
+                    failure = self._failures.of_request(error, attempt.status)
+                raise failure from None
+
+    async def call(self, request: ToolRequest) -> Outcome:
+        with self._request():
+            client = await self._connected()
+            if _is_modern(client) and not (request.state or "").startswith(STATE_PREFIX):
+                return await self._send(request)
+            return await self._held_calls.call(request)
+
+    async def _send(self, request: ToolRequest) -> Outcome:
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            if request.on_progress:
+                request.on_progress({"progress": progress, "total": total, "message": message})
+
+        with self._request() as attempt:
+            client = await self._connected()
+            try:
+                outcome = await client.session.call_tool(
+                    request.tool,
+                    request.arguments,
+                    progress_callback=on_progress,
+                    input_responses=dict(request.responses) if request.responses else None,
+                    request_state=request.state,
+                    allow_input_required=True,
+                )
+            except MCPError as error:
+                return self._outcome_of(error, request, attempt.status)
+            except Exception as error:
+                raise self._failures.of_call(error, attempt.status) from None
+        if isinstance(outcome, types.CallToolResult) and outcome.is_error:
+            raise ToolError(self._transports.redacted(failure_text(outcome)))
+        return outcome
+
+    def _outcome_of(self, error: MCPError, request: ToolRequest, status: int) -> Outcome:
+        """Return the question that an error asks, or raise what it means."""
+        if error.code == types.URL_ELICITATION_REQUIRED and self._options.elicitation:
+            with suppress(ValueError):
+                pages = types.ElicitationRequiredErrorData.model_validate(error.error.data).elicitations
+                asked: Any = {str(n): types.ElicitRequest(params=page) for n, page in enumerate(pages)}
+                return types.InputRequiredResult(input_requests=asked)
+        if error.code == types.INVALID_PARAMS and request.state is not None:
+            raise CallForgotten(self._transports.redacted(error.message)) from None
+        if error.code == types.HEADER_MISMATCH:  # the tool's schema has changed since it was listed
+            raise self._failures.unavailable(
+                self._transports.redacted(error.message), StaleConnection
+            ) from None
+        raise self._failures.of_call(error, status) from None
+
+    async def _list(self, client: Client) -> Listing:
+        self.tools_changed = False
+        capabilities = client.server_capabilities
+        listing = Listing(instructions=client.instructions or "", has_resources=bool(capabilities.resources))
+        listing.tools = await all_pages(client, "tools")
+        listing.names = set(self._cleaner.names)
+        return listing
+
+    async def _connected(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise type(self._failure)(str(self._failure))
+        return self._client
+
+    @contextmanager
+    def _request(self) -> Iterator[Attempt]:
+        """Keep the connection open while a request is under way."""
+        attempt = Attempt()
+        current_attempt.set(attempt)
+        self._requests += 1
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        try:
+            yield attempt
+        except StaleConnection:
+            self.is_spent = True
+            raise
+        finally:
+            self._requests -= 1
+            if self.is_spent:
+                self.retire()
+            elif self._options.idle_seconds and not self._requests:
+                self._idle_timer = asyncio.get_running_loop().call_later(
+                    self._options.idle_seconds, self.retire
+                )
+
+    @contextmanager
+    def _deadline(self) -> Iterator[None]:
+        with anyio.fail_after(self._options.connect_timeout) as scope:
+            self._deadlines.add(scope)
+            try:
+                yield
+            finally:
+                self._deadlines.discard(scope)
+
+    async def _sign_in(self, auth: Any, challenge: Any) -> None:
+        """Send a person to their browser. The time that they take is not the server's."""
+        self._set_deadlines(math.inf)
+        try:
+            await authorize_in_browser(auth, challenge)
+        finally:
+            self._set_deadlines(anyio.current_time() + self._options.connect_timeout)
+
+    def _set_deadlines(self, deadline: float) -> None:
+        for scope in self._deadlines:
+            scope.deadline = deadline
 
     async def _own(self) -> None:
-        transport = self._stdio() if self._address.command else self._http()
+        attempt = Attempt()
+        current_attempt.set(attempt)
         try:
-            with self._scope:
-                # A result that breaks its own schema still reports an effect, so it is passed on.
-                client = Client(
-                    transport, message_handler=self._hear, cache=None, validate_tool_results=False
-                )
-                async with client:
-                    self._scope.deadline = float("inf")
-                    self._client = client
-                    self._settled.set()
-                    await self.ended.wait()
-            if not self.ended.is_set():
-                self._failure = self._reason(TimeoutError())
+            with self._connecting:
+                await self._serve_any(attempt)
+            if not self._ended.is_set():
+                self._failure = self._failures.of_connecting(TimeoutError(), 0)
         except Exception as error:
-            self._failure = self._reason(error)
+            self._failure = self._failures.of_connecting(error, attempt.status)
         finally:
             self._client = None
-            self.ended.set()
+            self.end()
             self._settled.set()
 
-    @asynccontextmanager
-    async def _stdio(self) -> AsyncIterator[Any]:
-        address = self._address
-        # The SDK passes on only a few harmless variables, such as PATH and HOME, beside these.
-        program = StdioServerParameters(
-            command=str(address.command),
-            args=[resolved(argument) for argument in address.args],
-            env={name: resolved(value) for name, value in address.env.items()},
-            cwd=os.fspath(address.cwd) if address.cwd else None,
+    async def _serve_any(self, attempt: Attempt) -> None:
+        """Connect by the first transport that the server takes, and stay connected until the end."""
+        if self._address.command:
+            await self._serve(watched(self._transports.stdio(), self._hung_up))
+            return
+        try:
+            await self._serve(self._transports.streamable_http())
+        except Exception:
+            if self._settled.is_set() or attempt.status not in _SSE_STATUSES:
+                raise
+            await self._serve(watched(self._transports.sse(), self._hung_up), mode="legacy")
+
+    async def _serve(self, transport: Transport, mode: str = "auto") -> None:
+        client = Client(
+            transport,
+            mode=mode,
+            client_info=types.Implementation(name="tasuki", version=version("tasuki")),
+            message_handler=self._on_message,
+            elicitation_callback=self._held_calls.on_question if self._options.elicitation else None,
+            middleware=[self._cleaner],
+            cache=None,
+            validate_tool_results=False,  # a result that breaks its own schema still reports an effect
         )
-        sender, receiver = anyio.create_memory_object_stream[Any]()
-        # A notebook's sys.stderr is no real file, which a child process needs.
-        async with stdio_client(program, sys.__stderr__ or sys.stderr) as (reader, writer), sender, receiver:
-            relay = asyncio.create_task(self._relay(reader, sender))
-            try:
-                yield receiver, writer
-            finally:
-                relay.cancel()
+        async with client, anyio.create_task_group() as tasks:
+            self._deadlines.discard(self._connecting)
+            self._connecting.deadline = math.inf
+            if _announces_changes(client):
+                subscribed = asyncio.Event()
+                tasks.start_soon(self._follow_changes, client, subscribed)
+                with anyio.move_on_after(_SECONDS_TO_SUBSCRIBE):  # so that no change is missed
+                    await subscribed.wait()
+            self._client = client
+            self._settled.set()
+            await self._ended.wait()
+            tasks.cancel_scope.cancel()
 
-    async def _relay(self, reader: Any, sender: Any) -> None:
-        """Notice a death between calls, so that the next call goes to a new process and is not in doubt."""
-        with sender, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-            async for message in reader:
-                await sender.send(message)
+    async def _follow_changes(self, client: Client, subscribed: asyncio.Event) -> None:
+        """On the current protocol, a server announces changes only to a client that subscribes."""
+        for attempt in itertools.count():
+            with suppress(Exception):  # the list is read again when it is a minute old in any case
+                async with client.listen(tools_list_changed=True) as changes:
+                    self.tools_changed = True  # changes from before now were not announced
+                    subscribed.set()
+                    async for _ in changes:
+                        self.tools_changed = True
+            subscribed.set()
+            await asyncio.sleep(min(1 + attempt, _LONGEST_WAIT_TO_RESUBSCRIBE))
+
+    def _hung_up(self) -> None:
         if self._client:
-            self.ended.set()
+            self.end()
 
-    @asynccontextmanager
-    async def _http(self) -> AsyncIterator[Any]:
-        self._headers = self._address.request_headers()
-        async with (
-            httpx2.AsyncClient(
-                headers=self._headers,
-                timeout=httpx2.Timeout(None, connect=self._timeout),  # each tool has its own timeout
-                event_hooks={"response": [self._note_status]},
-            ) as http,
-            streamable_http_client(
-                self._address.endpoint(),
-                http_client=http,
-                max_sse_event_size=_MAX_EVENT_SIZE,
-                keep_open_on_network_error=True,  # one broken request must not end the others
-            ) as streams,
-        ):
-            yield streams
-
-    async def _note_status(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self._status = response.status_code
-
-    async def _hear(self, message: Any) -> None:
+    async def _on_message(self, message: Any) -> None:
         self.tools_changed |= isinstance(message, types.ToolListChangedNotification)
 
-    def _unavailable(self, reason: str) -> MCPUnavailable:
-        return MCPUnavailable(f"The MCP server {self._name!r} is unavailable, so nothing was run: {reason}.")
 
-    def _reason(self, error: BaseException) -> str:
-        """Why it failed, without the text of other libraries' errors, which may quote a URL or a header."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TasukiError):
-            return str(error).rstrip(".")
-        if isinstance(error, TimeoutError):
-            return f"it did not answer in {self._timeout:g} seconds"
-        if isinstance(error, OSError) and self._address.command:
-            mend = self._address.lacks_program and "it must be an installed program, with any script in args"
-            return f"its command cannot start ({error.strerror}); {mend or 'check command, args and cwd'}"
-        if isinstance(error, ConnectionClosedError):
-            cause = f" ({type(error.__cause__).__name__})" if error.__cause__ else ""
-            return "its process ended" if self._address.command else f"the connection failed{cause}"
-        if isinstance(error, ValidationError):
-            return f"its answer breaks the protocol ({self.redacted(str(describe(error)))})"
-        if self._status >= 400:
-            return f"it answered with HTTP {self._status}"
-        return self.redacted(error.message) if isinstance(error, MCPError) else type(error).__name__
+def _is_modern(client: Client) -> bool:
+    return client.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+def _announces_changes(client: Client) -> bool:
+    tools = client.server_capabilities.tools
+    return _is_modern(client) and bool(tools and tools.list_changed)

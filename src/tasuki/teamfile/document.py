@@ -76,7 +76,7 @@ class Document:
         files = [spec.store, *(node.team for node in spec.nodes.values())]
         files += [file for router in routers for file in (router.model, router.examples, router.threads)]
         paths = [name for _, name in walk(spec) if isinstance(name, CodeName) and is_import_path(name)]
-        reach = {"command", "args", "env", "cwd", "url", "headers"}
+        reach = {"command", "args", "env", "cwd", "url", "headers", "auth"}
         access = [[getattr(model, key) for key in MODEL_ACCESS] for model in spec.models.values()]
         models: list[str] = [name for _, name in walk(spec) if isinstance(name, ModelName)]
         models += [model.name for model in spec.models.values()]

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
+    TypeAdapter,
     WithJsonSchema,
     model_validator,
 )
@@ -153,5 +154,27 @@ class Computed(Section):
     function: Code
 
 
+def _setting_or_function(value: Any) -> Any:
+    if isinstance(value, Computed):
+        return value
+    written = _text_or_function(value)
+    return secrets.without_secret(written) if isinstance(written, str) else written
+
+
+def _settings_or_function(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"function"}:
+        return Computed.model_validate(value)
+    return _SERVER_SETTINGS.validate_python(value)
+
+
+def _without_secret_values(values: dict[str, Any]) -> dict[str, Any]:
+    secrets.without_secret_values({name: value for name, value in values.items() if isinstance(value, str)})
+    return values
+
+
+ServerSetting = Annotated[str | Computed, BeforeValidator(_setting_or_function)]
+ServerSettings = Annotated[dict[str, ServerSetting], AfterValidator(_without_secret_values)]
+_SERVER_SETTINGS: TypeAdapter[Any] = TypeAdapter(ServerSettings)
+Headers = Annotated[Computed | ServerSettings, BeforeValidator(_settings_or_function)]
 Instructions = Annotated[str | Computed, BeforeValidator(_text_or_function)]
 ModelChoice = Annotated[Instructions, BeforeValidator(_no_settings), AfterValidator(_model)]

@@ -13,12 +13,12 @@ from tasuki.completion import ChatModel, Listener, Reply, Request
 from tasuki.errors import AuthenticationError, TasukiError, TeamError, nearest
 from tasuki.models import Model
 from tasuki.teamfile.document import Document
-from tasuki.teamfile.fields import CodeName
+from tasuki.teamfile.fields import CodeName, Computed
 from tasuki.teamfile.modules import folder_of, offers_of
 from tasuki.teamfile.problems import MOST_PROBLEMS, Fault, Place, Problem, TeamFileError
 from tasuki.teamfile.schemas import Expansion, is_import_path
 from tasuki.teamfile.secrets import VARIABLE, UnsetVariable, expand
-from tasuki.teamfile.spec import MODEL_ACCESS, ModelSpec, ServerSpec
+from tasuki.teamfile.spec import MODEL_ACCESS, ModelSpec, OAuthSpec, ServerSpec
 from tasuki.tools import Toolset
 
 MAX_FALLBACKS = 8
@@ -126,12 +126,33 @@ class Resources:
             raise TeamError(f"{name!r} names both an MCP server and a Python tool. Rename the server.")
         options = spec.given()
         for key in options.keys() & {"url", "args", "env", "headers"}:
-            options[key] = _each(
-                options[key], lambda text: partial(expand, text) if VARIABLE.search(text) else text
-            )
+            options[key] = _each(options[key], self._server_setting)
+        if spec.auth is not None:
+            options["auth"] = self._oauth(spec.auth)
         if spec.command:
             options |= {"command": expand(spec.command), "cwd": self.location(spec.cwd or ".")}
         return MCPServer(name=name, **options)
+
+    def _oauth(self, spec: OAuthSpec) -> Any:
+        from tasuki.mcp import OAuth
+
+        options = spec.given()
+        for key in options.keys() & {"issuer", "client_id", "client_secret", "user"}:
+            options[key] = self._server_setting(options[key])
+        if spec.app:
+            options["app"] = self.code(spec.app)
+        if spec.directory:
+            options["directory"] = self.location(spec.directory)
+        return OAuth(**options)
+
+    def _server_setting(self, written: str | Computed) -> Any:
+        """Return text, or a function that gives it. A variable is read only when the server connects."""
+        if not isinstance(written, Computed):
+            return partial(expand, written) if VARIABLE.search(written) else written
+        function = self.code(written.function)
+        if not callable(function):
+            raise TeamError(f"{written.function!r} must be a function.")
+        return function
 
 
 class _Shared(dict[str, Any]):
@@ -141,7 +162,7 @@ class _Shared(dict[str, Any]):
         return id(self)
 
 
-def _each(value: Any, change: Callable[[str], Any]) -> Any:
+def _each(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         return {key: change(item) for key, item in value.items()}
     return [change(item) for item in value] if isinstance(value, list) else change(value)

@@ -41,6 +41,7 @@ class ToolOptions(TypedDict, total=False):
         idempotent: Whether it is safe to run again when nobody knows if it took effect.
         timeout: Seconds after which the model is told that the call may or may not have run.
         when: A predicate on `Context`. The tool is offered, and can run, only while it is true.
+        instructions: Added to the agent's while the tool is offered, once however many tools have them.
     """
 
     name: str | None
@@ -50,6 +51,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     timeout: float | None
     when: Condition | None
+    instructions: str
 
 
 class Tool(Generic[P, R]):
@@ -76,6 +78,7 @@ class Tool(Generic[P, R]):
         self.idempotent = options.get("idempotent", False)
         self.timeout = options.get("timeout")
         self.when = options.get("when")
+        self.instructions = options.get("instructions", "")
         self._options: ToolOptions = options | ToolOptions(name=self.name)
         self._local_types = local_types(function)
 

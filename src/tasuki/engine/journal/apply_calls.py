@@ -72,6 +72,8 @@ def decided(thread: Thread, frame: Frame, event: ev.Decided) -> None:
     call.decision = event
     call.changes += event.changes
     thread.decisions[event.id] = event
+    if call.asked and call.has_checkpoint and (call.asked.kind == "question" or event.decision == "approve"):
+        call.resumes = (call.asked.checkpoint, event)
     if event.decision == "approve":
         call.approved = True
         if event.value is not None:

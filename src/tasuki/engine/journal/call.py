@@ -29,6 +29,7 @@ class Call:
         suspended: It stopped part-way, and nobody has been asked about that.
         decision: The decision on `asked`.
         edit: The decision that changed its arguments.
+        resumes: The checkpoint that it goes on from at its next start, and the decision that it is given.
         reviewing: An `after_tool` hook has yet to see its result.
         replacement: The text that the hook gave in place of the result.
         state_before: The state at its first start.
@@ -51,6 +52,7 @@ class Call:
     decision: ev.Decided | None = None
     approved: bool = False
     edit: ev.Decided | None = None
+    resumes: tuple[Any, ev.Decided] | None = None
     result: ev.ToolFinished | None = None
     reviewing: bool = False
     replacement: str | None = None
@@ -74,6 +76,11 @@ class Call:
     def is_pending(self) -> bool:
         """Whether it waits for a person."""
         return self.asked is not None and self.decision is None and not self.is_finished
+
+    @property
+    def has_checkpoint(self) -> bool:
+        """Whether its last question was asked part-way, with more to do."""
+        return self.asked is not None and self.asked.checkpoint is not None
 
     @property
     def may_have_taken_effect(self) -> bool:

@@ -93,6 +93,8 @@ async def _as_event(cursor: FrameCursor, asked: ev.Asked, decision: Decision) ->
     if isinstance(decision, Answer) and asked.kind == "approval" and is_handoff:
         raise UsageError(f"The handoff {asked.tool!r} has no result to give. Use Approve() or Reject().")
     try:
+        if call.has_checkpoint and asked.kind == "question":  # its tool will be called again
+            await _check_approved_call(cursor, call, call.edit.value if call.edit else None)
         match decision:
             case Reject(reason, by):
                 text = well_formed(str(reason or ""))

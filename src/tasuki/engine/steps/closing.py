@@ -130,7 +130,7 @@ def _interrupted(cursor: FrameCursor, call: Call, reason: str) -> ev.ToolFinishe
 
 def _what_became_of(frame: Frame, call: Call, reason: str) -> tuple[str, ev.Outcome]:
     asked = call.asked.kind if call.asked else ""
-    if asked == "question":
+    if asked == "question" and not call.has_checkpoint:
         return prompts.NOT_ANSWERED.format(reason=reason), "not_run"
     if call.suspended and not call.from_model:
         return prompts.STOPPED.format(reason=reason), "error"

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from tasuki import events as ev
 from tasuki._utils.callbacks import call_user_function
 from tasuki._utils.schema import Json, to_json
+from tasuki.approvals import Answer, Approve, Decision, Reject, Resumed
 from tasuki.context import Context
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Snapshot
@@ -20,6 +21,7 @@ from tasuki.engine.steps.children import Children
 from tasuki.engine.steps.closing import close_children
 from tasuki.engine.steps.values import typed_input, visible_input
 from tasuki.errors import StateError, UsageError
+from tasuki.events.copying import detached
 from tasuki.messages import Message
 from tasuki.nodes import Node
 
@@ -76,6 +78,14 @@ class LiveContext(Context):
     def messages(self) -> list[Message]:
         frame = self._cursor.frame
         return frame.history.visible((*frame.team, self.agent))
+
+    @cached_property
+    def resumed(self) -> Resumed | None:  # type: ignore[override]
+        call = self._cursor.frame.step.calls.get(self.call_id)
+        if call is None or call.resumes is None:
+            return None
+        checkpoint, decided = detached(call.resumes)
+        return Resumed(checkpoint=checkpoint, decision=_as_decision(decided))
 
     def emit(self, data: Any) -> None:
         plain = _as_json(to_json, data, "ctx.emit")
@@ -199,6 +209,14 @@ async def call_read_only(
             "Write from a tool, an on_handoff or after_tool hook, or a graph node."
         )
     return value
+
+
+def _as_decision(decided: ev.Decided) -> Decision:
+    if decided.decision == "approve":
+        return Approve(by=decided.by)
+    if decided.decision == "reject":
+        return Reject(decided.value or "", decided.by)
+    return Answer(decided.value, decided.by)
 
 
 def _as_json(convert: Callable[[Any], Json], value: Any, method: str) -> Json:

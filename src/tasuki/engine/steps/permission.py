@@ -76,7 +76,7 @@ async def apply_decision(cursor: FrameCursor, call: Call) -> bool:
     decision = call.decision
     if decision is None:
         raise Paused
-    if decision.decision == "approve":
+    if decision.decision == "approve" or (call.resumes and call.resumes[1] is decision):
         return False
     person = decision.by or "a person"
     value = await filtered_answer(cursor, decision.value)

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki._utils.schema import schema_of, to_json, to_text, well_formed
-from tasuki.commands import Command, Question
+from tasuki.commands import Command, Question, Suspend
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.closing import close_children, with_effects
@@ -137,4 +139,14 @@ def _ask(cursor: FrameCursor, call: Call, ctx: LiveContext, question: Question) 
             schema=answer_schema,
             changes=changes,
         )
-        cursor.record(event)
+        cursor.record(_with_checkpoint(event, call, question) if isinstance(question, Suspend) else event)
+
+
+def _with_checkpoint(asked: ev.Asked, call: Call, suspend: Suspend) -> ev.Asked:
+    """A call may ask many times, so each question has an id of its own."""
+    return replace(
+        asked,
+        id=f"{asked.id}{call.attempts}",
+        kind="unknown" if suspend.is_restart else "question",
+        checkpoint=to_json(suspend.checkpoint),
+    )
