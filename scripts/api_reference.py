@@ -12,7 +12,8 @@ from tasuki import delegation, events, result, team, testing
 
 TEAM = "Team TeamOptions RunOptions ResumeOptions Result Threads swarm supervisor pipeline Graph load_team"
 SECTIONS = {
-    "Agents": "Agent DelegationOptions AgentTool Handoff Human tool Tool Toolset ToolNode MCPServer OAuth Router",
+    "Agents": "Agent DelegationOptions AgentTool Handoff Human tool Tool Toolset ToolNode Router",
+    "MCP": "MCPServer OAuth",
     "Models": "Model Price Profile Usage Window",
     "Hosted tools": "WebSearch WebFetch CodeExecution ProviderTool HostedCall Citation",
     "Teams": TEAM,
