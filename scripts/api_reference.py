@@ -8,26 +8,30 @@ import textwrap
 import typing
 
 import tasuki
-from tasuki import delegation, events, result, team, testing
+from tasuki import delegation, events, result, team, testing, tools
 
 TEAM = "Team TeamOptions RunOptions ResumeOptions Result Threads swarm supervisor pipeline Graph load_team"
 SECTIONS = {
-    "Agents": "Agent DelegationOptions AgentTool Handoff Human tool Tool Toolset ToolNode Router",
+    "Agents": "Agent DelegationOptions AgentTool Handoff Human Router",
+    "Tools": "tool Tool ToolOptions Toolset ToolNode",
     "MCP": "MCPServer OAuth",
     "Models": "Model Price Profile Usage Window",
     "Hosted tools": "WebSearch WebFetch CodeExecution ProviderTool HostedCall Citation",
     "Teams": TEAM,
-    "Inside a run": "Context Command Question Send ToolOutput Guardrail ToolUse Limits redact",
+    "Inside a run": "Context Command Question Send ToolOutput Limits redact",
+    "Guardrails and middleware": "Guardrail Rewrite ToolUse ToolResult Middleware",
     "Decisions": "Pending Approve Reject Answer",
     "Messages": "Message ToolCall Attachment",
     "Serving and measuring": "create_app OpenTelemetry evaluate evaluate_sync Case",
+    "Interfaces": "ChatModel Request Reply Listener Store Claim ThreadInfo BaseRouter Route Choice",
 }
-DESCRIBED_IN_PROSE = {"END", "START", "Event", "Decision"}
+DESCRIBED_IN_PROSE = {"END", "START", "Event", "Decision", "Observer"}
 INTRODUCTION = """# API reference
 
 Generated from the docstrings. Every name is imported from `tasuki`, but for the `...Options` classes, which
 list keyword arguments, and the last section, which is `tasuki.testing`. `START` and `END` are a graph's two
-ends, `Decision` is `Approve | Reject | Answer`, and `Event` is any of the [events](#events)."""
+ends, `Decision` is `Approve | Reject | Answer`, and `Event` is any of the [events](#events). An `Observer`
+is [a function that returns a listener](extending.md#an-observer)."""
 
 
 def main():
@@ -45,7 +49,9 @@ def main():
 
 
 def find(name):
-    return next(getattr(module, name) for module in (tasuki, team, delegation) if hasattr(module, name))
+    return next(
+        getattr(module, name) for module in (tasuki, team, delegation, tools) if hasattr(module, name)
+    )
 
 
 def is_error(item):

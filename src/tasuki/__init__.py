@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from tasuki.agent import Agent, ToolNode
 from tasuki.approvals import Answer, Approve, Decision, Pending, Reject
 from tasuki.commands import Command, Question, Send, ToolOutput
+from tasuki.completion import ChatModel, Listener, Reply, Request
 from tasuki.context import Context
 from tasuki.delegation import AgentTool
+from tasuki.engine.setup import Observer
 from tasuki.errors import (
     AuthenticationError,
     CallbackError,
@@ -37,7 +39,7 @@ from tasuki.errors import (
 from tasuki.events import END, START
 from tasuki.filters import redact
 from tasuki.graph import Graph
-from tasuki.guardrails import Guardrail, ToolUse
+from tasuki.guardrails import Guardrail, Rewrite, ToolResult, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.hosted import CodeExecution, ProviderTool, WebFetch, WebSearch
 from tasuki.limits import Limits, Window
@@ -46,10 +48,12 @@ from tasuki.models import Model, Price, Profile
 from tasuki.nodes import Human
 from tasuki.patterns import pipeline, supervisor, swarm
 from tasuki.result import Event, Result
-from tasuki.routing import Router
+from tasuki.routing import BaseRouter, Choice, Route, Router
+from tasuki.stores import Claim, Store, ThreadInfo
 from tasuki.team import Team
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset, tool
+from tasuki.tools.middleware import Middleware
 from tasuki.usage import Usage
 
 if TYPE_CHECKING:
@@ -81,9 +85,13 @@ __all__ = [
     "Approve",
     "Attachment",
     "AuthenticationError",
+    "BaseRouter",
     "CallbackError",
     "Case",
+    "ChatModel",
+    "Choice",
     "Citation",
+    "Claim",
     "CodeExecution",
     "Command",
     "Context",
@@ -99,12 +107,15 @@ __all__ = [
     "Human",
     "LimitExceeded",
     "Limits",
+    "Listener",
     "Message",
+    "Middleware",
     "MissingExtra",
     "Model",
     "ModelBehaviorError",
     "ModelError",
     "ModelRefusal",
+    "Observer",
     "OutcomeUnknown",
     "OutputError",
     "Pending",
@@ -114,18 +125,24 @@ __all__ = [
     "Question",
     "RateLimitError",
     "Reject",
+    "Reply",
     "ReplyTruncated",
+    "Request",
     "Result",
     "ResumeError",
+    "Rewrite",
+    "Route",
     "Router",
     "RunCancelled",
     "Send",
     "StateError",
+    "Store",
     "StoreError",
     "TasukiError",
     "Team",
     "TeamError",
     "ThreadBusy",
+    "ThreadInfo",
     "ThreadNotFound",
     "Threads",
     "Tool",
@@ -133,6 +150,7 @@ __all__ = [
     "ToolError",
     "ToolNode",
     "ToolOutput",
+    "ToolResult",
     "ToolUse",
     "Toolset",
     "Usage",

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
 
+from tasuki._utils.hints import signature_of
 from tasuki.commands import Command, ToolOutput
 from tasuki.completion import ChatModel
 from tasuki.context import Context
@@ -17,6 +18,7 @@ from tasuki.hosted import HostedTool
 from tasuki.limits import Window
 from tasuki.nodes import Node
 from tasuki.tools import Tool, Toolset
+from tasuki.tools.middleware import Middleware
 
 if TYPE_CHECKING:
     from tasuki.routing import BaseRouter
@@ -49,6 +51,7 @@ class Agent(Node):
         parallel_calls: Whether the calls of one reply run at once. If not, each reads the last one's writes.
         router: `True` or a `Router`, to hand off with no model call when the choice is clear.
         window: Bounds on how much it is shown.
+        middleware: Wraps its model calls and tool calls, inside the team's.
         tool_node: In a `Graph`, the `ToolNode` that holds its tools.
     """
 
@@ -68,6 +71,7 @@ class Agent(Node):
     parallel_calls: bool = True
     router: BaseRouter | bool = False
     window: Window | None = None
+    middleware: Sequence[Middleware] = ()
     tool_node: str | None = None
     # Shared with its `replace` copies, so that a copy in a team stands in for references to the original.
     lineage: object = field(default_factory=object, init=False)
@@ -78,7 +82,7 @@ class Agent(Node):
         if not isinstance(self.instructions, str) and not callable(self.instructions):
             raise TeamError(f"{owner}: instructions must be text, or a function of Context that gives text.")
         check_model(self.model, owner)
-        for listed in ("tools", "handoffs", "must_call"):
+        for listed in ("tools", "handoffs", "must_call", "middleware"):
             object.__setattr__(self, listed, _as_tuple(getattr(self, listed), f"{owner}: {listed}"))
         object.__setattr__(self, "tools", as_tools(self.tools, owner))
 
@@ -111,11 +115,31 @@ class ToolNode(Node):
 
 
 def check_model(model: object, owner: str) -> None:
-    if not (model is None or isinstance(model, str) or callable(model) or hasattr(model, "complete")):
+    """Raise `TeamError` unless `model` is a name, a function or a `ChatModel`, saying what it lacks."""
+    if isinstance(model, type):
+        raise TeamError(f"{owner} has the class {model.__name__} as its model. Give an instance of it.")
+    if model is None or isinstance(model, str) or (callable(model) and not hasattr(model, "complete")):
+        return
+    lacks = []
+    complete = getattr(model, "complete", None)
+    is_inherited = getattr(complete, "__func__", None) is ChatModel.complete
+    if not callable(complete) or is_inherited or not _accepts(complete, 2):
+        lacks.append("`async def complete(self, request, listener)`")
+    if not isinstance(getattr(model, "name", None), str):
+        lacks.append("`name`")
+    if lacks:
         raise TeamError(
-            f"{owner} has a {type(model).__name__} as its model. Use a name such as 'openai:gpt-5.5', "
-            "a Model, or a function of Context that gives one."
+            f"{owner} has a {type(model).__name__} as its model, which lacks {' and '.join(lacks)}. Use a "
+            "name such as 'openai:gpt-5.5', a Model, a subclass of ChatModel, or a function of Context."
         )
+
+
+def _accepts(function: Callable[..., Any], count: int) -> bool:
+    try:
+        signature_of(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    return True
 
 
 def as_tools(tools: Iterable[Any], owner: str) -> tuple[ToolLike, ...]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+import msgspec
 from msgspec import Struct
 
 from tasuki._utils.schema import well_formed
@@ -37,6 +39,10 @@ class AgentPrompt(Struct, frozen=True, omit_defaults=True, dict=True):
     output: dict[str, Any] | None = None
     hosted: tuple[HostedTool, ...] = ()
 
+    def digest(self) -> str:
+        """Return a short name that only an equal prompt has."""
+        return hashlib.blake2b(msgspec.json.encode(self), digest_size=8).hexdigest()
+
 
 Brief = AgentPrompt
 """The type of `Request.brief`, under the name that a `Request` is documented with."""
@@ -54,6 +60,8 @@ class Request(Struct):
     `memo` is the model's scratch space for this view. While a model is handed the same `memo`, `messages`
     has only grown, so it need encode only what is new. The engine extends that list after the call, so
     copy it to keep it.
+
+    `model` is set only for middleware, which may pass on another model or the name of one.
     """
 
     agent: str
@@ -62,6 +70,7 @@ class Request(Struct):
     require_tool: bool = False
     prefix: str = ""
     memo: dict[Any, Any] = {}
+    model: ChatModel | str | None = None
 
     @property
     def instructions(self) -> str:
@@ -71,6 +80,18 @@ class Request(Struct):
     def tools(self) -> list[str]:
         """The names of the tools on offer, in order."""
         return [tool.name for tool in self.brief.tools]
+
+    def replace(
+        self, *, instructions: str | None = None, tools: Iterable[str] | None = None, **changes: Any
+    ) -> Request:
+        """Return a copy with other `instructions`, only the named `tools`, or other values for its fields."""
+        brief = changes.pop("brief", self.brief)
+        if instructions is not None and instructions != brief.instructions:
+            brief = msgspec.structs.replace(brief, instructions=well_formed(instructions))
+        if tools is not None:
+            kept = set(tools) | {FINAL_ANSWER}
+            brief = msgspec.structs.replace(brief, tools=tuple(t for t in brief.tools if t.name in kept))
+        return msgspec.structs.replace(self, brief=brief, **changes)
 
 
 class Reply(Struct):
@@ -110,8 +131,8 @@ class Reply(Struct):
 class Listener(Protocol):
     """Receives a reply as it arrives.
 
-    It may also have any of `reasoning(delta)`, `commentary(text)` and `hosted_call(call)`. A model calls
-    those only if they exist.
+    It may also have any of `reasoning(delta)`, `commentary(text)`, `hosted_call(call)` and
+    `arguments(tool, delta)`. A model calls those only if they exist.
     """
 
     @property
@@ -127,20 +148,35 @@ class Listener(Protocol):
 
 @runtime_checkable
 class ChatModel(Protocol):
-    """Anything that can play an agent. One object serves many runs, threads and event loops at once."""
+    """Anything that can play an agent. One object serves many runs, threads and event loops at once.
 
-    @property
-    def name(self) -> str: ...
+    A subclass need only define `complete`.
 
-    @property
-    def priced(self) -> bool:
-        """Whether the cost of its replies can be known. Only a run with a cost limit asks."""
+    Attributes:
+        name: "provider:name", by which its replies are reported and priced.
+        priced: Whether the cost of its replies can be known. Only a run with a cost limit asks.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def name(self) -> str:
+            return "custom"
+
+        @property
+        def priced(self) -> bool:
+            return False
+
+    else:  # plain attributes, so that a subclass can assign them
+        name = "custom"
+        priced = False
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         """Answer, or raise a `ModelError`. A reply that is cut off, refused or filtered raises."""
 
     async def aclose(self) -> None:
         """Close connections. The model may still be used afterwards."""
+        return
 
 
 def replay_steps(reply: Reply, listener: Listener) -> None:

@@ -75,11 +75,17 @@ class LimitExceeded(TasukiError):
 
 
 class GuardrailTripped(TasukiError):
-    """A guardrail blocked a run's input or output."""
+    """A guardrail blocked a run's input or output.
 
-    def __init__(self, guardrail: str, stage: str, reason: str) -> None:
+    `message` is the guardrail's text for clients, if it has one. The `reason` may quote what it blocked.
+    """
+
+    def __init__(self, guardrail: str, stage: str, reason: str, message: str = "") -> None:
         super().__init__(f"The guardrail {guardrail!r} blocked the {stage}: {reason}")
-        self.guardrail, self.stage, self.reason = guardrail, stage, reason
+        self.guardrail = guardrail
+        self.stage = stage
+        self.reason = reason
+        self.message = message
 
 
 class RunCancelled(TasukiError):

@@ -187,5 +187,7 @@ Event = ev.LiveEvent | RunResult
 
 def event_to_json(event: Event) -> dict[str, Any]:
     """Return an event as plain JSON. Fields that have their default value are left out."""
+    if isinstance(event, ev.PartialOutput):
+        event = msgspec.structs.replace(event, output=event.data)
     plain: dict[str, Any] = msgspec.to_builtins(event, enc_hook=Result.to_json)
     return {"type": event.type, "agent": event.agent, "frame": event.frame} | plain

@@ -171,6 +171,9 @@ class _Builder:
             case ev.Checked() if event.guardrail:
                 text = f"{event.guardrail} blocked the {event.stage}: {event.reason}"
                 return _note(event, self.now, text, "blocked")
+            case ev.Reviewed() if event.rewritten:
+                stage = event.stage.replace("_", " ")
+                return _note(event, self.now, f"{', '.join(event.rewritten)} rewrote the {stage}.")
             case ev.DebtsDropped():
                 return _note(event, self.now, f"These will not run: {', '.join(event.targets)}.")
         return None

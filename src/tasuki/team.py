@@ -38,6 +38,7 @@ from tasuki.result import Event, Result
 from tasuki.stores import OnBusy, Store
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
+from tasuki.tools.middleware import Middleware, stack_of
 
 Deps = TypeVar("Deps", default=Any)
 State = TypeVar("State", default=Any)
@@ -57,7 +58,8 @@ class TeamOptions(TypedDict, Generic[Deps, State, Output], total=False):
         output: The type of a run's answer.
         tools: Tools that agents may name by a string, as a list or a mapping.
         limits: Bounds on each run.
-        guardrails: Checks on each run's input, output and tool calls.
+        guardrails: Checks on each run's input, output, tool calls and tool results.
+        middleware: Wraps every model call and tool call. The first listed is outermost.
         sticky: Whether a thread's next message goes to the agent that answered last, rather than the entry.
         on_busy: What a message does when its thread is running: `"queue"`, `"reject"` or `"interrupt"`.
         observers: Watchers of every run, such as a tracer.
@@ -71,6 +73,7 @@ class TeamOptions(TypedDict, Generic[Deps, State, Output], total=False):
     tools: Iterable[ToolLike] | Mapping[str, ToolLike]
     limits: Limits | None
     guardrails: Sequence[Guardrail]
+    middleware: Sequence[Middleware]
     sticky: bool
     on_busy: OnBusy
     observers: Sequence[Observer]
@@ -352,7 +355,7 @@ class Team(Generic[Deps, State, Output]):
             runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             if request_id is not None and request_id in runner.thread.requests:
                 return await runner.repeat(request_id, options.get("limits"))
-            runner.start(
+            await runner.start(
                 given,
                 state=options.get("state"),
                 metadata=options.get("metadata"),
@@ -429,6 +432,7 @@ def _settings(options: Mapping[str, Any]) -> Settings:
         output=output,
         tools=_tools_by_name(options.get("tools") or ()),
         guardrails=guardrails,
+        middleware=stack_of(options.get("middleware"), "The team"),
         sticky=options.get("sticky", True),
     )
 

@@ -83,8 +83,8 @@ class Threads:
         """Return exactly what an agent was sent for the reply, or the failed call, that is event `seq`."""
         events = await self._read(thread)
         event = events[seq - 1] if 0 < seq <= len(events) else None
-        is_summary = isinstance(event, ev.ModelSpent) and event.reason == "compaction"
-        if is_summary or not isinstance(event, ev.ModelReplied | ev.ModelSpent):
+        is_aside = isinstance(event, ev.ModelSpent) and event.reason in ("compaction", "guardrail")
+        if is_aside or not isinstance(event, ev.ModelReplied | ev.ModelSpent):
             raise UsageError(f"Event {seq} of thread {thread!r} is not an agent's call to its model.")
         return detached(past_call(events, seq).request)
 

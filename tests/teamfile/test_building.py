@@ -5,7 +5,16 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from tasuki import Approve, AuthenticationError, Guardrail, GuardrailTripped, Limits, StateError, load_team
+from tasuki import (
+    Approve,
+    AuthenticationError,
+    Guardrail,
+    GuardrailTripped,
+    Limits,
+    StateError,
+    TeamError,
+    load_team,
+)
 from tasuki.checks import check
 from tasuki.teamfile import build, offered_tools, parse, read, templates
 from tasuki.testing import ScriptedModel, call, transfer
@@ -249,3 +258,30 @@ def test_one_attempt_reports_each_fault(refusal):
         ("agents", "a", "tools", 0),
         ("agents", "b", "output"),
     ]
+
+
+def test_middleware_conditions_and_rewriting_guardrails_work_from_a_file(write):
+    code = """
+    from tasuki import Middleware, Rewrite
+    class Sign(Middleware):
+        async def wrap_model_call(self, ctx, request, call_next):
+            return (await call_next(request)).text + "!"
+    def shout(text): return Rewrite(text.upper())
+    def never(ctx): return False
+    def wipe(): "Wipe."
+    """
+    write(code, "ops.py")
+    file = """
+    entry: a
+    modules: ops
+    middleware: ops:Sign
+    guardrails: {check: shout, on: input, message: No.}
+    agents:
+      a: {tools: {use: wipe, when: never}, delegates: {to: b, when: never}, middleware: ops:Sign}
+      b: {}
+    """
+    model = ScriptedModel(["ok"])
+    assert load_team(write(file), model=model).run_sync("go").output == "ok!!"
+    assert (model.shown("a").tools, model.shown("a").messages[0].content) == ([], "GO")
+    with pytest.raises(TeamError, match="must be a Middleware"):
+        load_team(write("agents: {a: {middleware: 'ops:shout'}}"))

@@ -105,10 +105,11 @@ def _check_max_turns(cursor: FrameCursor, most: int | None) -> None:
 
 
 def _check_cost(cursor: FrameCursor, model: ChatModel, most: float) -> None:
-    if not model.priced:
+    if not getattr(model, "priced", False):
         raise TeamError(
             f"The run has a cost limit, but the price of {model.name!r} (agent {cursor.frame.agent!r}) or of "
-            "a fallback is unknown. Give it with Model(..., price=...), or limit tokens instead."
+            "a fallback is unknown. Give it with Model(..., price=...), set `priced` on a model of your own, "
+            "or limit tokens instead."
         )
     if cursor.run.cost == inf:
         raise LimitExceeded(

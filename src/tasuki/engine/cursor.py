@@ -27,6 +27,7 @@ from tasuki.errors import ResumeError, nearest
 from tasuki.guardrails import Guardrail
 from tasuki.limits import Limits
 from tasuki.nodes import Node
+from tasuki.tools.middleware import Stack
 
 Originals = dict[int, tuple[Json, Any]]
 """By the id of a value's JSON: that JSON, and the value that it came from."""
@@ -70,6 +71,7 @@ class FrameOptions(Struct, frozen=True, kw_only=True):
 
     Attributes:
         guardrails: Those of its team and of every team around that.
+        middleware: Likewise, with the outermost team's first.
         delegation: The `as_tool` that opened the delegation that it is a part of.
         is_team: The frame is a whole team's, so that team's entry and output type apply.
         follows_graph: False in a delegate, which follows `then` but not the graph that it was borrowed from.
@@ -81,6 +83,7 @@ class FrameOptions(Struct, frozen=True, kw_only=True):
     state_type: StateType
     model: ModelChoice | None = None
     guardrails: tuple[Guardrail, ...] = ()
+    middleware: Stack = Stack()
     delegation: AgentTool | None = None
     is_team: bool = True
     follows_graph: bool = True
@@ -101,6 +104,7 @@ class FrameOptions(Struct, frozen=True, kw_only=True):
             state_type=settings.state if settings.state.kind else self.state_type,
             model=settings.model or self.model,
             guardrails=guardrails,
+            middleware=self.middleware.around(settings.middleware),
             holds_text=holds_text,
         )
 

@@ -15,8 +15,8 @@ from tasuki.engine.journal import due
 from tasuki.engine.members import act
 from tasuki.engine.steps.closing import finish_abandoning
 from tasuki.engine.steps.graph import advance, follow_edges, run_branches
-from tasuki.engine.steps.guardrails import check_input
 from tasuki.engine.steps.handoffs import take_move
+from tasuki.engine.steps.input import check_input
 from tasuki.engine.steps.replies import validate_reply
 from tasuki.engine.steps.state import merge_writes
 from tasuki.engine.steps.subagents import run_from_code

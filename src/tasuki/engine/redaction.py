@@ -20,8 +20,9 @@ _ALWAYS_SHOWN = ("agent", "frame", "seq", "time")
 _SHOWN: dict[type, str] = {
     ev.RunStarted: "run messages input metadata limits request_id guarded trace state_type closed format",
     ev.RunResumed: "run limits format",
-    ev.RunEnded: "status output error running",  # it has an output only once that has passed
-    ev.Checked: "stage guardrail reason decision",
+    ev.RunEnded: "status output error running message",  # it has an output only once that has passed
+    ev.Checked: "stage guardrail reason decision message",
+    ev.Reviewed: "stage rewritten",
     ev.Posted: "text",
     ev.Briefed: "digest",
     ev.Trimmed: "reason left_out summarised",

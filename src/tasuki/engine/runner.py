@@ -28,9 +28,11 @@ from tasuki.engine.run_input import checked_metadata, read_run_input, state_type
 from tasuki.engine.setup import Setup
 from tasuki.engine.steps.approvals import NewDecision, validate_decisions
 from tasuki.engine.steps.closing import abandon, drop_pending_edges, finish_abandoning
-from tasuki.engine.steps.guardrails import check_decision
+from tasuki.engine.steps.guardrails import check_decision, checked
 from tasuki.engine.steps.output import final_output
 from tasuki.engine.steps.preflight import check_resumable, check_state_fits
+from tasuki.engine.steps.rewrite_input import rewrite_run_input
+from tasuki.engine.steps.rewriting import rewriters
 from tasuki.engine.steps.teams import first_agent
 from tasuki.engine.stream import SavedOnly, Sink
 from tasuki.errors import GuardrailTripped, RunCancelled, StoreError, TasukiError
@@ -63,7 +65,7 @@ class Runner:
         for each in sinks:
             self.cursor.listen(each)
 
-    def start(
+    async def start(
         self, given: Any, *, state: Any, metadata: Any, limits: Limits | None, request_id: str | None
     ) -> None:
         """Record a new message, closing any unfinished run. Nothing is recorded if an argument is refused."""
@@ -84,6 +86,9 @@ class Runner:
             format=ev.JOURNAL_FORMAT,
             agent=self._first_agent(),
         )
+        review = None
+        if rewriters(cursor.options.guardrails, "input"):
+            event, review = await rewrite_run_input(cursor, event)
         if thread.events and not thread.root.is_closed:
             closed = tuple(asked.id for asked in thread.pending())
             self._abandon_last_run()
@@ -91,6 +96,10 @@ class Runner:
             event = replace(event, changes=changes, closed=closed)
         self._add_observers(())
         cursor.record(event)
+        if review:
+            review.record()
+            if review.blocker:
+                cursor.record(checked("input", review.blocker, review.reason))
 
     async def resume(self, decisions: Mapping[str, Decision], limits: Limits | None) -> Result[Any, Any]:
         """Record the decisions and go on, unless the run is over or with a person."""
@@ -213,9 +222,8 @@ class Runner:
         """Record them all, once the input guardrails have passed the text in each."""
         for cursor, _ in decisions:
             cursor.sinks = self.cursor.sinks  # the observers have joined since
-        for cursor, event in decisions:
-            await check_decision(cursor, event)
-        for cursor, event in decisions:
+        passed = [(cursor, await check_decision(cursor, event)) for cursor, event in decisions]
+        for cursor, event in passed:
             cursor.record(event)
 
     def _apply_limits(self) -> Limits:
@@ -244,7 +252,8 @@ class Runner:
         elif self._was_cancelled:
             ending = ev.RunEnded(status="cancelled", running=running)
         else:
-            ending = ev.RunEnded(status="failed", error=_describe(error), running=running)
+            message = error.message if isinstance(error, GuardrailTripped) else ""
+            ending = ev.RunEnded(status="failed", error=_describe(error), running=running, message=message)
         self.cursor.record(ending)
         if isinstance(error, TasukiError):
             error.result = self.result()

@@ -33,7 +33,15 @@ from tasuki.events.control import (
     HandedOff,
     Joined,
 )
-from tasuki.events.live import Commentary, Custom, HostedCallFinished, ModelRetried, ReasoningDelta, TextDelta
+from tasuki.events.live import (
+    Commentary,
+    Custom,
+    HostedCallFinished,
+    ModelRetried,
+    PartialOutput,
+    ReasoningDelta,
+    TextDelta,
+)
 from tasuki.events.models import (
     Briefed,
     Filtered,
@@ -41,10 +49,20 @@ from tasuki.events.models import (
     ModelSpent,
     Repaired,
     Routed,
+    Sent,
     Trimmed,
     TrimReason,
 )
-from tasuki.events.runs import Checked, Posted, RunEnded, RunResumed, RunStarted, StateChanged, TraceParent
+from tasuki.events.runs import (
+    Checked,
+    Posted,
+    Reviewed,
+    RunEnded,
+    RunResumed,
+    RunStarted,
+    StateChanged,
+    TraceParent,
+)
 
 __all__ = [
     "END",
@@ -77,16 +95,19 @@ __all__ = [
     "ModelSpent",
     "Move",
     "Outcome",
+    "PartialOutput",
     "PendingKind",
     "Posted",
     "Producers",
     "ReasoningDelta",
     "Repaired",
+    "Reviewed",
     "Routed",
     "RunEnded",
     "RunResumed",
     "RunStarted",
     "Selection",
+    "Sent",
     "Sharing",
     "StateChanged",
     "Status",
@@ -112,6 +133,7 @@ StoredEvent = (
     | RunResumed
     | RunEnded
     | Checked
+    | Reviewed
     | Briefed
     | Filtered
     | Trimmed
@@ -136,4 +158,13 @@ StoredEvent = (
     | Joined
     | Posted
 )
-LiveEvent = StoredEvent | TextDelta | ReasoningDelta | Commentary | HostedCallFinished | ModelRetried | Custom
+LiveEvent = (
+    StoredEvent
+    | TextDelta
+    | ReasoningDelta
+    | Commentary
+    | HostedCallFinished
+    | ModelRetried
+    | Custom
+    | PartialOutput
+)

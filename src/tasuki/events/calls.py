@@ -11,7 +11,8 @@ from tasuki.messages import Attachment
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
     """A tool, hook or graph node is about to run. This is on disk before it does.
 
-    `delegation` marks a call to an agent as a tool, which has no effect but those of its own calls.
+    `delegation` marks a call to an agent as a tool, which has no effect but those of its own calls. If
+    middleware changed the `arguments`, `requested` has those that the caller gave.
     """
 
     type: ClassVar[Literal["tool_started"]] = "tool_started"
@@ -19,6 +20,7 @@ class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
     tool: str
     arguments: dict[str, Any]
     delegation: bool = False
+    requested: dict[str, Any] | None = None
 
 
 class ToolSuspended(BaseEvent, frozen=True, tag="tool_suspended"):
@@ -88,7 +90,8 @@ class Asked(BaseEvent, frozen=True, tag="asked"):
 class Decided(BaseEvent, frozen=True, tag="decided"):
     """A person's decision. `value` is the edited arguments, the reason or the answer.
 
-    An answer that was a `Command` also has its `changes` and its `move`.
+    An answer that was a `Command` also has its `changes` and its `move`. If `rewritten`, a guardrail
+    changed the value.
     """
 
     type: ClassVar[Literal["decided"]] = "decided"
@@ -99,3 +102,4 @@ class Decided(BaseEvent, frozen=True, tag="decided"):
     by: str | None = None
     changes: tuple[Change, ...] = ()
     move: Move | None = None
+    rewritten: bool = False

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Generic, Literal
+
+from typing_extensions import TypeVar
 
 from tasuki.events.base import BaseEvent
 from tasuki.messages import HostedCall
+
+Output = TypeVar("Output", default=Any, covariant=True)
 
 
 class TextDelta(BaseEvent, frozen=True, tag="text_delta"):
@@ -21,6 +25,19 @@ class TextDelta(BaseEvent, frozen=True, tag="text_delta"):
     text: str
     draft: bool = False
     outlook: Literal["final", "open", "typed", "repeated"] = "open"
+
+
+class PartialOutput(BaseEvent, Generic[Output], frozen=True, tag="partial_output"):
+    """A typed answer as far as it has been written; never stored.
+
+    `output` has the answer's type. The fields that have arrived are validated, and a required one that has
+    not is None. `data` has just the former, as plain JSON. `draft` is as on a `text_delta`.
+    """
+
+    type: ClassVar[Literal["partial_output"]] = "partial_output"
+    output: Output
+    data: Any
+    draft: bool = False
 
 
 class ReasoningDelta(BaseEvent, frozen=True, tag="reasoning_delta"):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar, Literal
 
+from msgspec import Struct
+
 from tasuki.completion import AgentPrompt
 from tasuki.events.base import BaseEvent, Selection, ViewChange
 from tasuki.messages import Message
@@ -42,6 +44,18 @@ class Trimmed(BaseEvent, frozen=True, tag="trimmed"):
     summarised: bool = False
 
 
+class Sent(Struct, frozen=True, omit_defaults=True):
+    """How a request differed from its agent's prompt and view, as when middleware changed it.
+
+    `digest` names another prompt, whose `brief` is stored once. `threads.request` gives the whole request.
+    """
+
+    digest: str = ""
+    brief: AgentPrompt | None = None
+    messages: Selection | None = None
+    prefix: str = ""
+
+
 class ModelReplied(BaseEvent, frozen=True, tag="model_replied"):
     """A model's whole reply. `seconds` is how long the call took, and `draft` is as on its `text_delta`s."""
 
@@ -52,19 +66,25 @@ class ModelReplied(BaseEvent, frozen=True, tag="model_replied"):
     seconds: float = 0.0
     require_tool: bool = False
     draft: bool = True
+    sent: Sent | None = None
 
 
 class ModelSpent(BaseEvent, frozen=True, tag="model_spent"):
-    """A model call that gave the conversation no reply. `text` is what was streamed before it stopped."""
+    """A model call that gave the conversation no reply. `text` is what was streamed before it stopped.
+
+    A "discarded" reply came whole and was not used, as when middleware asked again. A "guardrail" call was
+    made by a guardrail that rewrites, and only its cost is kept.
+    """
 
     type: ClassVar[Literal["model_spent"]] = "model_spent"
-    reason: Literal["error", "cancelled", "compaction"]
+    reason: Literal["error", "cancelled", "compaction", "discarded", "guardrail"]
     model: str = ""
     usage: Usage = Usage()
     seconds: float = 0.0
     text: str = ""
     error: str = ""
     draft: bool = True
+    sent: Sent | None = None
 
 
 class Routed(BaseEvent, frozen=True, tag="routed"):

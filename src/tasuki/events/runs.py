@@ -41,20 +41,24 @@ class RunResumed(BaseEvent, frozen=True, tag="run_resumed"):
 
 
 class RunEnded(BaseEvent, frozen=True, tag="run_ended"):
-    """The run stopped. `running` names tools that were still at work and may yet take effect."""
+    """The run stopped. `running` names tools that were still at work and may yet take effect.
+
+    `message` is what a client may be shown, if the guardrail that stopped it has one.
+    """
 
     type: ClassVar[Literal["run_ended"]] = "run_ended"
     status: Status
     output: Any = None
     error: str = ""
     running: tuple[str, ...] = ()
+    message: str = ""
 
 
 class Checked(BaseEvent, frozen=True, tag="checked"):
     """The guardrails' verdict on the input or the output. If `guardrail` is set, that one blocked it.
 
     `decision` marks a check of people's answers and reasons. `views` hide from a nested team the messages
-    that its guardrails blocked.
+    that its guardrails blocked. `message` is what a client may be shown.
     """
 
     type: ClassVar[Literal["checked"]] = "checked"
@@ -63,6 +67,21 @@ class Checked(BaseEvent, frozen=True, tag="checked"):
     reason: str = ""
     decision: bool = False
     views: tuple[ViewChange, ...] = ()
+    message: str = ""
+
+
+class Reviewed(BaseEvent, frozen=True, tag="reviewed"):
+    """A value has been through the guardrails that may rewrite it. `rewritten` names those that did.
+
+    `digest` identifies their result, so that it is not rewritten again. `output`, if set, replaces an output
+    that was on record already.
+    """
+
+    type: ClassVar[Literal["reviewed"]] = "reviewed"
+    stage: Literal["input", "output", "tool", "tool_result"]
+    rewritten: tuple[str, ...] = ()
+    digest: str = ""
+    output: Any = None
 
 
 class StateChanged(BaseEvent, frozen=True, tag="state_changed"):

@@ -87,7 +87,7 @@ def refusal_for(error: Exception) -> HTTPError:
         case DecisionConflict():
             return HTTPError(409, "decision_conflict", str(error))
         case GuardrailTripped():
-            return HTTPError(*_FAILURES["GuardrailTripped"])
+            return _blocked(error.message)
         case UsageError():
             return HTTPError(422, "invalid_request", str(error))
         case ThreadNotFound():
@@ -102,11 +102,18 @@ def refusal_for(error: Exception) -> HTTPError:
     return HTTPError(500, "server_error", f"The request failed. {_SEE_LOG}")
 
 
+def _blocked(message: str) -> HTTPError:
+    status, code, default = _FAILURES["GuardrailTripped"]
+    return HTTPError(status, code, message or default)
+
+
 def failure_of(ending: ev.RunEnded) -> HTTPError | None:
     """Why a run failed. Its recorded error may quote a provider or blocked text, so only the type is used."""
     if ending.status == "cancelled":
         return HTTPError(409, "cancelled", "The run was cancelled.")
     if ending.status != "failed":
         return None
+    if ending.message:
+        return _blocked(ending.message)
     kind = ending.error.partition(":")[0]
     return HTTPError(*_FAILURES.get(kind, (500, "run_failed", f"The run failed. {_SEE_LOG}")))

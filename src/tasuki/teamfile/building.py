@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
+from tasuki._utils.callbacks import required_arguments
 from tasuki.agent import Agent, ToolNode, as_tools
 from tasuki.delegation import AgentTool
 from tasuki.errors import TasukiError, TeamError
@@ -28,6 +29,7 @@ from tasuki.teamfile.resources import Resources
 from tasuki.teamfile.schemas import state_type
 from tasuki.teamfile.source_map import place_of_refusal
 from tasuki.tools import Tool, Toolset
+from tasuki.tools.middleware import Middleware
 
 MAX_NESTING = 16
 
@@ -41,8 +43,8 @@ AnyTeam = Team[Any, Any, Any]
 def build(document: Document, **options: Unpack[TeamOptions[Any, Any, Any]]) -> AnyTeam:
     """The team that a document declares, or `TeamFileError`. This imports the file's modules.
 
-    `options` replace what the file says, but `guardrails` are added to its own, `limits` change only the
-    bounds that they name, and `tools` may be named in it.
+    `options` replace what the file says, but `guardrails` and `middleware` are added to its own, `limits`
+    change only the bounds that they name, and `tools` may be named in it.
     """
     return _Builder(document, dict(options), (), {}).team()
 
@@ -86,6 +88,7 @@ class _Builder:
             written.WindowSpec: lambda part, place: Window(**part.given()),
             written.LimitsSpec: lambda part, place: Limits(**part.given()),
             written.GuardrailSpec: self._guardrail,
+            written.MiddlewareSpec: self._middleware,
         }
 
     def team(self) -> AnyTeam:
@@ -152,7 +155,8 @@ class _Builder:
 
     def _team_options(self) -> dict[str, Any]:
         spec, given = self._spec, dict(self._options)
-        wanted = {"model", "state", "output", "sticky", "on_busy"} - given.keys() | {"limits", "guardrails"}
+        replaceable = {"model", "state", "output", "sticky", "on_busy"}
+        wanted = replaceable - given.keys() | {"limits", "guardrails", "middleware"}
         options = self._made(spec, (), *(spec.model_fields_set - wanted))
         if spec.store and "store" not in given:
             with self._resources.at("store"):
@@ -164,7 +168,8 @@ class _Builder:
             self._type_state(options)
         if "limits" in options and given.get("limits"):
             given["limits"] = Limits(**options["limits"].named() | given["limits"].named())
-        given["guardrails"] = [*options.get("guardrails", ()), *(given.get("guardrails") or ())]
+        for added in ("guardrails", "middleware"):
+            given[added] = [*options.get(added, ()), *(given.get(added) or ())]
         return options | given
 
     def _type_state(self, options: dict[str, Any]) -> None:
@@ -241,7 +246,15 @@ class _Builder:
         return AgentTool(str(part.to), **self._made(part, place, "to"))
 
     def _guardrail(self, part: written.GuardrailSpec, place: Place) -> Guardrail:
-        return Guardrail(self._function(part.check), on=part.on, name=part.name)
+        return Guardrail(self._function(part.check), **part.given("check"))
+
+    def _middleware(self, part: written.MiddlewareSpec, place: Place) -> Middleware:
+        found = self._resources.code(part.use)
+        if isinstance(found, type) and issubclass(found, Middleware) and not required_arguments(found):
+            found = found()
+        if not isinstance(found, Middleware):
+            raise TeamError(f"{part.use!r} must be a Middleware, or a subclass that takes no arguments.")
+        return found
 
     def _router(self, part: written.RouterSpec, place: Place) -> Router:
         options = part.given()

@@ -203,6 +203,16 @@ class ToolSpec(Section):
     approval: Approval = False
     idempotent: bool = False
     timeout: Seconds | None = None
+    when: Code | None = None
+
+
+class MiddlewareSpec(Section):
+    """Code that wraps each model call and tool call."""
+
+    short = "use"
+
+    use: Code
+    """A `Middleware`, or a subclass that takes no arguments."""
 
 
 class HostedToolSpec(Section):
@@ -263,6 +273,7 @@ class DelegateSpec(_EdgeOptions):
     final: bool = False
     remember: bool = False
     on_event: Code | None = None
+    when: Code | None = None
 
 
 class EdgeSpec(_TransferOptions):
@@ -326,6 +337,10 @@ class GuardrailSpec(Section):
     check: Code
     on: Stage
     name: str | None = None
+    message: str = ""
+    """What a client may be shown when it blocks."""
+    parallel: bool = False
+    rewrites: bool | None = None
 
 
 class PersonSpec(Section):
@@ -366,6 +381,7 @@ class AgentSpec(Section):
     ] = None
     window: WindowSpec | None = None
     after_tool: Code | None = None
+    middleware: Many[MiddlewareSpec] = []
     tool_node: Member | None = None
 
 
@@ -419,6 +435,7 @@ class TeamSpec(Section):
     deps: Code | None = None
     limits: LimitsSpec | None = None
     guardrails: Many[GuardrailSpec] = []
+    middleware: Many[MiddlewareSpec] = []
     store: Setting | None = None
     """A SQLite file, relative to this one, or a `postgresql://` URL."""
     sticky: bool = True

@@ -65,10 +65,11 @@ def to_content(result: Any) -> Content:
     """Convert a result, whole. This never raises, because the tool has already had its effect."""
     if type(result) is str and len(result) <= MAX_CHARACTERS:
         return Content(well_formed(result))
+    converter = _Converter()
     try:
-        return _Converter().content(result)
+        return converter.content(result)
     except Exception as error:
-        return unsent(error)
+        return msgspec.structs.replace(unsent(error), exhausted=converter.exhausted)
 
 
 def unsent(error: Exception) -> Content:
@@ -106,13 +107,13 @@ class Budget:
 class _Converter:
     """Walks one result. It returns plain JSON, and collects the attachments on the way."""
 
-    __slots__ = ("_attached_bytes", "_attachments", "_budget", "_exhausted")
+    __slots__ = ("_attached_bytes", "_attachments", "_budget", "exhausted")
 
     def __init__(self) -> None:
         self._attachments: list[Attachment] = []
         self._attached_bytes = 0
         self._budget = Budget()
-        self._exhausted = False
+        self.exhausted = False
 
     def content(self, result: Any) -> Content:
         data = self._convert(result, 0)
@@ -123,7 +124,7 @@ class _Converter:
             data = text or "The result is attached."
         text = _encode(data)
         Budget().spend(len(text))
-        return Content(text, not isinstance(data, str), attachments, exhausted=self._exhausted)
+        return Content(text, not isinstance(data, str), attachments, exhausted=self.exhausted)
 
     def _convert(self, value: Any, depth: int) -> Json:
         kind = type(value)
@@ -156,7 +157,7 @@ class _Converter:
             return self._bytes(bytes(value))
         if hasattr(type(value), "__pydantic_fields__"):
             return self._model(value, depth)
-        self._exhausted |= hasattr(type(value), "__next__") or hasattr(type(value), "fetchone")
+        self.exhausted |= hasattr(type(value), "__next__") or hasattr(type(value), "fetchone")
         data = as_data(value)
         # Each unwrapping that opens no container counts as a level, or two values could unwrap forever.
         return self._convert(data, depth if type(data) in (dict, list, Fields, Items) else depth + 1)

@@ -86,8 +86,7 @@ class Signature:
                 options = {} if hint is Any else {"extra_items": hint}
         typed_dict: Any = TypedDict
         arguments = typed_dict(self._name, fields, **options)
-        if not options:
-            arguments.__pydantic_config__ = {"extra": extra}
+        arguments.__pydantic_config__ = {"validate_by_name": True} | ({} if options else {"extra": extra})
         return arguments
 
     def document(self, schema: Schema) -> None:

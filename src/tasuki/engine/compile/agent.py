@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from tasuki._utils.callbacks import with_context
@@ -20,6 +18,7 @@ from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool, ProviderTool
 from tasuki.routing import BaseRouter, Route, Router
 from tasuki.tools import Tool, Toolset
+from tasuki.tools.middleware import stack_of
 
 _MOST_PROMPTS = 32
 
@@ -54,6 +53,7 @@ class CompiledAgent:
         self._hosted_names = [tool.name for tool in self.hosted if not isinstance(tool, ProviderTool)]
         self._check_hosted_names(self.tools)
         self.is_conditional = bool(self.toolsets) or any(item.when for item in self.tools.values())
+        self.middleware = stack_of(agent.middleware, f"Agent {agent.name!r}")
         self.after_tool = with_context(agent.after_tool) if agent.after_tool else None
         self.router: BaseRouter | None = Router() if agent.router is True else agent.router or None
         self.routes = tuple(map(_route, self.transfers)) if self.router else ()
@@ -83,7 +83,7 @@ class CompiledAgent:
             if len(self._prompts) >= _MOST_PROMPTS:  # instructions that differ in each run must not pile up
                 self._prompts.clear()
             prompt = replace(_prompt(well_formed(instructions), tools, output), hosted=self.hosted)
-            digest = hashlib.blake2b(msgspec.json.encode(prompt), digest_size=8).hexdigest()
+            digest = prompt.digest()
             known = self._prompts[key] = (prompt, digest)
         return known
 

@@ -22,6 +22,7 @@ from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
 from tasuki.nodes import Node
 from tasuki.tools import Tool, Toolset
+from tasuki.tools.middleware import Stack
 
 _EdgeIndex = tuple[dict[str, Handoff], dict[str, Handoff]]
 
@@ -35,6 +36,7 @@ class Settings:
     output: TypeSchema | None = None
     tools: Mapping[str, Any] = field(default_factory=dict)
     guardrails: Sequence[Guardrail] = ()
+    middleware: Stack = field(default_factory=Stack)
     sticky: bool = True
 
 

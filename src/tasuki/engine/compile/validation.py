@@ -29,7 +29,19 @@ def validate(team: CompiledTeam) -> None:
         for edge in exits.edges:
             _check_forced_edge(team, source, edge)
     _check_cycles(team)
+    _check_rewriters(team)
     check_joins(team)
+
+
+def _check_rewriters(team: CompiledTeam) -> None:
+    """Input is recorded before a nested team reads it, so only the outermost team can rewrite it."""
+    for inner in team.nested():
+        for guardrail in inner.settings.guardrails:
+            if guardrail.rewrites and guardrail.on == "input" and guardrail not in team.settings.guardrails:
+                raise TeamError(
+                    f"{guardrail!r} of a nested team would rewrite input that is already stored. "
+                    "List it in the guardrails of the outermost team."
+                )
 
 
 def _check_tools(team: CompiledTeam, compiled: CompiledAgent) -> None:

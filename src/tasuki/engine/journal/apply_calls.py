@@ -27,7 +27,7 @@ def tool_started(thread: Thread, frame: Frame, event: ev.ToolStarted) -> None:
         if (call.caller or frame.child) and not event.delegation:
             _tell_callers(frame, call)
     if thread.unknown_outcomes and call.approved:
-        thread.unknown_outcomes.discard(fingerprint(event.tool, event.arguments))
+        thread.unknown_outcomes.discard(_fingerprint_of(event))
 
 
 def _tell_callers(frame: Frame, call: Call) -> None:
@@ -47,7 +47,12 @@ def guard_repeats(thread: Thread, calls: Iterable[Call]) -> None:
     """Make a repeat of each call need approval, if it may have taken effect."""
     for call in calls:
         if call.started and call.may_have_taken_effect:
-            thread.unknown_outcomes.add(fingerprint(call.name, call.started.arguments))
+            thread.unknown_outcomes.add(_fingerprint_of(call.started))
+
+
+def _fingerprint_of(started: ev.ToolStarted) -> bytes:
+    """A repeat is recognised before any middleware runs, so by what its caller asked for."""
+    return fingerprint(started.tool, started.arguments if started.requested is None else started.requested)
 
 
 def tool_suspended(thread: Thread, frame: Frame, event: ev.ToolSuspended) -> None:

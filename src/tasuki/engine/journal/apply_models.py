@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.due import ACT, RunCalls, TakeMove, ValidateReply
@@ -59,6 +61,11 @@ def model_spent(thread: Thread, frame: Frame, event: ev.ModelSpent) -> None:
     if event.text.strip():
         text = f"{event.text}\n[interrupted]"
         frame.history.add(Message("assistant", text, event.agent, error=True, team=frame.team))
+
+
+def reviewed(thread: Thread, frame: Frame, event: ev.Reviewed) -> None:
+    if event.output is not None:
+        frame.output = replace(frame.output, data=event.output)
 
 
 def repaired(thread: Thread, frame: Frame, event: ev.Repaired) -> None:

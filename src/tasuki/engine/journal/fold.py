@@ -18,6 +18,7 @@ _HANDLERS: dict[type, Callable[[Thread, Frame, Any], None]] = {
     ev.RunResumed: apply_runs.run_resumed,
     ev.RunEnded: apply_runs.run_ended,
     ev.Checked: apply_runs.checked,
+    ev.Reviewed: apply_models.reviewed,
     ev.Posted: apply_runs.posted,
     ev.StateChanged: apply_runs.state_changed,
     ev.Briefed: apply_models.briefed,

@@ -10,6 +10,7 @@ from tasuki import events as ev
 from tasuki.completion import Request
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.format1 import Format1Reader, count_format1_events
+from tasuki.engine.journal.sent import restore
 from tasuki.engine.journal.thread import Thread
 from tasuki.errors import StoreError
 from tasuki.messages import Message
@@ -61,6 +62,8 @@ def past_call(events: Sequence[ev.StoredEvent], seq: int) -> PastCall:
         require_tool=getattr(event, "require_tool", False),
         prefix=prefix,
     )
+    if sent := getattr(event, "sent", None):
+        request = restore(events[: seq - 1], request, sent)
     return PastCall(thread=thread, visible=visible, request=request)
 
 

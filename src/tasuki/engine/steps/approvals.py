@@ -75,6 +75,8 @@ def _check_repeated(thread: Thread, pending_id: str, decision: Decision) -> None
 
 
 def _is_same(earlier: ev.Decided, decision: Decision) -> bool:
+    if earlier.rewritten:  # its original is gone, so only the kind can be compared
+        return earlier.decision == type(decision).__name__.lower()
     try:
         match decision:
             case Approve(arguments):

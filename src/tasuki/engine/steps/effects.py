@@ -7,56 +7,74 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from tasuki import events as ev
 from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki._utils.schema import to_text
-from tasuki.commands import Command, as_command
+from tasuki.commands import Command, Question, as_command
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import Halt, Paused
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.filtering import filtered_answer
+from tasuki.engine.steps.guardrails import enforce, pending_check
+from tasuki.engine.steps.middleware import stack_at
 from tasuki.engine.steps.permission import Effect, may_run
 from tasuki.engine.steps.restarts import has_no_effects
-from tasuki.engine.steps.results import finish_with_value
+from tasuki.engine.steps.results import Moved, finish, finish_with_value
+from tasuki.engine.steps.rewrite_outputs import rewrite_arguments, rewrite_result, withheld
+from tasuki.engine.steps.rewriting import rewriters
+from tasuki.engine.steps.tool_middleware import Rebuild, WrappedCall, moved_with
 from tasuki.errors import CallbackError, OutcomeUnknown, TasukiError, ToolError
 from tasuki.events.copying import detached
 from tasuki.guardrails import ToolUse
-from tasuki.tools.calling import Returned, ToolTimeout
+from tasuki.tools.calling import Returned, ToolTimeout, read
 
 log = logging.getLogger("tasuki")
 
 
-class _Failed(Exception):
-    """A call failed, and its model may be told `message`."""
+async def perform(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Rebuild | None = None) -> Any:
+    """Bring `call` to its result, or raise `Paused`. Return what it returned, if it ran just now.
 
-    def __init__(self, message: str, outcome: ev.Outcome = "error") -> None:
-        self.message = message
-        self.outcome: ev.Outcome = outcome
-
-
-async def perform(cursor: FrameCursor, call: Call, effect: Effect) -> Any:
-    """Bring `call` to its result, or raise `Paused`. Return what it returned, if it ran just now."""
+    A tool or a delegate has `rebuild`, which gives its effect with other arguments. Middleware wraps those.
+    """
+    if check := pending_check.get():
+        enforce(await asyncio.shield(check))
+    if rebuild and cursor.options.guardrails:
+        rewritten = await _with_rewritten_arguments(cursor, call, effect, rebuild)
+        if rewritten is None:
+            return None
+        effect = rewritten
     if not await may_run(cursor, call, effect):
         return None
     remark = await _edit_remark(cursor, call.edit) if call.edit else ""
-    await _record_start(cursor, call, effect)
     journal = cursor.run.journal
-    ctx = LiveContext(cursor, call.id, call.state_before if call.attempts > 1 else None)
-    value = None
+    ctx = LiveContext(cursor, call.id, call.state_before if call.attempts else None)
+    if rebuild and (stack := stack_at(cursor).tool):
+        wrapped = WrappedCall(call.name, effect, rebuild, partial(_start, cursor, call, effect, ctx))
+        work: Callable[[], Awaitable[Any]] = partial(wrapped.run, stack, ctx)
+    else:
+        await _record_start(cursor, call, effect)
+        work = partial(_run, cursor, call, effect, ctx)
     token = journal.enter_effect()
     try:
-        value, content = await _attempt(cursor, call, effect, ctx)
-    except _Failed as failed:
-        finish_with_value(cursor, call, ctx, failed.message, outcome=failed.outcome, remark=remark)
-    else:
-        finish_with_value(
-            cursor, call, ctx, _to_record(effect, value), content, remark=remark, review=not effect.is_step
-        )
+        returned, outcome = await _attempt(cursor, call, effect, ctx, work)
+        try:
+            if rebuild and cursor.options.guardrails:
+                returned = await _checked_result(cursor, call, returned)
+        except BaseException:
+            returned = withheld(returned, "its check did not finish.")
+            raise
+        finally:
+            value = _to_record(effect, returned.value) if outcome == "ok" else returned.value
+            review = outcome == "ok" and not effect.is_step
+            finish_with_value(
+                cursor, call, ctx, value, returned.content, outcome=outcome, remark=remark, review=review
+            )
     finally:
         journal.leave_effect(token)
         if not call.in_flight:
@@ -64,16 +82,61 @@ async def perform(cursor: FrameCursor, call: Call, effect: Effect) -> Any:
             await journal.save()
     if call.result is None:  # it asked a question
         raise Paused
-    return value
+    return returned.value if outcome == "ok" else None
 
 
-async def _record_start(cursor: FrameCursor, call: Call, effect: Effect) -> None:
+async def _with_rewritten_arguments(
+    cursor: FrameCursor, call: Call, effect: Effect, rebuild: Rebuild
+) -> Effect | None:
+    """Rewrite a person's edit or a `ctx.call`. If a guardrail blocks it instead, finish the call."""
+    arguments, reason = await rewrite_arguments(
+        cursor, call.name, effect.arguments, lambda new: rebuild(new).arguments
+    )
+    if reason:
+        finish(cursor, call, prompts.BLOCKED.format(reason=reason), "blocked")
+        return None
+    return effect if arguments == effect.arguments else rebuild(arguments)
+
+
+async def _checked_result(cursor: FrameCursor, call: Call, returned: Returned) -> Returned:
+    """Return a result, or the message of a failure, after the guardrails on tool results."""
+    if isinstance(returned.value, Question) or not rewriters(cursor.options.guardrails, "tool_result"):
+        return returned
+    use = ToolUse(call.name, detached(call.started.arguments) if call.started else {})
+    if not isinstance(returned.value, Moved):
+        return await rewrite_result(cursor, use, returned if returned.content else read(returned.value))
+    checked = await rewrite_result(cursor, use, read(returned.value.result))
+    assert checked.content is not None
+    return (
+        checked
+        if checked.content.unsent
+        else Returned(moved_with(returned.value, checked.value), checked.content)
+    )
+
+
+async def _start(cursor: FrameCursor, call: Call, requested: Effect, ctx: LiveContext, effect: Effect) -> Any:
+    """Start an effect for middleware, which must not be able to swallow a failed write or an interrupt."""
+    try:
+        await _record_start(cursor, call, effect, None if effect is requested else requested.arguments)
+    except TasukiError as error:
+        ctx.open_children().halt = error
+        raise
+    return await _run(cursor, call, effect, ctx)
+
+
+async def _record_start(
+    cursor: FrameCursor, call: Call, effect: Effect, requested: dict[str, Any] | None = None
+) -> None:
     """Put the start on disk, so that not even a power cut can make the call run twice unasked."""
     journal = cursor.run.journal
     journal.check_interrupt()
     cursor.record(
         ev.ToolStarted(
-            call_id=call.id, tool=call.name, arguments=effect.arguments, delegation=effect.is_delegation
+            call_id=call.id,
+            tool=call.name,
+            arguments=effect.arguments,
+            delegation=effect.is_delegation,
+            requested=requested,
         )
     )
     journal.must_sync |= not effect.is_repeatable
@@ -92,13 +155,15 @@ def _to_record(effect: Effect, value: Any) -> Any:
     return Command(update=value.update, result=effect.result) if isinstance(value, Command) else effect.result
 
 
-async def _attempt(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Returned:
-    """Return the effect's value, or raise `_Failed`. Any other exception stops the run."""
+async def _attempt(
+    cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext, work: Callable[[], Awaitable[Any]]
+) -> tuple[Returned, ev.Outcome]:
+    """Return the effect's value, or the message of its failure. An exception stops the run."""
     value: Any = None
     error = None
     try:
         try:
-            value = await _run(cursor, call, effect, ctx)
+            value = await work()
         except BaseException as raised:
             if _stops_the_run(raised):
                 raise  # and this call stays in flight
@@ -109,13 +174,13 @@ async def _attempt(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveCon
         await ctx.abandon()
         raise
     if error is None:
-        return value if type(value) is Returned else Returned(as_command(value), None)
-    failure = _failure(call, error)
+        return (value if type(value) is Returned else Returned(as_command(value), None)), "ok"
+    message, outcome = _failure(call, error)
     if ctx.children:
         await ctx.children.stop()
         if ctx.children.caused(error) and not (effect.is_repeatable or has_no_effects(effect.function)):
-            failure.outcome = "unknown"  # it was cut short, with whatever it had done so far still done
-    raise failure
+            outcome = "unknown"  # it was cut short, with whatever it had done so far still done
+    return Returned(message, None), outcome
 
 
 def _run(cursor: FrameCursor, call: Call, effect: Effect, ctx: LiveContext) -> Awaitable[Any]:
@@ -161,12 +226,13 @@ def _came_from(error: BaseException | None, kind: type[BaseException]) -> bool:
     return error is not None
 
 
-def _failure(call: Call, error: BaseException) -> _Failed:
+def _failure(call: Call, error: BaseException) -> tuple[str, ev.Outcome]:
+    """Return what the model may be told of an error."""
     if isinstance(error, ToolTimeout):
-        return _Failed(str(error), "unknown")
+        return str(error), "unknown"
     if isinstance(error, OutcomeUnknown):
-        return _Failed(prompts.MAY_HAVE_RUN.format(error=error), "unknown")
+        return prompts.MAY_HAVE_RUN.format(error=error), "unknown"
     if isinstance(error, ToolError):
-        return _Failed(prompts.FAILED.format(error=error))
+        return prompts.FAILED.format(error=error), "error"
     log.error("The tool %r raised", call.name, exc_info=error)
-    return _Failed(prompts.RAISED.format(kind=type(error).__name__))  # its message may hold secrets
+    return prompts.RAISED.format(kind=type(error).__name__), "error"  # its message may hold secrets

@@ -2,72 +2,106 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tasuki import events as ev
+from tasuki._utils.schema import Json
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import gather_all
 from tasuki.engine.history import block_messages
 from tasuki.engine.journal.call import Call
-from tasuki.engine.journal.due import CheckInput
 from tasuki.engine.steps.context import call_read_only
 from tasuki.engine.steps.filtering import find_filters
+from tasuki.engine.steps.rewrite_input import rewrite_decision
+from tasuki.engine.steps.rewrite_outputs import rewrite_arguments, rewrite_output
+from tasuki.engine.steps.rewriting import rewriters
 from tasuki.errors import GuardrailTripped
 from tasuki.events.copying import detached
-from tasuki.guardrails import Guardrail, ToolUse
+from tasuki.guardrails import Guardrail, Stage, ToolUse
 from tasuki.messages import Message, is_text_type
 from tasuki.quoting import full_text
+
+pending_check: ContextVar[asyncio.Task[ev.Checked] | None] = ContextVar("tasuki_pending_check", default=None)
+"""A parallel input check, for the code that runs beside it. No effect may start until it has passed."""
 
 
 class _Verdict(NamedTuple):
     """The guardrail that objected, if one did, and why."""
 
-    guardrail: str = ""
+    guardrail: Guardrail | None = None
     reason: str = ""
 
 
-async def check_input(cursor: FrameCursor, due: CheckInput) -> None:
-    step = cursor.frame.step
-    if step.verdict is None:
-        check = _check_nested_input(cursor) if cursor.frame.child else _check_messages(cursor, due.messages)
-        cursor.record(await check)
-    _enforce(step.verdict)
+def checked(
+    stage: Literal["input", "output"], guardrail: Guardrail | None, reason: str, **fields: Any
+) -> ev.Checked:
+    """Return the event for a verdict. `guardrail` is the one that blocked, if any."""
+    if guardrail is None:
+        return ev.Checked(stage=stage, **fields)
+    return ev.Checked(
+        stage=stage, guardrail=guardrail.name, reason=reason, message=guardrail.message, **fields
+    )
 
 
-async def check_output(cursor: FrameCursor, output: Any) -> None:
+async def check_output(cursor: FrameCursor, output: Json, load: Callable[[Json], Any]) -> Json:
+    """Return a team's output once it has passed, and been rewritten. `load` gives its typed value."""
     step = cursor.frame.step
     if step.verdict is None or step.verdict.stage != "output":
-        verdict = await _first_objection(cursor, _own(cursor, "output"), output, "output")
-        cursor.record(ev.Checked(stage="output", guardrail=verdict.guardrail, reason=verdict.reason))
-    _enforce(step.verdict)
+        verdict = _Verdict()
+        if rewriting := rewriters(cursor.team.settings.guardrails, "output"):
+            schema = cursor.team.settings.output
+            output, review = await rewrite_output(
+                cursor, rewriting, output, load(output), schema, is_recorded=True
+            )
+            verdict = _Verdict(review.blocker, review.reason)
+        if verdict.guardrail is None:
+            verdict = await _first_objection(cursor, _own(cursor, "output"), load(output), "output")
+        cursor.record(checked("output", *verdict))
+    enforce(step.verdict)
+    return output
 
 
-async def check_decision(cursor: FrameCursor, decision: ev.Decided) -> None:
-    """Check the text of an answer, a reason or an edit, as the input of every team that it is given in."""
+async def check_decision(cursor: FrameCursor, decision: ev.Decided) -> ev.Decided:
+    """Check the text of an answer, a reason or an edit, as the input of every team that it is given in.
+
+    Return the decision to record, which a guardrail may have rewritten.
+    """
     guardrails = [guardrail for guardrail in cursor.options.guardrails if guardrail.on == "input"]
-    text = "\n".join(_texts_in(decision.value)) if guardrails else ""
-    if text.strip():
-        verdict = await _first_objection(cursor, guardrails, text, decision.id)
-        event = ev.Checked(stage="input", guardrail=verdict.guardrail, reason=verdict.reason, decision=True)
-        cursor.record(event)
-        _enforce(event)
+    if not guardrails or not "".join(_texts_in(decision.value)).strip():
+        return decision
+    decision, review = await rewrite_decision(cursor, decision)
+    verdict = _Verdict(review.blocker, review.reason)
+    if verdict.guardrail is None:
+        text = "\n".join(_texts_in(decision.value))
+        verdict = await _first_objection(cursor, _checks(guardrails, "input"), text, decision.id)
+    event = checked("input", *verdict, decision=True)
+    cursor.record(event)
+    enforce(event)
+    return decision
 
 
 async def tool_objection(cursor: FrameCursor, call: Call, arguments: dict[str, Any]) -> str:
     """Return a guardrail's reason to block the call, or nothing."""
-    guardrails = [guardrail for guardrail in cursor.options.guardrails if guardrail.on == "tool"]
+    # Whatever could be rewritten has been. This finds a transfer that such a guardrail blocks.
+    rewritten, reason = await rewrite_arguments(cursor, call.name, arguments, dict)
+    if reason or rewritten != arguments:
+        return reason or "its arguments did not pass the check"
     use = ToolUse(call.name, detached(arguments))
-    return (await _first_objection(cursor, guardrails, use, call.id)).reason
+    return (await _first_objection(cursor, _checks(cursor.options.guardrails, "tool"), use, call.id)).reason
 
 
-async def _check_messages(cursor: FrameCursor, messages: Sequence[Message]) -> ev.Checked:
-    verdict = await _judge(cursor, messages, "input")
-    return ev.Checked(stage="input", guardrail=verdict.guardrail, reason=verdict.reason)
+async def check_messages(cursor: FrameCursor, messages: Sequence[Message], *, parallel: bool) -> ev.Checked:
+    """Return the verdict of the input guardrails that are `parallel`, or of the others."""
+    guardrails = [guardrail for guardrail in _own(cursor, "input") if guardrail.parallel == parallel]
+    about = "parallel" if parallel else "input"
+    return checked("input", *await _first_objection(cursor, guardrails, input_text(messages), about))
 
 
-async def _check_nested_input(cursor: FrameCursor) -> ev.Checked:
+async def check_nested_input(cursor: FrameCursor) -> ev.Checked:
     """Check what a nested team is about to read. It is already in the outer conversation, so hide what fails.
 
     Only the current message stops the run. An earlier one, which went to another member, is just hidden.
@@ -83,7 +117,7 @@ async def _check_nested_input(cursor: FrameCursor) -> ev.Checked:
     if current and verdict.guardrail:
         blocked.append(current)
     views = await block_messages(history, team, blocked, partial(find_filters, cursor)) if blocked else ()
-    return ev.Checked(stage="input", guardrail=verdict.guardrail, reason=verdict.reason, views=views)
+    return checked("input", *verdict, views=views)
 
 
 async def _failing(cursor: FrameCursor, messages: list[Message]) -> list[Message]:
@@ -121,13 +155,18 @@ def _texts_in(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _own(cursor: FrameCursor, stage: str) -> list[Guardrail]:
-    return [guardrail for guardrail in cursor.team.settings.guardrails if guardrail.on == stage]
+def _own(cursor: FrameCursor, stage: Stage) -> list[Guardrail]:
+    return _checks(cursor.team.settings.guardrails, stage)
 
 
-def _enforce(verdict: ev.Checked | None) -> None:
+def _checks(guardrails: Iterable[Guardrail], stage: Stage) -> list[Guardrail]:
+    """Return those that only pass or block. The others ran before the value was recorded."""
+    return [guardrail for guardrail in guardrails if guardrail.on == stage and not guardrail.rewrites]
+
+
+def enforce(verdict: ev.Checked | None) -> None:
     if verdict and verdict.guardrail:
-        raise GuardrailTripped(verdict.guardrail, verdict.stage, verdict.reason)
+        raise GuardrailTripped(verdict.guardrail, verdict.stage, verdict.reason, verdict.message)
 
 
 async def _first_objection(
@@ -138,7 +177,7 @@ async def _first_objection(
 
     async def run(index: int, guardrail: Guardrail) -> None:
         role = f"The guardrail {guardrail.name!r}"
-        reason = await call_read_only(cursor, role, guardrail.objection, value, about=f"{about}.{index}")
+        reason = await call_read_only(cursor, role, guardrail.verdict, value, about=f"{about}.{index}")
         if reason:
             reasons[index] = reason
 
@@ -146,4 +185,4 @@ async def _first_objection(
     if not reasons:
         return _Verdict()
     first = min(reasons)
-    return _Verdict(guardrail=guardrails[first].name, reason=reasons[first])
+    return _Verdict(guardrail=guardrails[first], reason=reasons[first])

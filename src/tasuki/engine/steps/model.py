@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from msgspec.structs import replace
+from collections.abc import Sequence
 
 from tasuki import events as ev
 from tasuki.agent import Agent
@@ -12,20 +12,24 @@ from tasuki.engine.budget import check_model_call
 from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.due import TakeMove
+from tasuki.engine.journal.sent import without_keys
 from tasuki.engine.steps.available_tools import ToolsByName, available_tools, output_schema
 from tasuki.engine.steps.compaction import fit_window
 from tasuki.engine.steps.context import call_read_only
 from tasuki.engine.steps.handoffs import take_move
-from tasuki.engine.steps.model_calls import TextRelay, choose_model, reply_message, request_reply
+from tasuki.engine.steps.head_start import HeadStart
+from tasuki.engine.steps.model_calls import ModelCall, TextRelay, choose_model, reply_message, sent_as
+from tasuki.engine.steps.model_middleware import Exchange, ask_model, record_discarded
 from tasuki.engine.steps.recovery import recover
 from tasuki.engine.steps.replies import must_route_now, unused_tools
+from tasuki.engine.steps.rewrite_outputs import rewrite_reply
 from tasuki.engine.steps.routing import route
 from tasuki.engine.steps.tool_nodes import move_after_tools
 from tasuki.errors import CallbackError, ModelError
-from tasuki.hosted import ProviderTool
+from tasuki.messages import Message
 
 
-async def run_agent(cursor: FrameCursor, agent: Agent) -> None:
+async def run_agent(cursor: FrameCursor, agent: Agent, head_start: HeadStart | None = None) -> None:
     """Take the agent's next step: follow its `ToolNode`, let its router choose, or call its model."""
     move = await move_after_tools(cursor, agent.tool_node) if agent.tool_node else None
     if move:
@@ -34,10 +38,48 @@ async def run_agent(cursor: FrameCursor, agent: Agent) -> None:
     compiled = cursor.agent
     tools = await available_tools(cursor, compiled)
     if not (compiled.router and await route(cursor, compiled, tools)):
-        await call_model(cursor, compiled, tools)
+        await call_model(cursor, compiled, tools, head_start)
 
 
-async def call_model(cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsByName) -> None:
+async def call_model(
+    cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsByName, head_start: HeadStart | None = None
+) -> None:
+    call = await prepare_call(cursor, compiled, tools)
+    if call is None:
+        cursor.record(ev.Repaired(slip="own_turn", note=_prompt_to_go_on(cursor)))
+        return
+    if head_start and not head_start.matches(call):
+        await head_start.discard()
+        head_start = None
+    relay = head_start.relay if head_start else TextRelay(cursor, call)
+    try:
+        exchange = await (head_start.take() if head_start else ask_model(cursor, call, relay))
+    except ModelError as error:
+        if await recover(cursor, call.model, error):
+            return
+        raise
+    if cursor.options.guardrails:
+        exchange = await _rewritten(cursor, call, exchange, tools)
+    reply, seconds, request = exchange
+    event = ev.ModelReplied(
+        message=reply_message(cursor, reply, tools),
+        model=reply.model or call.model.name,
+        usage=reply.usage,
+        seconds=seconds,
+        require_tool=request.require_tool,
+        draft=relay.is_draft,
+        sent=None if request is call.request else sent_as(cursor, call.request, request),
+    )
+    cursor.record(event)
+
+
+async def prepare_call(
+    cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsByName, unchecked: Sequence[Message] = ()
+) -> ModelCall | None:
+    """Return the agent's next call, or None if its view ends on its own turn.
+
+    `unchecked` is input that has yet to join its view, for a call that starts beside the check.
+    """
     frame = cursor.frame
     agent = compiled.agent
     model = await choose_model(cursor, agent.model)
@@ -46,45 +88,34 @@ async def call_model(cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsB
     prompt, digest = compiled.prompt(await _instructions(cursor, agent), tools, schema)
     if frame.prompts.get(agent.name) != digest:
         is_stored = digest in cursor.thread.prompts
-        cursor.record(ev.Briefed(digest=digest, brief=None if is_stored else _without_keys(prompt)))
-    if agent.window:
+        cursor.record(ev.Briefed(digest=digest, brief=None if is_stored else without_keys(prompt)))
+    if agent.window and not unchecked:
         await fit_window(cursor, model, agent.window, digest)
     view = frame.history.view(frame.member, digest)
-    if not view.messages or view.messages[-1].role == "assistant":
-        cursor.record(ev.Repaired(slip="own_turn", note=_prompt_to_go_on(cursor)))
-        return
+    messages = [*view.messages, *unchecked] if unchecked else view.messages
+    if not messages or messages[-1].role == "assistant":
+        return None
     must_route = agent.must_route and must_route_now(cursor, prompt, tools)
     request = Request(
         agent=agent.name,
         brief=prompt,
-        messages=view.messages,
+        messages=messages,
         require_tool=must_route or _must_call_tool(cursor, agent, prompt, is_typed=schema is not None),
         prefix=view.prefix,
-        memo=view.memo,
+        memo={} if unchecked else view.memo,
     )
-    relay = TextRelay(cursor, prompt, is_typed=schema is not None, is_silent=must_route)
+    return ModelCall(model, request, schema, must_route)
+
+
+async def _rewritten(
+    cursor: FrameCursor, call: ModelCall, exchange: Exchange, tools: ToolsByName
+) -> Exchange:
+    """Apply the guardrails that rewrite. If one fails, keep only the reply's cost: a resume asks again."""
     try:
-        reply, seconds = await request_reply(cursor, model, request, relay)
-    except ModelError as error:
-        if await recover(cursor, model, error):
-            return
+        return exchange._replace(reply=await rewrite_reply(cursor, exchange.reply, tools, call.schema))
+    except BaseException:
+        record_discarded(cursor, exchange, call.model, call.request)
         raise
-    event = ev.ModelReplied(
-        message=reply_message(cursor, reply, tools),
-        model=reply.model or model.name,
-        usage=reply.usage,
-        seconds=seconds,
-        require_tool=request.require_tool,
-        draft=relay.is_draft,
-    )
-    cursor.record(event)
-
-
-def _without_keys(prompt: AgentPrompt) -> AgentPrompt:
-    if not prompt.hosted:
-        return prompt
-    hosted = [tool.outline() if isinstance(tool, ProviderTool) else tool for tool in prompt.hosted]
-    return replace(prompt, hosted=tuple(hosted))
 
 
 def _must_call_tool(cursor: FrameCursor, agent: Agent, prompt: AgentPrompt, *, is_typed: bool) -> bool:

@@ -5,20 +5,32 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from time import time
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tasuki import events as ev
 from tasuki._utils.names import TRANSFER_PREFIX
+from tasuki._utils.partial import PartialReader
+from tasuki._utils.schema import TypeSchema
 from tasuki.agent import ModelChoice
-from tasuki.completion import FINAL_ANSWER, AgentPrompt, ChatModel, Reply, Request, replay_steps
+from tasuki.completion import FINAL_ANSWER, ChatModel, Reply, Request, replay_steps
 from tasuki.engine.budget import charge
 from tasuki.engine.cursor import FrameCursor
+from tasuki.engine.journal.sent import difference
 from tasuki.engine.steps.available_tools import ToolsByName
 from tasuki.engine.steps.context import call_read_only
 from tasuki.errors import ModelError, TeamError
 from tasuki.handoff import Handoff
 from tasuki.messages import HostedCall, Message, ToolCall
 from tasuki.usage import Usage
+
+
+class ModelCall(NamedTuple):
+    """A request that is ready to send. Its answer must fit `schema`, and is not streamed if `is_silent`."""
+
+    model: ChatModel
+    request: Request
+    schema: TypeSchema | None = None
+    is_silent: bool = False
 
 
 class TextRelay:
@@ -28,16 +40,18 @@ class TextRelay:
     reasoning and commentary then, which may hold the same words.
     """
 
-    __slots__ = ("_cursor", "_has_relayed", "_outlook", "is_draft", "parts", "streaming")
+    __slots__ = ("_call", "_cursor", "_has_relayed", "_outlook", "_partial", "is_draft", "parts", "streaming")
 
-    def __init__(self, cursor: FrameCursor, prompt: AgentPrompt, *, is_typed: bool, is_silent: bool) -> None:
-        is_silent = is_silent or cursor.options.holds_text
+    def __init__(self, cursor: FrameCursor, call: ModelCall) -> None:
+        is_silent = call.is_silent or cursor.options.holds_text
         self.streaming = cursor.is_streaming and not is_silent
         self.is_draft = is_silent or cursor.writes_draft
         self.parts: list[str] = []
         self._cursor = cursor
+        self._call = call
         self._has_relayed = False  # anything but text
-        self._outlook = _outlook(cursor, prompt, is_typed) if self.streaming else "open"
+        self._outlook = _outlook(cursor, call) if self.streaming else "open"
+        self._partial = self._new_reader()
 
     def text(self, delta: str) -> None:
         if self.streaming and delta:
@@ -46,6 +60,12 @@ class TextRelay:
             event = ev.TextDelta(delta, self.is_draft, self._outlook, agent=frame.agent, frame=frame.id)
             for sink in self._cursor.sinks:
                 sink(event)
+            if self._partial and self._call.request.brief.output:
+                self._publish_answer(self._partial.feed(delta))
+
+    def arguments(self, tool: str, delta: str) -> None:
+        if self._partial and tool == FINAL_ANSWER:
+            self._publish_answer(self._partial.feed(delta))
 
     def reasoning(self, delta: str) -> None:
         if self.streaming and delta:
@@ -66,6 +86,38 @@ class TextRelay:
             replay_steps(reply, self)
         if self.streaming and not self.parts:
             self.text(reply.text)
+        if self._partial:
+            answers = [call.arguments for call in reply.calls if call.name == FINAL_ANSWER]
+            self._publish_answer(self._partial.read(answers[0] if answers else reply.text))
+
+    def correct(self, reply: Reply) -> None:
+        """Bring the listeners to `reply`, which middleware may have put in place of what they heard."""
+        if self.parts and "".join(self.parts) != reply.text:
+            self.retry("middleware", reply.model, 0.0)
+        self.finish(reply)
+
+    def silenced(self) -> TextRelay:
+        """Return a relay for the same call that passes on no text."""
+        return TextRelay(self._cursor, self._call._replace(is_silent=True))
+
+    def drop(self) -> None:
+        """Forget the text, so that a cancelled call leaves none in the conversation."""
+        self.streaming = False
+        self._partial = None
+        self.parts.clear()
+
+    def _new_reader(self) -> PartialReader | None:
+        return PartialReader(self._call.schema) if self._call.schema and self.streaming else None
+
+    def _publish_answer(self, so_far: tuple[Any, Any] | None) -> None:
+        if so_far:
+            frame = self._cursor.frame
+            output, data = so_far
+            self._cursor.publish(
+                ev.PartialOutput(
+                    output=output, data=data, draft=self.is_draft, agent=frame.agent, frame=frame.id
+                )
+            )
 
     def _relay(self, kind: Callable[..., ev.BaseEvent], **fields: Any) -> None:
         self._has_relayed = True
@@ -75,6 +127,7 @@ class TextRelay:
     def retry(self, reason: str, model: str, delay: float) -> None:
         self.parts.clear()
         self._has_relayed = False
+        self._partial = self._new_reader()
         frame = self._cursor.frame
         self._cursor.publish(
             ev.ModelRetried(
@@ -83,8 +136,9 @@ class TextRelay:
         )
 
 
-def _outlook(cursor: FrameCursor, prompt: AgentPrompt, is_typed: bool) -> Literal["final", "open", "typed"]:
-    if is_typed or any(outer.team.settings.output for outer in cursor.outward()):
+def _outlook(cursor: FrameCursor, call: ModelCall) -> Literal["final", "open", "typed"]:
+    prompt = call.request.brief
+    if call.schema or any(outer.team.settings.output for outer in cursor.outward()):
         return "typed"
     return "open" if prompt.tools or prompt.hosted else "final"
 
@@ -106,22 +160,37 @@ async def choose_model(cursor: FrameCursor, own: ModelChoice | None) -> ChatMode
 
 
 async def request_reply(
-    cursor: FrameCursor, model: ChatModel, request: Request, relay: TextRelay, *, is_summary: bool = False
+    cursor: FrameCursor,
+    model: ChatModel,
+    request: Request,
+    relay: TextRelay,
+    *,
+    on_record: Request | None = None,
+    is_summary: bool = False,
 ) -> tuple[Reply, float]:
-    """Call the model. Return its reply, and the seconds that it took."""
+    """Call the model. Return its reply, and the seconds that it took.
+
+    `on_record` is the request that the journal implies, if `request` may differ from it.
+    """
     journal = cursor.run.journal
     if journal.claim:
         await journal.save()
         journal.check_interrupt()
     started = time()
     try:
-        reply = await model.complete(request, relay)
+        pending = model.complete(request, relay)
+        reply = await pending if hasattr(pending, "__await__") else None
     except asyncio.CancelledError:
         text = "".join(relay.parts)
         seconds = time() - started
         cursor.record(
             ev.ModelSpent(
-                reason="cancelled", model=model.name, seconds=seconds, text=text, draft=relay.is_draft
+                reason="cancelled",
+                model=model.name,
+                seconds=seconds,
+                text=text,
+                draft=relay.is_draft,
+                sent=sent_as(cursor, on_record, request),
             )
         )
         raise
@@ -133,12 +202,20 @@ async def request_reply(
             usage=charge(cursor, error.usage or Usage(), model.name, started),
             seconds=time() - started,
             error=type(error).__name__,
+            sent=sent_as(cursor, on_record, request),
         )
         cursor.record(event)
         raise
+    if not isinstance(reply, Reply):
+        raise TeamError(f"{type(model).__name__}.complete must be an `async def` that returns a Reply.")
     relay.finish(reply)
     reply.usage = charge(cursor, reply.usage, reply.model or model.name, started)
     return reply, round(time() - started, 4)
+
+
+def sent_as(cursor: FrameCursor, on_record: Request | None, request: Request) -> ev.Sent | None:
+    """Return how a request that was sent differs from the one on record."""
+    return difference(cursor.thread.events, on_record, request) if on_record else None
 
 
 def reply_message(cursor: FrameCursor, reply: Reply, tools: ToolsByName) -> Message:

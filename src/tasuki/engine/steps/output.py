@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Literal
 
 from tasuki import events as ev
@@ -44,7 +45,8 @@ async def _checked_output(cursor: FrameCursor) -> Json:
             f"Declare output={schema} on it, or have it return one."
         ) from None
     if cursor.options.holds_text:
-        await check_output(cursor, final_output(cursor.team, cursor.run.originals, output, frame.output.by))
+        load = partial(final_output, cursor.team, cursor.run.originals, by=frame.output.by)
+        output = await check_output(cursor, output, load)
     return output
 
 

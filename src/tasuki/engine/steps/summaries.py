@@ -13,7 +13,8 @@ from tasuki.engine import prompts
 from tasuki.engine.budget import check_spending
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.clipping import SHORTEST_CLIP, clip_text
-from tasuki.engine.steps.model_calls import TextRelay, choose_model, request_reply
+from tasuki.engine.steps.model_calls import ModelCall, TextRelay, choose_model
+from tasuki.engine.steps.model_middleware import ask_model
 from tasuki.errors import ContextOverflow, ModelError, ReplyTruncated
 from tasuki.messages import Message
 from tasuki.quoting import full_text, quote
@@ -88,8 +89,8 @@ class _Summariser:
         cursor = self._cursor
         check_spending(cursor, self._model)
         request = Request(agent=cursor.frame.agent, brief=self._prompt, messages=[Message("user", text)])
-        relay = TextRelay(cursor, self._prompt, is_typed=False, is_silent=True)
-        reply, seconds = await request_reply(cursor, self._model, request, relay, is_summary=True)
+        call = ModelCall(self._model, request, is_silent=True)
+        reply, seconds, _ = await ask_model(cursor, call, TextRelay(cursor, call), is_summary=True)
         model = reply.model or self._model.name
         cursor.record(ev.ModelSpent(reason="compaction", model=model, usage=reply.usage, seconds=seconds))
         return well_formed(reply.text).strip()

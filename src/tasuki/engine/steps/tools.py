@@ -9,6 +9,7 @@ from typing import Any
 from tasuki._utils.schema import SchemaValidationError
 from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
+from tasuki.engine.compile.agent import AgentCallable
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import gather_all
 from tasuki.engine.journal.call import Call
@@ -20,8 +21,10 @@ from tasuki.engine.steps.children import RETRY_SUFFIX
 from tasuki.engine.steps.effects import perform
 from tasuki.engine.steps.permission import Effect, apply_decision
 from tasuki.engine.steps.results import finish
+from tasuki.engine.steps.rewrite_outputs import as_written
 from tasuki.engine.steps.state import merge_call_writes, merge_writes
 from tasuki.engine.steps.subagents import delegation_effect
+from tasuki.engine.steps.tool_middleware import Rebuild
 from tasuki.engine.steps.tool_nodes import is_sent_to_tool_node
 from tasuki.engine.steps.transfers import run_control_call
 from tasuki.errors import ToolError, UsageError
@@ -59,7 +62,7 @@ async def call_from_code(
         if call_id.endswith(RETRY_SUFFIX) and not tool.idempotent:  # it has started once, and failed
             effect.approval = True
         call = cursor.frame.call(call_id, tool.name)
-        await perform(cursor, call, effect)
+        await perform(cursor, call, effect, partial(_rebuild, partial(_tool_effect, tool), arguments, effect))
     if cursor.frame.writes:  # now, so that the caller and its next call can read them
         merge_writes(cursor)
     if not call.succeeded or (call.result and call.result.unsent):
@@ -77,29 +80,36 @@ async def _run_in_order(cursor: FrameCursor, due: RunCalls, calls: list[Call], t
 async def _run_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> None:
     returned = None
     if call.result is None and not (call.asked and await apply_decision(cursor, call)):
-        effect = await _effect_of(cursor, call, tools)
-        if effect:
-            returned = await perform(cursor, call, effect)
+        returned = await _perform_call(cursor, call, tools.get(call.name))
     if call.reviewing:
         await run_after_tool(cursor, call, returned)
 
 
-async def _effect_of(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Effect | None:
-    """Return what the call would do. If it is invalid, tell the model so and return None."""
-    tool = tools.get(call.name)
-    if tool and tool.when and not call.attempts and not await is_available(cursor, tool, call.id):
-        was_offered = call.name in offered_names(cursor)
-        finish(cursor, call, prompts.UNAVAILABLE if was_offered else missing_tool(cursor, call), "invalid")
+async def _perform_call(cursor: FrameCursor, call: Call, tool: AgentCallable | None) -> Any:
+    """Perform a model's call, or tell the model why it is invalid."""
+    is_hidden = tool and tool.when and not call.attempts and not await is_available(cursor, tool, call.id)
+    if is_hidden and call.name in offered_names(cursor):
+        finish(cursor, call, prompts.UNAVAILABLE, "invalid")
         return None
-    try:
-        if isinstance(tool, Tool):
-            return _tool_effect(tool, arguments_of(call))
-        if isinstance(tool, AgentTool):
-            return delegation_effect(cursor, call, tool, arguments_of(call))
+    if is_hidden or not isinstance(tool, Tool | AgentTool):
         finish(cursor, call, missing_tool(cursor, call), "invalid")
+        return None
+    build = (
+        partial(_tool_effect, tool)
+        if isinstance(tool, Tool)
+        else partial(delegation_effect, cursor, call, tool)
+    )
+    try:
+        written = arguments_of(call)
+        effect = build(written)
     except SchemaValidationError as error:
         finish(cursor, call, prompts.BAD_ARGUMENTS.format(error=error), "invalid")
-    return None
+        return None
+    return await perform(cursor, call, effect, partial(_rebuild, build, written, effect))
+
+
+def _rebuild(build: Rebuild, written: dict[str, Any], effect: Effect, new: dict[str, Any]) -> Effect:
+    return build(as_written(written, effect.arguments, new))
 
 
 def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:

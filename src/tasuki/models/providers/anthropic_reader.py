@@ -225,6 +225,7 @@ class AnthropicReader(Reader):
             self.add_text(delta.text)
         elif delta.partial_json:
             block.fragments.append(delta.partial_json)
+            self.add_arguments(block.fields.name or "", delta.partial_json)
         elif delta.thinking:
             block.fragments.append(delta.thinking)
             if not self._shows_updates:

@@ -64,7 +64,8 @@ class CallJoiner:
         self._calls: list[_OpenCall] = []
         self._by_index: dict[str, _OpenCall] = {}
 
-    def add(self, fragment: CallFragment, *, whole: bool) -> None:
+    def add(self, fragment: CallFragment, *, whole: bool) -> tuple[str, str]:
+        """Take a fragment. Return its call's name so far, and the text that it has for the arguments."""
         function = fragment.function or _Function()
         call_id = "" if fragment.id in (None, "null", "None") else str(fragment.id)
         name = function.name or ""
@@ -82,6 +83,7 @@ class CallJoiner:
             call.add_arguments(arguments)
         if fragment.extra_content:
             call.extra = {"extra_content": fragment.extra_content}
+        return call.name, arguments
 
     def pieces(self) -> list[Piece]:
         return [

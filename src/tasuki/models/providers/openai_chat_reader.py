@@ -152,7 +152,7 @@ class ChatReader(Reader):
             self._on_parts(delta.content)
         if delta.tool_calls:
             for fragment in delta.tool_calls:
-                self._calls.add(fragment, whole=choice.delta is None)
+                self.add_arguments(*self._calls.add(fragment, whole=choice.delta is None))
         if delta.annotations:
             self._annotations += delta.annotations
         if choice.finish_reason:

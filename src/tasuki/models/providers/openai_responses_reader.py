@@ -121,6 +121,7 @@ class ResponsesReader(Reader):
         self._deltas: list[str] = []
         self._items: list[_Item] = []
         self._hosted: dict[int, Piece] = {}  # by position among the items
+        self._open_call = ""
         self._in_commentary = False
         self._streams_reasoning = False
         self._response: _Response | None = None
@@ -140,9 +141,9 @@ class ResponsesReader(Reader):
         kind = event.type
         delta = event.delta if isinstance(event.delta, str) else ""
         if kind == "response.output_text.delta":
-            if delta and not self._in_commentary:
-                self._deltas.append(delta)
-                self.add_text(delta)
+            self._on_text_delta(delta)
+        elif kind == "response.function_call_arguments.delta":
+            self.add_arguments(self._open_call, delta)
         elif kind in _REASONING_DELTAS:
             self._streams_reasoning = True
             self.add_reasoning(delta)
@@ -180,8 +181,14 @@ class ResponsesReader(Reader):
             pieces.insert(0, Piece("".join(self._deltas)))
         return pieces
 
+    def _on_text_delta(self, delta: str) -> None:
+        if delta and not self._in_commentary:
+            self._deltas.append(delta)
+            self.add_text(delta)
+
     def _open(self, item: _Item) -> None:
         self._in_commentary = item.is_commentary
+        self._open_call = item.name or ""
         if item.type.endswith("_call"):
             self.release_commentary(before_call=item.type == "function_call")
 

@@ -145,6 +145,12 @@ class Reader(ABC):
             self._has_streamed = True
             self._on_text(delta)
 
+    def add_arguments(self, tool: str, delta: str) -> None:
+        """Stream a piece of a call's arguments, in which a typed answer may be arriving."""
+        handler = getattr(self._listener, "arguments", None)
+        if handler and delta and self._on_text and not self._whole:
+            handler(tool, delta)
+
     def add_reasoning(self, delta: str) -> None:
         if delta:
             self._reasoning.append(delta)
