@@ -57,7 +57,7 @@ from tasuki.tools.middleware import Middleware
 from tasuki.usage import Usage
 
 if TYPE_CHECKING:
-    from tasuki.evals import Case, evaluate, evaluate_sync
+    from tasuki.evals import Case, Turn, evaluate, evaluate_sync, replay
     from tasuki.mcp import MCPServer as MCPServer
     from tasuki.mcp import OAuth as OAuth
     from tasuki.server import create_app as create_app
@@ -67,6 +67,8 @@ if TYPE_CHECKING:
 # These load on first use. Those that need an extra are not in __all__, so that `import *` works without it.
 _LAZY = {
     "Case": "evals",
+    "Turn": "evals",
+    "replay": "evals",
     "evaluate": "evals",
     "evaluate_sync": "evals",
     "MCPServer": "mcp",
@@ -153,6 +155,7 @@ __all__ = [
     "ToolResult",
     "ToolUse",
     "Toolset",
+    "Turn",
     "Usage",
     "UsageError",
     "WebFetch",
@@ -163,6 +166,7 @@ __all__ = [
     "load_team",
     "pipeline",
     "redact",
+    "replay",
     "supervisor",
     "swarm",
     "tool",

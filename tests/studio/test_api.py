@@ -151,12 +151,8 @@ def test_a_step_shows_what_its_agent_saw_and_what_was_left_out(launch, folder):
     new = {"thread": "past", "step": visits["helper"]["id"], "agent": "tech", "with_tools": True}
     studio.api.post("trace/case", json=new).raise_for_status()
     [case] = read_cases(folder / "cases.jsonl")
-    assert (case.agent, case.tools, len(case.message), case.message[-1]["content"]) == (
-        "tech",
-        ["helper"],
-        9,
-        "Pay.",
-    )
+    assert (case.agent, case.tools, case.message) == ("tech", ["helper"], "Pay.")
+    assert case.recording.count('"run_started"') == 5
 
 
 def test_a_case_keeps_what_its_turn_was_given(launch, folder):
@@ -179,9 +175,8 @@ def test_a_case_keeps_what_its_turn_was_given(launch, folder):
         for thread, message in given.items():
             team.run_sync(message, thread=thread)
     studio = launch("team.yaml", "--store", "past.db")
-    answers = [
+    for thread in given:
         studio.api.post("trace/case", json={"thread": thread, "step": "run-1", "agent": "triage"})
-        for thread in given
-    ]
-    assert [case.message for case in read_cases(folder / "cases.jsonl")] == [talk, {"number": "A17"}]
-    assert "has an attachment" in answers[-1].json()["error"]["message"]
+    cases = read_cases(folder / "cases.jsonl")
+    assert [case.message for case in cases] == [talk, {"number": "A17"}, "What is this?"]
+    assert "iVBORw0KGgo=" in cases[-1].recording

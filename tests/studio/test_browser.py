@@ -118,7 +118,7 @@ def test_draw_save_chat_approve_trace_fork_and_run(launch, page, folder):
     assert len(studio.api.get("threads").json()) == 2
     assert (folder / "refunds.txt").read_text() == "A17\n"
     case = json.loads((folder / "cases.jsonl").read_text())
-    assert case == {"message": "I was charged twice.", "agent": "reviewer"}
+    assert (case["message"], case["agent"]) == ("I was charged twice.", "reviewer")
     assert (folder / "team.yaml").read_text().startswith("# The shop's support team.\n")
     ran = studio.run("run", "team.yaml", "The app crashes.", "--quiet")  # the last edit was not saved
     assert (ran.returncode, ran.stdout.strip()) == (0, "Reviewed and correct.")

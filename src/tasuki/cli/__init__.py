@@ -14,6 +14,7 @@ from tasuki.cli.draw import draw
 from tasuki.cli.evaluate import evaluate
 from tasuki.cli.exits import error_boundary
 from tasuki.cli.new import new
+from tasuki.cli.replay import replay
 from tasuki.cli.resume import resume
 from tasuki.cli.run import run
 from tasuki.cli.serve import serve
@@ -31,6 +32,7 @@ for _command in (run, chat, resume):
     app.command(rich_help_panel="Run")(_command)
 app.command(rich_help_panel="Inspect", context_settings={"allow_extra_args": True})(trace)
 app.command("eval", rich_help_panel="Inspect")(evaluate)
+app.command(rich_help_panel="Inspect")(replay)
 app.add_typer(threads, name="threads", rich_help_panel="Inspect")
 for _builder in (new, check, draw, studio):
     app.command(rich_help_panel="Build")(_builder)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,21 +21,29 @@ from tasuki.cli.loading import (
     with_model,
 )
 from tasuki.cli.options import JsonOption, LimitOption, limits_of
+from tasuki.cli.scores import print_report, progress_bar
 from tasuki.cli.terminal import RED, note, one_line, print_json
 
 if TYPE_CHECKING:
-    from tasuki.evals import Comparison, Outcome, Report
+    from tasuki.evals import Comparison, Report
 
 
 def evaluate(
     team: TeamArgument,
     cases: Annotated[
         Path,
-        typer.Argument(
-            metavar="CASES", help="CSV or JSON Lines: a message, and its agent, path, tools or output."
-        ),
+        typer.Argument(metavar="CASES", help="CSV, JSON Lines or YAML: messages, and what each must get."),
     ],
     concurrency: Annotated[int, typer.Option("--concurrency", "-j", min=1, help="Cases to run at once.")] = 8,
+    repeats: Annotated[
+        int, typer.Option("--repeats", "-k", min=1, help="Runs of each case, for pass^k.")
+    ] = 1,
+    judge_model: Annotated[
+        str | None, typer.Option(metavar="PROVIDER:NAME", help="The model that judges rubrics.")
+    ] = None,
+    user_model: Annotated[
+        str | None, typer.Option(metavar="PROVIDER:NAME", help="The model that plays a user with a goal.")
+    ] = None,
     real_tools: Annotated[
         bool, typer.Option("--real-tools", help="Really run tools, hooks and graph functions.")
     ] = False,
@@ -64,11 +70,11 @@ def evaluate(
 
     No tool is run unless you ask.
     """
-    from tasuki.cli.scores import print_report
     from tasuki.evals import Report, evaluate_sync, read_cases
 
     # Whatever can be refused is refused now, before model calls are paid for.
-    least, most_drop = _share(min_accuracy, "--min-accuracy"), _share(max_drop, "--max-drop")
+    least = _share(min_accuracy, "--min-accuracy")
+    most_drop = _share(max_drop, "--max-drop")
     if most_drop is not None and baseline is None:
         raise UsageError("--max-drop needs a run to compare against: --baseline FILE, which --save wrote.")
     inputs = [cases, *(Path(source_of(spec)) for spec in (team, deps, stand_in) if spec)]
@@ -76,17 +82,21 @@ def evaluate(
     _check_output(html, *inputs, save, baseline)
     import_first(deps, stand_in)
     declared = import_team(team)
-    earlier, listed = Report.load(baseline) if baseline else None, read_cases(cases)
-    with with_model(declared, model) as opened, _progress(len(listed)) as advance:
+    earlier = Report.load(baseline) if baseline else None
+    listed = read_cases(cases)
+    with with_model(declared, model) as opened, progress_bar(len(listed) * repeats, "failed") as advance:
         report = evaluate_sync(
             opened,
             listed,
             concurrency=concurrency,
+            repeats=repeats,
+            judge_model=judge_model,
+            user_model=user_model,
             real_tools=real_tools,
             stand_in=import_object(stand_in, default_name="stand_in") if stand_in else None,
             deps=load_deps(opened, deps),
             limits=limits_of(limit),
-            on_outcome=advance,
+            on_outcome=lambda outcome: advance(not outcome.passed),
         )
     comparison = None
     try:
@@ -107,11 +117,12 @@ def _share(text: str | None, option: str) -> float | None:
     if text is None:
         return None
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(%?)", text.strip())
-    if not found or (share := float(found[1] + ("e-2" if found[2] else ""))) > 1:
-        raise UsageError(
-            f"{option} must be from 0 to 1, as in 0.9, or a percentage, as in 90%; not {text!r}."
-        )
-    return share
+    if found:
+        number, percent = found.groups()
+        share = float(f"{number}e-2" if percent else number)
+        if share <= 1:
+            return share
+    raise UsageError(f"{option} must be from 0 to 1, as in 0.9, or a percentage, as in 90%; not {text!r}.")
 
 
 def _check_output(output: Path | None, *others: Path | None) -> None:
@@ -127,8 +138,9 @@ def _gate(
     report: Report, least: float | None, comparison: Comparison | None, most_drop: float | None
 ) -> None:
     problems = []
-    if all(outcome.error for outcome in report.outcomes):
-        problems.append(f"every run raised, the first with {one_line(report.outcomes[0].error)}")
+    errors = [run.error for outcome in report.outcomes for run in outcome.turns or [outcome]]
+    if all(errors):
+        problems.append(f"every run raised, the first with {one_line(errors[0])}")
     if least is not None and report.accuracy < least:
         problems.append(f"accuracy is {report.accuracy:.2%}, under the minimum of {least:.2%}.")
     if comparison and most_drop is not None and -comparison.change > most_drop:
@@ -138,26 +150,3 @@ def _gate(
         note(f"Failed: {problem}", RED)
     if problems:
         raise typer.Exit(ExitCode.FAILED)
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[Outcome], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    failed = 0
-    with progress.Progress(
-        *columns, "{task.description}", console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=total)
-
-        def advance(outcome: Outcome) -> None:
-            nonlocal failed
-            failed += not outcome.passed
-            bar.update(task, advance=1, description=f"{failed} failed")
-
-        yield advance

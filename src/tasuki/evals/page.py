@@ -13,13 +13,18 @@ from tasuki.evals.scores import Scores
 from tasuki.evals.statistics import Share
 from tasuki.tracing.formatting import counted, duration
 
-_MOST_MISTAKES, _MOST_AGENTS, _MOST_CASES, _LONGEST_CELL = 15, 12, 500, 400
+_MOST_MISTAKES = 15
+_MOST_AGENTS = 12
+_MOST_CASES = 500
+_LONGEST_CELL = 400
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def page(report: Scores, title: str, comparison: Comparison | None) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    figures = report.summary() + ([("Baseline", str(comparison))] if comparison else [])
+    figures = report.summary()
+    if comparison:
+        figures.append(("Baseline", str(comparison)))
     listed = "".join(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in figures)
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{escape(title)}</title>'
@@ -34,52 +39,58 @@ def page(report: Scores, title: str, comparison: Comparison | None) -> str:
 
 
 def _plots(report: Scores, comparison: Comparison | None) -> Iterable[str]:
-    shares = {"all checks": report.score} | (report.by_check if len(report.by_check) > 1 else {})
+    shares = {"all checks": report.score}
+    if report.turn_score:
+        shares["turns"] = report.turn_score
+    if len(report.by_check) > 1:
+        shares |= report.by_check
+    shares |= {f"tag: {tag}": share for tag, share in report.by_tag.items()}
     if comparison:
         shares |= {"shared cases, before": comparison.before, "shared cases, now": comparison.after}
-    plotted = plots.intervals("Accuracy", shares)
-    yield _section("Accuracy", "With 95% intervals.", plotted)
-    seconds = [outcome.seconds for outcome in report.outcomes]
-    yield _section(
-        "Latency", "Runs, by the time that each took.", plots.histogram(seconds, report.latency["p95"])
-    )
+    yield _section("Accuracy", "With 95% intervals.", plots.intervals("Accuracy", shares))
+    histogram = plots.histogram(report.run_seconds, report.latency["p95"])
+    yield _section("Latency", "Runs, by the time that each took.", histogram)
 
 
 def _details(report: Scores, comparison: Comparison | None) -> Iterable[str]:
     if comparison and comparison.broken:
         yield _cases("Broken since the baseline", comparison.broken)
-    if mistakes := report.mistakes[:_MOST_MISTAKES]:
-        rows = [(f"{m.count:,}", m.check, m.expected, m.got, m.example) for m in mistakes]
-        yield _section(
-            "Commonest mistakes", "", _table(("Times", "Check", "Expected", "Got", "Example"), rows)
-        )
-    if confusion := report.confusion:
-        shares = {
-            name: Share.of([got == name for got, count in row.items() for _ in range(count)])
-            for name, row in confusion.items()
-        }
-        weakest = dict(sorted(shares.items(), key=lambda item: item[1].value)[:_MOST_AGENTS])
-        which = f"The weakest {len(weakest)} of {len(shares)}. " if len(weakest) < len(shares) else ""
-        caption = f"{which}The share of each agent's cases that ended with it."
-        yield _section("By agent", caption, plots.intervals("Accuracy by agent", weakest))
+    if report.mistakes:
+        rows = [(f"{m.count:,}", m.check, m.expected, m.got, m.example) for m in report.mistakes]
+        table = _table(("Times", "Check", "Expected", "Got", "Example"), rows[:_MOST_MISTAKES])
+        yield _section("Commonest mistakes", "", table)
+    if report.confusion:
+        yield _by_agent(report)
         caption = "Rows are the expected agent, and columns the one that had control at the end."
-        yield _section("Confusion matrix", caption, plots.confusion_matrix(confusion))
-    if failures := report.failures:
-        yield _cases("Failed cases", failures)
+        yield _section("Confusion matrix", caption, plots.confusion_matrix(report.confusion))
+    if report.failures:
+        yield _cases("Failed cases", report.failures)
+
+
+def _by_agent(report: Scores) -> str:
+    shares = {
+        name: Share.of([got == name for got, count in row.items() for _ in range(count)], report.repeats)
+        for name, row in report.confusion.items()
+    }
+    weakest = dict(sorted(shares.items(), key=lambda item: item[1].value)[:_MOST_AGENTS])
+    caption = "The share of each agent's cases that ended with it."
+    if len(weakest) < len(shares):
+        caption = f"The weakest {len(weakest)} of {len(shares)}. {caption}"
+    return _section("By agent", caption, plots.intervals("Accuracy by agent", weakest))
 
 
 def _cases(title: str, outcomes: Sequence[Outcome]) -> str:
     rows = [
-        (outcome.case.text, *difference, outcome.case.source.rpartition(" ")[2])
+        (part.case.text, *difference, part.case.source.rpartition(" ")[2])
         for outcome in outcomes[:_MOST_CASES]
-        for difference in outcome.differences()
+        for part in outcome.graded
+        for difference in part.differences()
     ]
-    rest = (
-        f"The first {_MOST_CASES} are here, and all are in the JSON." if len(outcomes) > _MOST_CASES else ""
-    )
-    return _section(
-        f"{title} ({len(outcomes):,})", rest, _table(("Message", "Check", "Expected", "Got", "Line"), rows)
-    )
+    caption = ""
+    if len(outcomes) > _MOST_CASES:
+        caption = f"The first {_MOST_CASES} are here, and all are in the JSON."
+    table = _table(("Message", "Check", "Expected", "Got", "Line"), rows)
+    return _section(f"{title} ({len(outcomes):,})", caption, table)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -15,7 +15,7 @@ _BINS = 24
 
 
 def axes_of(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
-    """A matrix's columns: its rows, so that right answers make a diagonal, then what was never expected."""
+    """Return a matrix's columns: its rows, so that right answers make a diagonal, then unexpected agents."""
     return [*confusion, *sorted({got for row in confusion.values() for got in row} - confusion.keys())]
 
 
@@ -23,7 +23,8 @@ def confusion_matrix(confusion: Mapping[str, Mapping[str, int]]) -> str:
     columns = {name: place for place, name in enumerate(axes_of(confusion))}
     size = max(13, min(52, 800 // len(columns)))
     margin = _margin(list(columns))
-    width, height = margin + size * len(columns), margin + size * len(confusion)
+    width = margin + size * len(columns)
+    height = margin + size * len(confusion)
     marks = []
     for name, place in columns.items():
         x = margin + place * size
@@ -33,13 +34,15 @@ def confusion_matrix(confusion: Mapping[str, Mapping[str, int]]) -> str:
             f"{_label(name, 0, 0, 'start')}</g>"
         )
     for place, (expected, row) in enumerate(confusion.items()):
-        y, total = margin + place * size, sum(row.values())
+        y = margin + place * size
+        total = sum(row.values())
         marks += [
             f'<path class="grid" d="M{margin} {y}H{width}"/>',
             _label(expected, margin - 6, y + size / 2),
         ]
         for got, count in row.items():
-            x, kind = margin + columns[got] * size, "right" if got == expected else "wrong"
+            x = margin + columns[got] * size
+            kind = "right" if got == expected else "wrong"
             marks.append(
                 f"<g><title>{escape(f'expected {expected}, got {got}: {count} of {total}')}</title>"
                 f'<rect class="{kind}" x="{x}" y="{y}" width="{size}" height="{size}" '
@@ -52,8 +55,10 @@ def confusion_matrix(confusion: Mapping[str, Mapping[str, int]]) -> str:
 
 
 def intervals(title: str, shares: Mapping[str, Share]) -> str:
-    """A dot for each share, on a line that spans its interval."""
-    left, span, step = _margin(list(shares)), 240, 22
+    """Plot a dot for each share, on a line that spans its interval."""
+    left = _margin(list(shares))
+    span = 240
+    step = 22
     bottom = step * len(shares)
     marks = []
     for tick in (0, 0.25, 0.5, 0.75, 1):
@@ -72,8 +77,11 @@ def intervals(title: str, shares: Mapping[str, Share]) -> str:
 
 
 def histogram(seconds: Sequence[float], edge: float) -> str:
-    """Runs by their time. The last bar holds all from `edge` up, so that an outlier flattens nothing."""
-    step, bar, height, left = (edge or 1e-3) / (_BINS - 1), 18, 130, 40
+    """Plot runs by their time. The last bar holds all from `edge` up, so that an outlier flattens nothing."""
+    step = (edge or 1e-3) / (_BINS - 1)
+    bar = 18
+    height = 130
+    left = 40
     counts = Counter(min(int(took / step), _BINS - 1) for took in seconds)
     tallest = max(counts.values())
     marks = [f'<path class="grid" d="M{left} 8h{bar * _BINS}M{left} {height + 8}h{bar * _BINS}"/>']
@@ -91,7 +99,7 @@ def histogram(seconds: Sequence[float], edge: float) -> str:
 
 
 def _margin(labels: Sequence[str]) -> int:
-    """Room for the longest label. Characters beyond Latin may be twice as wide."""
+    """Return the room for the longest label. Characters beyond Latin may be twice as wide."""
     letters = max(sum(1 + (letter > "\u2e80") for letter in label[:_LONGEST_LABEL]) for label in labels)
     return round(letters * _LETTER) + 20
 

@@ -28,22 +28,26 @@ class Report(Scores):
     """How a team did: its `Scores`, which can be compared, saved and shown."""
 
     def compare(self, baseline: Report | str | os.PathLike[str]) -> Comparison:
-        """This run against an earlier one, or the file in which that was saved."""
+        """Compare this run against an earlier one, or the file in which that was saved."""
         earlier = baseline if isinstance(baseline, Report) else Report.load(baseline)
         return compare(self.outcomes, earlier.outcomes)
 
     def to_json(self) -> dict[str, Any]:
-        """The figures and every outcome, as plain JSON."""
+        """Return the figures and every outcome, as plain JSON."""
         fields = {
             "tasuki_eval": FORMAT,
             "cases": self.score.total,
             "passed": self.score.passed,
             "accuracy": self.accuracy,
             "interval": list(self.interval),
+            "pass_k": {str(k): share for k, share in self.pass_k.items()},
+            "turns": self.turn_score,
             "by_check": self.by_check,
+            "by_tag": self.by_tag,
             "confusion": self.confusion,
             "mistakes": self.mistakes,
             "usage": msgspec.structs.asdict(self.usage),
+            "eval_usage": msgspec.structs.asdict(self.eval_usage),
             "latency": self.latency,
             "seconds": self.seconds,
             "outcomes": self.outcomes,
@@ -51,7 +55,7 @@ class Report(Scores):
         return dict(msgspec.to_builtins(fields, enc_hook=to_json))
 
     def to_html(self, *, title: str = "Evaluation", comparison: Comparison | None = None) -> str:
-        """One page with plots. It has no script, and fetches nothing."""
+        """Return one page with plots. It has no script, and fetches nothing."""
         from tasuki.evals.page import page
 
         return page(self, title, comparison)

@@ -20,20 +20,30 @@ class Share(Struct, frozen=True):
     high: float
 
     @classmethod
-    def of(cls, verdicts: Sequence[bool]) -> Share:
-        passed, total = sum(verdicts), len(verdicts)
-        centre = (passed + _Z**2 / 2) / (total + _Z**2)
-        reach = _Z * math.sqrt(passed * (total - passed) / total + _Z**2 / 4) / (total + _Z**2)
-        low, high = centre - reach if passed else 0.0, centre + reach if passed < total else 1.0
-        return cls(passed, total, passed / total, low, high)
+    def of(cls, verdicts: Sequence[bool], repeats: int = 1) -> Share:
+        """Count the true verdicts. One case's `repeats` are alike, so they do not narrow the interval."""
+        passed = sum(verdicts)
+        total = len(verdicts)
+        value = passed / total
+        size = total / repeats
+        centre = (value * size + _Z**2 / 2) / (size + _Z**2)
+        reach = _Z * math.sqrt(value * (1 - value) * size + _Z**2 / 4) / (size + _Z**2)
+        low = centre - reach if passed else 0.0
+        high = centre + reach if passed < total else 1.0
+        return cls(passed=passed, total=total, value=value, low=low, high=high)
 
     def __str__(self) -> str:
         interval = f"95% interval {self.low:.1%} to {self.high:.1%}"
         return f"{self.value:.1%} ({self.passed:,} of {self.total:,}; {interval})"
 
 
+def pass_hat_k(runs: Sequence[Sequence[bool]], k: int) -> float:
+    """Estimate the chance that a case passes `k` times in a row, from each case's verdicts."""
+    return sum(math.comb(sum(verdicts), k) / math.comb(len(verdicts), k) for verdicts in runs) / len(runs)
+
+
 def sign_test(ups: int, downs: int) -> float:
-    """The chance of so lopsided a split if ups and downs were equally likely: McNemar's exact test."""
+    """Return the chance of so lopsided a split if ups and downs were equally likely: McNemar's exact test."""
     flips = ups + downs
     base = math.lgamma(flips + 1) - flips * math.log(2)
     tail = sum(
@@ -43,5 +53,5 @@ def sign_test(ups: int, downs: int) -> float:
 
 
 def percentile(ordered: Sequence[float], share: float) -> float:
-    """By nearest rank, so it is always a value that was measured."""
+    """Return the percentile by nearest rank, so it is always a value that was measured."""
     return ordered[max(math.ceil(share * len(ordered)) - 1, 0)]

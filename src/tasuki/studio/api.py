@@ -126,7 +126,8 @@ async def fork(workspace: Open, body: OnStep) -> Response:
 @router.post("/trace/case")
 async def save_case(workspace: Open, body: NewCase) -> Response:
     step = await _locate(workspace, body.thread, body.step)
-    append_case(workspace.cases, step.case(body.agent, with_tools=body.with_tools))
+    case = await step.case(workspace.threads(), body.thread, body.agent, with_tools=body.with_tools)
+    append_case(workspace.cases, case)
     return _json(str(workspace.cases))
 
 

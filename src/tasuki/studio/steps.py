@@ -11,9 +11,9 @@ from msgspec import Struct
 from tasuki import Message, Threads, UsageError
 from tasuki import events as ev
 from tasuki.completion import Request
-from tasuki.evals import Case
-from tasuki.evals.cases import tools_called
-from tasuki.spans import Span, spans_of
+from tasuki.evals import Case, case_from_thread
+from tasuki.evals.checks import calls_made, tool_names
+from tasuki.spans import spans_of
 from tasuki.studio.traces import name_of, step_id
 from tasuki.tracing.formatting import counted, duration, spending
 from tasuki.tracing.hidden_messages import left_out
@@ -101,26 +101,13 @@ class Located:
         )
         return first - 1
 
-    def case(self, agent: str, *, with_tools: bool) -> Case:
-        """The turn's message, after the earlier turns' messages and answers if there were any."""
-        messages: list[dict[str, str]] = []
-        for turn in (top for top in self._earlier if top.kind == "run"):
-            messages += _texts(self._opening(turn))
-            if turn.status == "done" and turn.output:
-                messages.append({"role": "assistant", "content": _pretty(turn.output)})
-        started = self._opening(self._turn)
-        if any(message.attachments for message in started.messages):
-            raise UsageError("This turn has an attachment, and a case saved from here holds only text.")
-        messages += _texts(started)
-        alone = self._turn.input if started.input is None else started.input
-        tools = tools_called(self._turn_events()) if with_tools else None
-        return Case(messages if len(messages) > 1 else alone, agent, tools=tools)
-
-    def _opening(self, turn: Span) -> ev.RunStarted:
-        event = self._events[turn.seq - 1]
-        if not isinstance(event, ev.RunStarted):
+    async def case(self, threads: Threads, thread: str, agent: str, *, with_tools: bool) -> Case:
+        """Return this step's turn as a case, which starts where the turn did."""
+        if self._turn.kind != "run":
             raise UsageError("This step is not part of a turn.")
-        return event
+        number = 1 + sum(top.kind == "run" for top in self._earlier)
+        tools = tool_names(calls_made(self._turn_events())) if with_tools else None
+        return await case_from_thread(threads, thread, number, agent=agent, tools=tools)
 
     def _turn_events(self) -> list[ev.StoredEvent]:
         events = self._events[self._turn.seq - 1 :]
@@ -143,13 +130,6 @@ class Located:
         ):
             if title and value not in (None, ""):
                 yield Section(title, [Block("", _pretty(value), code=not isinstance(value, str))])
-
-
-def _texts(started: ev.RunStarted) -> list[dict[str, str]]:
-    """A turn may bring a whole conversation with it."""
-    return [
-        {"role": m.role, "content": m.content} for m in started.messages if m.content and m.role != "tool"
-    ]
 
 
 def _shown(request: Request, missing: list[Message]) -> Iterator[Section]:

@@ -25,7 +25,7 @@ from tasuki.engine.steps.guardrails import enforce, pending_check
 from tasuki.engine.steps.middleware import stack_at
 from tasuki.engine.steps.permission import Effect, may_run
 from tasuki.engine.steps.restarts import has_no_effects
-from tasuki.engine.steps.results import Moved, finish, finish_with_value
+from tasuki.engine.steps.results import Moved, finish, finish_as_recorded, finish_with_value
 from tasuki.engine.steps.rewrite_outputs import rewrite_arguments, rewrite_result, withheld
 from tasuki.engine.steps.rewriting import rewriters
 from tasuki.engine.steps.tool_middleware import Rebuild, WrappedCall, moved_with
@@ -33,6 +33,7 @@ from tasuki.errors import CallbackError, OutcomeUnknown, TasukiError, ToolError
 from tasuki.events.copying import detached
 from tasuki.guardrails import ToolUse
 from tasuki.tools.calling import Returned, ToolTimeout, read
+from tasuki.tools.recorded import RecordedResults
 
 log = logging.getLogger("tasuki")
 
@@ -51,6 +52,14 @@ async def perform(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Rebu
         effect = rewritten
     if not await may_run(cursor, call, effect):
         return None
+    stand_in = cursor.run.setup.stand_in
+    if isinstance(stand_in, RecordedResults) and await _replay(cursor, call, effect, stand_in):
+        return None
+    return await _execute(cursor, call, effect, rebuild)
+
+
+async def _execute(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Rebuild | None) -> Any:
+    """Run an effect that is permitted, inside any middleware, and record its result."""
     remark = await _edit_remark(cursor, call.edit) if call.edit else ""
     journal = cursor.run.journal
     ctx = LiveContext(cursor, call.id, call.state_before if call.attempts else None)
@@ -83,6 +92,15 @@ async def perform(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Rebu
     if call.result is None:  # it asked a question
         raise Paused
     return returned.value if outcome == "ok" else None
+
+
+async def _replay(cursor: FrameCursor, call: Call, effect: Effect, results: RecordedResults) -> bool:
+    """Finish the call with its recorded result, if it has one. A delegate runs again instead."""
+    recorded = None if effect.is_delegation else results.take(call.name, effect.arguments)
+    if recorded:
+        await _record_start(cursor, call, effect)
+        finish_as_recorded(cursor, call, recorded, effect.result)
+    return recorded is not None
 
 
 async def _with_rewritten_arguments(

@@ -90,6 +90,29 @@ def finish_with_value(
         cursor.record(event)
 
 
+def finish_as_recorded(cursor: FrameCursor, call: Call, recorded: ev.ToolFinished, planned: Any) -> None:
+    """Give a call the result and the writes of an earlier one. `planned` is a hook's `Effect.result`."""
+    move = planned.move if isinstance(planned, Moved) else recorded.move
+    if move and move.to and not call.control:  # planned again, since the team's edges may have changed
+        move = move_of(cursor, call, Command(goto=move.to, result=move.input if move.has_input else None))
+    is_ok = recorded.outcome == "ok"
+    event = ev.ToolFinished(
+        call_id=call.id,
+        tool=call.name,
+        content=recorded.content,
+        outcome=recorded.outcome,
+        is_json=recorded.is_json,
+        attachments=recorded.attachments,
+        remark=recorded.remark,
+        left_out=_left_out(cursor, call, recorded.content) if is_ok else 0,
+        changes=recorded.changes,
+        move=move,
+        review=is_ok and not recorded.unsent and _has_after_tool(cursor, call),
+        unsent=recorded.unsent,
+    )
+    cursor.record(event)
+
+
 def as_content(result: Any) -> Content:
     """Convert the result of a node, a hook or a person.
 
