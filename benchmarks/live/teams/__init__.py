@@ -1,0 +1,1 @@
+"""The teams. Each tool returns a fixed, plausible result and keeps no state."""
