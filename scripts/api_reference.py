@@ -22,7 +22,7 @@ SECTIONS = {
     "Guardrails and middleware": "Guardrail Rewrite ToolUse ToolResult Middleware",
     "Decisions": "Pending Approve Reject Answer",
     "Messages": "Message ToolCall Attachment",
-    "Serving and measuring": "create_app OpenTelemetry evaluate evaluate_sync Case",
+    "Serving and measuring": "create_app OpenTelemetry evaluate evaluate_sync Case Turn replay",
     "Interfaces": "ChatModel Request Reply Listener Store Claim ThreadInfo BaseRouter Route Choice",
 }
 DESCRIBED_IN_PROSE = {"END", "START", "Event", "Decision", "Observer"}
@@ -67,10 +67,23 @@ def entry(item):
     if not isinstance(node, ast.ClassDef):
         return join(f"### {node.name}", code(signature(node)), prose(ast.get_docstring(node)))
     functions = [member for member in node.body if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef)]
+    functions = [
+        function for function in functions if "overload" not in map(ast.unparse, function.decorator_list)
+    ]
     constructor = next((function for function in functions if function.name == "__init__"), None)
-    head = signature(constructor, node.name) if constructor else call(node.name, fields(node))
+    head = (
+        signature(constructor, node.name)
+        if constructor
+        else call(node.name, [*inherited_fields(item), *fields(node)])
+    )
     members = [member(f) for f in functions if not f.name.startswith("_") and ast.get_docstring(f)]
     return join(f"### {node.name}", code(head), prose(ast.get_docstring(node)), "\n".join(members))
+
+
+def inherited_fields(item):
+    """Those of a private base, which has no entry of its own."""
+    bases = [typing.get_origin(base) or base for base in getattr(item, "__orig_bases__", ())]
+    return [text for base in bases if base.__name__.startswith("_") for text in fields(syntax_of(base))]
 
 
 def fields(node):

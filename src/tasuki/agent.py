@@ -5,32 +5,37 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack
+
+from typing_extensions import TypeForm
 
 from tasuki._utils.hints import signature_of
+from tasuki._utils.schema import Schema
 from tasuki.commands import Command, ToolOutput
 from tasuki.completion import ChatModel
 from tasuki.context import Context
-from tasuki.delegation import AgentTool, DelegationOptions, Instructions
+from tasuki.delegation import AgentTool, DelegationOptions
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
 from tasuki.limits import Window
-from tasuki.nodes import Node
+from tasuki.nodes import Node, Output, TypedNode
 from tasuki.tools import Tool, Toolset
+from tasuki.tools.base import Deps
+from tasuki.tools.decorator import PlainFunction
 from tasuki.tools.middleware import Middleware
 
 if TYPE_CHECKING:
     from tasuki.routing import BaseRouter
 
 ModelChoice = ChatModel | str | Callable[[Context], ChatModel | str | Awaitable[ChatModel | str]]
-ToolLike = Callable[..., Any] | AgentTool | Handoff | Toolset | HostedTool | str
+ToolLike = Tool[..., Any, Deps] | PlainFunction | AgentTool | Handoff | Toolset | HostedTool | str
 _Verdict = Command | Awaitable[Command | None] | None
 AfterTool = Callable[[ToolOutput], _Verdict] | Callable[[Context, ToolOutput], _Verdict]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agent(Node):
+class Agent(TypedNode[Output], Generic[Deps, Output]):
     """An immutable, named definition. It holds no run state, so any number of runs can share it.
 
     Attributes:
@@ -56,16 +61,16 @@ class Agent(Node):
     """
 
     name: str
-    instructions: Instructions = ""
+    instructions: str | Callable[[Context[Deps]], str | Awaitable[str]] = ""
     _: KW_ONLY
     description: str | None = None
     model: ModelChoice | None = None
-    tools: Sequence[ToolLike] = ()
+    tools: Sequence[ToolLike[Deps]] = ()
     handoffs: Sequence[Node | Handoff | str] = ()
     then: Node | Handoff | str | None = None
     after_tool: AfterTool | None = None
     input: Any = None
-    output: Any = None
+    output: TypeForm[Output] | Schema | None = None
     must_route: bool = False
     must_call: Sequence[str] = ()
     parallel_calls: bool = True
@@ -90,7 +95,7 @@ class Agent(Node):
     def summary(self) -> str:
         return self.description or (self.instructions if isinstance(self.instructions, str) else "")
 
-    def replace(self, **changes: Any) -> Agent:
+    def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
         agent = dataclasses.replace(self, **changes)
         object.__setattr__(agent, "lineage", self.lineage)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, NoReturn
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, overload
 
 from typing_extensions import TypeVar
 
 from tasuki.approvals import Resumed
 from tasuki.messages import Message
-from tasuki.nodes import Node
+from tasuki.nodes import Node, TypedNode
 
-Deps = TypeVar("Deps", default=Any)
+Deps = TypeVar("Deps", default=Any, covariant=True)
 State = TypeVar("State", default=Any)
+Input = TypeVar("Input", default=Any, covariant=True)
+T = TypeVar("T")
 
 
-class Context(ABC, Generic[Deps, State]):
+class Context(ABC, Generic[Deps, State, Input]):
     """The run, as your code sees it. A tool gets one by declaring a parameter of this type.
+
+    Its type parameters, all optional, are those of `deps`, `state` and `input`.
 
     Attributes:
         deps: What was passed as `deps=`. It is never stored.
@@ -49,7 +53,7 @@ class Context(ABC, Generic[Deps, State]):
 
     @property
     @abstractmethod
-    def input(self) -> Any:
+    def input(self) -> Input:
         """The handoff's payload, or the last step's typed output, or at first the run's input."""
 
     @property
@@ -66,6 +70,10 @@ class Context(ABC, Generic[Deps, State]):
     def emit(self, data: Any) -> None:
         """Send `data` to the run's listeners as a `custom` event, such as progress. It must fit JSON."""
 
+    @overload
+    async def run(self, agent: TypedNode[T], input: Any) -> T: ...
+    @overload
+    async def run(self, agent: str, input: Any) -> Any: ...
     @abstractmethod
     async def run(self, agent: Node | str, input: Any) -> Any:
         """Have `agent` answer `input` in a child frame, and return its output.

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from tasuki._utils.schema import TypeSchema, schema_of
 from tasuki.errors import TeamError
 from tasuki.events import END
+
+Output = TypeVar("Output", default=str, covariant=True)
 
 
 class Node:
@@ -40,6 +44,10 @@ class Node:
     def output_schema(self) -> TypeSchema | None:
         """`None` for plain text."""
         return None if self.output is str else schema_of(self.output)
+
+
+class TypedNode(Node, Generic[Output]):
+    """A member whose type of answer a type checker knows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 from tasuki._utils.schema import to_json
 from tasuki.agent import Agent
@@ -20,7 +20,7 @@ Member = TypeVar("Member")
 
 
 def swarm(
-    *agents: Agent | Human, **options: Unpack[TeamOptions[Deps, State, Output]]
+    *agents: Agent[Any, Any] | Human, **options: Unpack[TeamOptions[Deps, State, Output]]
 ) -> Team[Deps, State, Output]:
     """Peers who can each hand off to any other. The first is the entry."""
     names = _names(agents, "swarm")
@@ -28,7 +28,9 @@ def swarm(
 
 
 def supervisor(
-    lead: Agent, *workers: Agent | Human, **options: Unpack[TeamOptions[Deps, State, Output]]
+    lead: Agent[Any, Any],
+    *workers: Agent[Any, Any] | Human,
+    **options: Unpack[TeamOptions[Deps, State, Output]],
 ) -> Team[Deps, State, Output]:
     """A lead who hands work to workers, gets control back, and may forward an answer word for word."""
     names = _names(workers, "supervisor")
@@ -71,7 +73,7 @@ async def forward_answer(ctx: Context) -> Moved:
     return Moved(result=answer, move=Move(input=answer, has_input=True, by=ctx.input_from))
 
 
-def _with_handoffs(agent: Agent, names: list[str]) -> Agent:
+def _with_handoffs(agent: Agent[Any, Any], names: list[str]) -> Agent:
     """Add plain handoffs, keeping those that it already declares, with their options."""
     known = {
         agent.name,

@@ -18,6 +18,7 @@ from tasuki.messages import Citation, Message
 from tasuki.usage import RunUsage, Usage
 
 Output = TypeVar("Output", default=str, covariant=True)
+_AnyOutput = TypeVar("_AnyOutput", default=Any, covariant=True)
 State = TypeVar("State", default=Any, covariant=True)
 
 _NEXT_STEP = {
@@ -174,15 +175,18 @@ def usage_of(event: ev.ModelReplied | ev.ModelSpent) -> Usage:
     return with_cost(event.usage, event.model, event.time)
 
 
-class RunResult(ev.BaseEvent, frozen=True, tag="result"):
+class RunResult(ev.BaseEvent, Generic[_AnyOutput, State], frozen=True, tag="result"):
     """A stream's last event; never stored."""
 
     type: ClassVar[Literal["result"]] = "result"
-    result: Result[Any, Any]
+    result: Result[_AnyOutput, State]
 
 
 Event = ev.LiveEvent | RunResult
 """Anything that a stream yields. Tell them apart by `type`."""
+
+TypedEvent = ev.UntypedEvent | ev.PartialOutput[Output] | RunResult[Output, State]
+"""An `Event` of a team with that output and state."""
 
 
 def event_to_json(event: Event) -> dict[str, Any]:

@@ -7,19 +7,19 @@ import dataclasses
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Generic, Self, TypedDict, Unpack
+from typing import Any, Generic, Self, TypedDict, Unpack, overload
 
 from typing_extensions import TypeForm, TypeVar
 
 from tasuki import events as ev
 from tasuki._utils.blocking import block_on
 from tasuki._utils.schema import Schema, schema_of, well_formed
-from tasuki.agent import ModelChoice, ToolLike, as_tools, check_model
+from tasuki.agent import Agent, ModelChoice, ToolLike, as_tools, check_model
 from tasuki.approvals import Decision
 from tasuki.delegation import AgentTool, DelegationOptions
 from tasuki.engine.compile.edges import Edge, edges_of
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
-from tasuki.engine.compile.validation import validate
+from tasuki.engine.compile.validation import check_contexts, validate
 from tasuki.engine.compile.wiring import Wiring
 from tasuki.engine.members import check_runners
 from tasuki.engine.runner import Runner
@@ -33,8 +33,8 @@ from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.inputs import read_input
 from tasuki.limits import Limits, checked_limits
-from tasuki.nodes import Node
-from tasuki.result import Event, Result
+from tasuki.nodes import Human, Node
+from tasuki.result import Event, Result, TypedEvent
 from tasuki.stores import OnBusy, Store
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
@@ -44,10 +44,26 @@ Deps = TypeVar("Deps", default=Any)
 State = TypeVar("State", default=Any)
 Output = TypeVar("Output", default=str)
 
+Member = Agent[Deps, Any] | Human
+Decisions = Mapping[str, Decision] | None
 StoreLocation = str | os.PathLike[str] | Store | None
 
 
-class TeamOptions(TypedDict, Generic[Deps, State, Output], total=False):
+class _OptionsButOutput(TypedDict, Generic[Deps, State], total=False):
+    model: ModelChoice | None
+    store: StoreLocation
+    deps: type[Deps] | None
+    state: type[State] | None
+    tools: Iterable[ToolLike] | Mapping[str, ToolLike]
+    limits: Limits | None
+    guardrails: Sequence[Guardrail]
+    middleware: Sequence[Middleware]
+    sticky: bool
+    on_busy: OnBusy
+    observers: Sequence[Observer]
+
+
+class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], total=False):
     """The options of a `Team`, and of whatever builds one.
 
     Attributes:
@@ -65,39 +81,26 @@ class TeamOptions(TypedDict, Generic[Deps, State, Output], total=False):
         observers: Watchers of every run, such as a tracer.
     """
 
-    model: ModelChoice | None
-    store: StoreLocation
-    deps: type[Deps] | None
-    state: type[State] | None
     output: TypeForm[Output] | Schema | None
-    tools: Iterable[ToolLike] | Mapping[str, ToolLike]
-    limits: Limits | None
-    guardrails: Sequence[Guardrail]
-    middleware: Sequence[Middleware]
-    sticky: bool
-    on_busy: OnBusy
-    observers: Sequence[Observer]
 
 
-class ResumeOptions(TypedDict, Generic[Deps], total=False):
+class ResumeOptions(TypedDict, total=False):
     """The options of `resume`.
 
     Attributes:
-        deps: What tools reach as `ctx.deps`. It is never stored.
         limits: Bounds to change for this run.
         on_event: Called with each event, as `stream` would yield it. It may be async.
         saved_only: Give each event only once the store has it, so that no crash can take one back.
         on_busy: In place of the team's.
     """
 
-    deps: Deps
     limits: Limits | None
     on_event: Callable[[Event], Any] | None
     saved_only: bool
     on_busy: OnBusy | None
 
 
-class RunOptions(ResumeOptions[Deps], Generic[Deps, State], total=False):
+class RunOptions(ResumeOptions, Generic[State], total=False):
     """The options of `run`, beside those of `resume`.
 
     Attributes:
@@ -113,8 +116,8 @@ class RunOptions(ResumeOptions[Deps], Generic[Deps, State], total=False):
     request_id: str | None
 
 
-_RUN_OPTIONS = RunOptions.__optional_keys__
-_RESUME_OPTIONS = ResumeOptions.__optional_keys__
+_RUN_OPTIONS = RunOptions.__optional_keys__ | {"deps"}
+_RESUME_OPTIONS = ResumeOptions.__optional_keys__ | {"deps"}
 
 
 class Team(Generic[Deps, State, Output]):
@@ -124,18 +127,39 @@ class Team(Generic[Deps, State, Output]):
     `TeamOptions` describes the rest. What can be known to be wrong raises `TeamError` here.
     """
 
+    # The output type is the team's own if it has one, and otherwise its entry's.
+    @overload
+    def __init__(
+        self,
+        entry: Member[Deps],
+        *others: Member[Deps],
+        output: TypeForm[Output] | Schema | None,
+        **options: Unpack[_OptionsButOutput[Deps, State]],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        entry: Agent[Deps, Output] | Human,
+        *others: Member[Deps],
+        **options: Unpack[_OptionsButOutput[Deps, State]],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, entry: Node, *others: Node, wiring: Wiring, **options: Unpack[TeamOptions[Deps, State, Output]]
+    ) -> None: ...
     def __init__(
         self,
         entry: Node,
         *others: Node,
         wiring: Wiring | None = None,
-        **options: Unpack[TeamOptions[Deps, State, Output]],
+        **options: Unpack[TeamOptions[Deps, State, Any]],
     ) -> None:
         if problem := _unknown_option(options, TeamOptions.__optional_keys__, "Team"):
             raise TeamError(problem)
         self.compiled = CompiledTeam((entry, *others), _settings(options), wiring or Wiring())
         validate(self.compiled)
         check_runners(self.compiled)
+        check_contexts(self.compiled, options.get("deps"))
         self.threads = Threads(options.get("store"))
         self.deps_type = options.get("deps")
         self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
@@ -163,44 +187,117 @@ class Team(Generic[Deps, State, Output]):
     def __repr__(self) -> str:
         return f"Team({', '.join(self.members)})"
 
-    async def run(self, input: Any, **options: Unpack[RunOptions[Deps, State]]) -> Result[Output, State]:
-        """Send text, a typed value or a list of messages, and wait until the run ends or pauses."""
-        return await self._run(input, options, None)
+    # Each of these has two signatures, so that a type checker asks for `deps` if the team declares them.
+    @overload
+    async def run(
+        self, input: Any, *, deps: Deps, **options: Unpack[RunOptions[State]]
+    ) -> Result[Output, State]: ...
+    @overload
+    async def run(
+        self: Team[None, State, Output], input: Any, **options: Unpack[RunOptions[State]]
+    ) -> Result[Output, State]: ...
+    async def run(
+        self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions[State]]
+    ) -> Result[Output, State]:
+        """Send text, a typed value or a list of messages, and wait until the run ends or pauses.
 
-    def run_sync(self, input: Any, **options: Unpack[RunOptions[Deps, State]]) -> Result[Output, State]:
+        `deps` is what tools reach as `ctx.deps`. It is never stored, so `resume` needs it too.
+        """
+        return await self._run(input, deps, options, None)
+
+    @overload
+    def run_sync(
+        self, input: Any, *, deps: Deps, **options: Unpack[RunOptions[State]]
+    ) -> Result[Output, State]: ...
+    @overload
+    def run_sync(
+        self: Team[None, State, Output], input: Any, **options: Unpack[RunOptions[State]]
+    ) -> Result[Output, State]: ...
+    def run_sync(
+        self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions[State]]
+    ) -> Result[Output, State]:
         """`run`, for code that is not async. It works from any thread, and inside a running event loop."""
-        return block_on(self._run(input, options, None))
+        return block_on(self._run(input, deps, options, None))
 
-    def stream(self, input: Any, **options: Unpack[RunOptions[Deps, State]]) -> AsyncGenerator[Event, None]:
+    @overload
+    def stream(
+        self, input: Any, *, deps: Deps, **options: Unpack[RunOptions[State]]
+    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
+    @overload
+    def stream(
+        self: Team[None, State, Output], input: Any, **options: Unpack[RunOptions[State]]
+    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
+    def stream(
+        self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions[State]]
+    ) -> AsyncGenerator[TypedEvent[Output, State], None]:
         """`run`, as events. The last carries the `Result`, and closing the stream early cancels the run."""
-        return events_of(partial(self._run, input, options))
+        return events_of(partial(self._run, input, deps, options))
 
+    @overload
+    async def resume(
+        self, thread: str | None, decisions: Decisions = None, *, deps: Deps, **options: Unpack[ResumeOptions]
+    ) -> Result[Output, State]: ...
+    @overload
+    async def resume(
+        self: Team[None, State, Output],
+        thread: str | None,
+        decisions: Decisions = None,
+        **options: Unpack[ResumeOptions],
+    ) -> Result[Output, State]: ...
     async def resume(
         self,
         thread: str | None,
-        decisions: Mapping[str, Decision] | None = None,
-        **options: Unpack[ResumeOptions[Deps]],
+        decisions: Decisions = None,
+        *,
+        deps: Any = None,
+        **options: Unpack[ResumeOptions],
     ) -> Result[Output, State]:
         """Go on after a pause, a crash, a failure or a limit. A finished run just gives its result again."""
-        return await self._resume(thread, decisions, options, None)
+        return await self._resume(thread, decisions, deps, options, None)
 
+    @overload
+    def resume_sync(
+        self, thread: str | None, decisions: Decisions = None, *, deps: Deps, **options: Unpack[ResumeOptions]
+    ) -> Result[Output, State]: ...
+    @overload
+    def resume_sync(
+        self: Team[None, State, Output],
+        thread: str | None,
+        decisions: Decisions = None,
+        **options: Unpack[ResumeOptions],
+    ) -> Result[Output, State]: ...
     def resume_sync(
         self,
         thread: str | None,
-        decisions: Mapping[str, Decision] | None = None,
-        **options: Unpack[ResumeOptions[Deps]],
+        decisions: Decisions = None,
+        *,
+        deps: Any = None,
+        **options: Unpack[ResumeOptions],
     ) -> Result[Output, State]:
         """`resume`, for code that is not async."""
-        return block_on(self._resume(thread, decisions, options, None))
+        return block_on(self._resume(thread, decisions, deps, options, None))
 
+    @overload
+    def resume_stream(
+        self, thread: str | None, decisions: Decisions = None, *, deps: Deps, **options: Unpack[ResumeOptions]
+    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
+    @overload
+    def resume_stream(
+        self: Team[None, State, Output],
+        thread: str | None,
+        decisions: Decisions = None,
+        **options: Unpack[ResumeOptions],
+    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
     def resume_stream(
         self,
         thread: str | None,
-        decisions: Mapping[str, Decision] | None = None,
-        **options: Unpack[ResumeOptions[Deps]],
-    ) -> AsyncGenerator[Event, None]:
+        decisions: Decisions = None,
+        *,
+        deps: Any = None,
+        **options: Unpack[ResumeOptions],
+    ) -> AsyncGenerator[TypedEvent[Output, State], None]:
         """`resume`, as events."""
-        return events_of(partial(self._resume, thread, decisions, options))
+        return events_of(partial(self._resume, thread, decisions, deps, options))
 
     async def post(self, thread: str, text: str, *, author: str | None = None) -> None:
         """Add a person's words to a thread. Agents will see them attributed to `author`."""
@@ -339,8 +436,10 @@ class Team(Generic[Deps, State, Output]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    async def _run(self, given: Any, options: Mapping[str, Any], sink: Sink | None) -> Result[Output, State]:
-        self._check_options(options, _RUN_OPTIONS, "run")
+    async def _run(
+        self, given: Any, deps: Any, options: Mapping[str, Any], sink: Sink | None
+    ) -> Result[Output, State]:
+        self._check_options(deps, options, _RUN_OPTIONS, "run")
         thread = options.get("thread")
         request_id = options.get("request_id")
         if request_id is not None:
@@ -350,7 +449,7 @@ class Team(Generic[Deps, State, Output]):
             on_busy = "queue"  # a message must not reject or interrupt itself
         if on_busy == "interrupt":
             read_input(given, 0)  # before a run is stopped in vain
-        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), options.get("deps"))
+        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), deps)
         try:
             runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             if request_id is not None and request_id in runner.thread.requests:
@@ -369,15 +468,16 @@ class Team(Generic[Deps, State, Output]):
     async def _resume(
         self,
         thread: str | None,
-        decisions: Mapping[str, Decision] | None,
+        decisions: Decisions,
+        deps: Any,
         options: Mapping[str, Any],
         sink: Sink | None,
     ) -> Result[Output, State]:
-        self._check_options(options, _RESUME_OPTIONS, "resume")
+        self._check_options(deps, options, _RESUME_OPTIONS, "resume")
         if thread is None:
             raise UsageError("That run had no thread, so it left nothing to resume. Pass thread= to run.")
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
-        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), options.get("deps"))
+        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), deps)
         try:
             if not runner.thread.events:
                 raise ThreadNotFound(thread)
@@ -395,10 +495,10 @@ class Team(Generic[Deps, State, Output]):
         except ThreadNotFound:
             return False
 
-    def _check_options(self, options: Mapping[str, Any], known: frozenset[str], call: str) -> None:
+    def _check_options(self, deps: Any, options: Mapping[str, Any], known: frozenset[str], call: str) -> None:
         if problem := _unknown_option(options, known, call):
             raise UsageError(problem)
-        if self.deps_type is not None and options.get("deps") is None:
+        if self.deps_type is not None and deps is None:
             wanted = getattr(self.deps_type, "__name__", self.deps_type)
             raise UsageError(
                 f"This team's tools need deps, which are never stored. Pass {call}(..., deps={wanted}(...))."

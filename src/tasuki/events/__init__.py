@@ -122,6 +122,7 @@ __all__ = [
     "Trigger",
     "TrimReason",
     "Trimmed",
+    "UntypedEvent",
     "ViewChange",
 ]
 
@@ -158,13 +159,9 @@ StoredEvent = (
     | Joined
     | Posted
 )
-LiveEvent = (
-    StoredEvent
-    | TextDelta
-    | ReasoningDelta
-    | Commentary
-    | HostedCallFinished
-    | ModelRetried
-    | Custom
-    | PartialOutput
+UntypedEvent = (
+    StoredEvent | TextDelta | ReasoningDelta | Commentary | HostedCallFinished | ModelRetried | Custom
 )
+"""The events whose fields do not depend on a team's types."""
+
+LiveEvent = UntypedEvent | PartialOutput

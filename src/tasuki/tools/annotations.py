@@ -86,7 +86,7 @@ class Resolver:
             except NameError as error:
                 if not error.name or error.name in names:
                     return Any
-                names[error.name] = sys.modules["tasuki"] if error.name == "tasuki" else _Unknown
+                names[error.name] = sys.modules["tasuki"] if error.name == "tasuki" else Unknown
             except Exception:
                 return Any
 
@@ -95,7 +95,7 @@ class Resolver:
         return get_type_hints(holder, self._globals, names, include_extras=True)["hint"]
 
 
-class _UnknownType(type):
+class _AnyAttribute(type):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -105,7 +105,7 @@ class _UnknownType(type):
         return cls
 
 
-class _Unknown(metaclass=_UnknownType):
+class Unknown(metaclass=_AnyAttribute):
     """Stands for a name that cannot be resolved, and for any attribute or subscript of it."""
 
 

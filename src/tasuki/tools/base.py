@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial, reduce, update_wrapper
-from typing import Any, Generic, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, Unpack
 
 from typing_extensions import ParamSpec, TypeVar
 
@@ -20,7 +20,8 @@ from tasuki.tools.annotations import defining_function, local_types
 from tasuki.tools.signatures import Signature, innermost
 
 P = ParamSpec("P", default=...)
-R = TypeVar("R", default=Any)
+R = TypeVar("R", default=Any, covariant=True)
+Deps = TypeVar("Deps", default=Any, contravariant=True)
 
 Approval = bool | Callable[..., bool | Awaitable[bool]]
 """Whether a person must approve: always, never, or by a function of `(arguments)` or `(ctx, arguments)`."""
@@ -54,7 +55,7 @@ class ToolOptions(TypedDict, total=False):
     instructions: str
 
 
-class Tool(Generic[P, R]):
+class Tool(Generic[P, R, Deps]):
     """An effect whose start and result are recorded. It stays callable, like the function it wraps.
 
     `function` is any callable, sync or async, or a generator. `ToolOptions` describes the rest.
@@ -82,13 +83,16 @@ class Tool(Generic[P, R]):
         self._options: ToolOptions = options | ToolOptions(name=self.name)
         self._local_types = local_types(function)
 
+    if TYPE_CHECKING:
+        __sizeof__: None  # type: ignore[assignment]  # see `PlainFunction`
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"Tool({self.name})"
 
-    def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
+    def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R, Deps]:
         """Bind the function when the tool is a method, a class method or a static method."""
         bind = getattr(type(self.function), "__get__", None)
         bound = bind(self.function, instance, owner) if bind else self.function
@@ -182,15 +186,6 @@ def _check_options(options: ToolOptions) -> None:
     timeout = options.get("timeout")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise TeamError(f"A tool's timeout must be a number of seconds above 0, not {timeout!r}.")
-
-
-@overload
-def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
-@overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Make a `Tool` of a function, as `@tool` or `@tool(approval=True)`."""
-    return partial(Tool, **options) if function is None else Tool(function, **options)
 
 
 def check_condition(when: object) -> None:

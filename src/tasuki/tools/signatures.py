@@ -17,7 +17,7 @@ from tasuki._utils.hints import alias_of, annotation_texts, field_hints, is_fiel
 from tasuki._utils.schema import Json, Schema, add_description, to_json
 from tasuki.context import Context
 from tasuki.errors import TeamError
-from tasuki.tools.annotations import Resolver
+from tasuki.tools.annotations import Resolver, Unknown
 from tasuki.tools.docstrings import split_docstring
 
 _PLAIN = (str, int, float, bool, type(None))
@@ -61,6 +61,15 @@ class Signature:
     def defaults(self) -> dict[str, Any]:
         """The plain defaults. Any other may be a live object, which no journal should hold."""
         return {p.name: p.default for p in self._offered if type(p.default) in _PLAIN}
+
+    @cached_property
+    def context_types(self) -> tuple[Any, ...]:
+        """The arguments of its `Context[...]`. One that cannot be resolved is `Any`."""
+        if not self._contexts:
+            return ()
+        hint = unaliased(self._resolver.outline(self._signature.parameters[self._contexts[0]].annotation))
+        arguments = get_args(hint) if get_origin(hint) is Context else ()
+        return tuple(Any if argument is Unknown else argument for argument in arguments)
 
     @property
     def returns(self) -> Any:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from typing_extensions import is_protocol, is_typeddict
+
 from tasuki._utils.schema import Schema, TypeSchema
 from tasuki.agent import Agent, ToolNode
 from tasuki.delegation import AgentTool
@@ -31,6 +35,30 @@ def validate(team: CompiledTeam) -> None:
     _check_cycles(team)
     _check_rewriters(team)
     check_joins(team)
+
+
+def check_contexts(team: CompiledTeam, deps: Any) -> None:
+    """Refuse a tool whose `Context[...]` names a class that the team's deps or state cannot be."""
+    for inner in team.nested():
+        provided = (("deps", deps), ("state", inner.settings.state.kind))
+        tools = (
+            item for agent in inner.agents.values() for item in agent.tools.values() if isinstance(item, Tool)
+        )
+        for tool in tools:
+            for (option, given), wanted in zip(provided, tool.signature.context_types, strict=False):
+                if _are_unrelated(given, wanted):
+                    raise TeamError(
+                        f"The Context of the tool {tool.name!r} has {wanted.__name__} as its {option}, but "
+                        f"the team has {option}={given.__name__}. Correct one of them."
+                    )
+
+
+def _are_unrelated(given: Any, wanted: Any) -> bool:
+    """Protocols and TypedDicts match by shape, so only ordinary classes can be told apart."""
+    for kind in (given, wanted):
+        if not isinstance(kind, type) or kind is Any or is_protocol(kind) or is_typeddict(kind):
+            return False
+    return not (issubclass(given, wanted) or issubclass(wanted, given))
 
 
 def _check_rewriters(team: CompiledTeam) -> None:
