@@ -1,10 +1,13 @@
 """Tools for each user, toolsets, and tools that report progress."""
 
+import io
+
 import pytest
 from helpers import of_type, results_shown
 
-from tasuki import Agent, Approve, CallbackError, Command, Team, TeamError, Toolset, tool
-from tasuki.testing import ScriptedModel, call
+from tasuki import Agent, Approve, Attachment, CallbackError, Command, Team, TeamError, Toolset, tool
+from tasuki.cli.transcript import Transcript
+from tasuki.testing import ScriptedModel, call, transfer
 
 
 def is_admin(ctx):
@@ -115,3 +118,27 @@ async def test_a_generator_emits_what_it_yields(function, result):
     assert types[types.index("tool_started") :][:4] == ["tool_started", "custom", "custom", "tool_finished"]
     assert [event.data for event in of_type(events, "custom")] == [1, {"of": 2}]
     assert results_shown(model, "a") == [result]
+
+
+async def test_a_generator_may_yield_whatever_a_tool_may_return():
+    def plot():
+        progress = {"done": 0}
+        for _ in range(2):
+            progress["done"] += 1
+            yield progress
+        yield Attachment("image/png", b"png")
+
+    model = ScriptedModel([call("plot"), "ok"])
+    events = [event async for event in Team(Agent("a", tools=[plot]), model=model).stream("go")]
+    assert [event.data for event in of_type(events, "custom")][:2] == [{"done": 1}, {"done": 2}]
+    result = model.shown("a").messages[-1]
+    assert (result.content.count('"done":1'), len(result.attachments)) == (1, 1)
+
+
+def test_the_command_line_shows_progress_and_a_typed_answer_on_one_line():
+    out = io.StringIO()
+    model = ScriptedModel([call("returning"), transfer("b"), ["two", "words here"]])
+    team = Team(Agent("a", tools=[returning], handoffs=[Agent("b", output=list[str])]), model=model)
+    team.run_sync("go", on_event=Transcript(out).show)
+    assert '… 1\n  … {"of":2}\n' in out.getvalue()
+    assert 'b: ["two","words here"]\n' in out.getvalue()

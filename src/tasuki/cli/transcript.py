@@ -52,7 +52,7 @@ class Transcript:
     def show(self, event: Event) -> None:
         if type(event) is ev.TextDelta:
             return None if event.outlook == "repeated" else self._speak(event)
-        if type(event) is ev.ReasoningDelta:
+        if type(event) in (ev.ReasoningDelta, ev.PartialOutput):
             return None
         if self._speaker == event.frame:
             self._speaker = None
@@ -130,7 +130,9 @@ class Transcript:
                 return f"{event.agent} → {event.to}{self._manner(event)}", YELLOW
             case ev.ToolStarted():
                 return f"{event.agent} • {call_text(event.tool, event.arguments)}", DIM
-            case ev.ToolFinished() if event.outcome != "ok":
+            case ev.Custom():
+                return f"  … {to_text(event.data)}", DIM
+            case ev.ToolFinished() if event.outcome != "ok" or event.unsent:
                 return f"  ✗ {event.tool}: {event.content}", RED
             case ev.ToolFinished() if event.content not in ("", "null") and not event.move:
                 return f"  ← {event.tool}: {event.content}", DIM

@@ -95,9 +95,9 @@ def _speech(event: ev.LiveEvent) -> dict[str, Any]:
             return {"kind": "delta", "text": event.text}
         case ev.ModelReplied():
             return {"kind": "reply", "text": event.message.content}
-        case ev.ModelRetried() | ev.ModelSpent(reason="compaction"):
+        case ev.ModelRetried() | ev.ModelSpent(reason="compaction" | "discarded"):
             return {"kind": "reply"}
-        case ev.ModelSpent() | ev.Posted():
+        case ev.ModelSpent(reason="error" | "cancelled") | ev.Posted():
             return {"kind": "reply", "text": event.text}
         case ev.Answered(spoken=False, silent=False) if event.output is not None:
             return {"kind": "reply", "text": to_text(event.output)}

@@ -172,8 +172,7 @@ def _relay(generator: Generator[Any, None, Any], ctx: Context) -> Any:
                 return yielded if stop.value is None else stop.value
             if _ends_the_call(item):
                 return item
-            ctx.emit(item)
-            yielded.append(item)
+            yielded.append(_emit(item, ctx))
 
 
 async def _relay_async(generator: AsyncGenerator[Any, None], ctx: Context) -> Any:
@@ -182,9 +181,17 @@ async def _relay_async(generator: AsyncGenerator[Any, None], ctx: Context) -> An
         async for item in generator:
             if _ends_the_call(item):
                 return item
-            ctx.emit(item)
-            yielded.append(item)
+            yielded.append(_emit(item, ctx))
     return yielded
+
+
+def _emit(item: Any, ctx: Context) -> Any:
+    """Emit an item's data, which is read as a result is. Return what to keep of it for the result."""
+    value, content = read(item)
+    if content is None or content.unsent:
+        return value
+    ctx.emit(replace(content, attachments=()).data())
+    return content.data()  # as it is now: the generator may go on to change the same object
 
 
 def _ends_the_call(item: Any) -> bool:
