@@ -122,9 +122,10 @@ def test_models_of_one_name_and_key_share_the_back_off(crowd):
 
 
 @pytest.mark.parametrize("headers", [{}, {"retry-after": "0"}, {"retry-after": "1"}])
-def test_a_crowd_gives_up_promptly_on_a_provider_that_serves_nobody(crowd, headers):
+@pytest.mark.parametrize("cap", [None, 4])
+def test_a_crowd_gives_up_promptly_on_a_provider_that_serves_nobody(crowd, headers, cap):
     provider = Provider(lambda *_: False, headers)
-    outcomes, seconds = crowd(provider, ["Hi."] * 300)
+    outcomes, seconds = crowd(provider, ["Hi."] * 300, max_concurrency=cap)
     assert outcomes == {"RateLimitError": 300}
     assert seconds < 15
     assert len(provider.arrivals) <= 3 * 300

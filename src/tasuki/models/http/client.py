@@ -174,10 +174,9 @@ class _Call:
         else:
             reader = self._codec.reader(self._request)
         try:
-            async with self._model.slots:
-                await self._exchange(reader, None)
-                while more := reader.continuation():
-                    await self._exchange(reader, more)
+            await self._exchange(reader, None)
+            while more := reader.continuation():
+                await self._exchange(reader, more)
             reply = reader.reply()
         except Failure as failure:
             self._spent = retries.add_usage(self._spent, reader.spent())
@@ -192,8 +191,17 @@ class _Call:
         """Wait until a request may be sent, send it, and read its response."""
         body = self._codec.encode(self._request, self._stream, more)
         backoff = self._model.backoff
+        if self._first_round is None:
+            self._first_round = backoff.round
+        async with self._model.slots:
+            # Without retries, a call neither waits nor is failed for the sake of others.
+            if self._retries and backoff.active:
+                await backoff.wait(self._first_round, self._retries)
+            await self._send(body, reader, backoff)
+
+    async def _send(self, body: bytes, reader: Reader, backoff: Backoff) -> None:
+        """Send a request within the caps, and tell the back-off how it went."""
         rate_cap = self._model.rate_cap
-        await self._wait_for_turn(backoff)
         reservation = await rate_cap.reserve(len(body) // _BYTES_PER_TOKEN) if rate_cap else None
         sent_in = backoff.start()
         served = False
@@ -210,13 +218,6 @@ class _Call:
                 usage = reader.current_usage()
                 if usage or not served:
                     rate_cap.correct(reservation, usage.total_tokens if usage else 0)
-
-    async def _wait_for_turn(self, backoff: Backoff) -> None:
-        """Without retries, a call neither waits nor is failed for the sake of others."""
-        if self._first_round is None:
-            self._first_round = backoff.round
-        if self._retries and backoff.active:
-            await backoff.wait(self._first_round, self._retries)
 
     async def _post(self, body: bytes, reader: Reader) -> None:
         model = self._model
