@@ -1,7 +1,9 @@
 """No secret reaches a reader that should not have it. Set TASUKI_TEST_SEEDS for a longer search."""
 
 import contextlib
+import json
 import os
+import re
 
 import httpx
 import pytest
@@ -65,10 +67,14 @@ async def test_a_clients_history_is_what_it_was_streamed_and_holds_no_private_te
     team = world.build()
     transport = httpx.ASGITransport(create_app(team, auth=lambda request: "customer"))
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
-    streamed = set()
+    streamed, beside_text = set(), set()
     for _ in range(3):
         response = await client.post("/threads/t/messages", json={"input": "Hello", "stream": True})
-        streamed |= secrets_in(response.text)
+        for line in re.findall(r"(?m)^data: (.*)", response.text):
+            event = json.loads(line)
+            # Commentary and citations are streamed, but are no part of the history.
+            beside_text |= secrets_in(event.pop("text" if event["type"] == "commentary" else "citations", ""))
+            streamed |= secrets_in(event)
     assert secrets_in((await client.get("/threads/t/messages")).text) == streamed
 
     [info] = await team.threads.list()
@@ -77,6 +83,7 @@ async def test_a_clients_history_is_what_it_was_streamed_and_holds_no_private_te
     delegates = {event.frame for event in events if event.type == "frame_opened" and event.kind != "team"}
     replies = [event for event in events if event.type == "model_replied" and event.frame not in delegates]
     assert streamed <= outputs | secrets_in([reply.message.content for reply in replies])
+    assert beside_text <= secrets_in([(r.message.commentary, r.message.citations) for r in replies])
 
 
 def filters_run_only_at_their_edge(monkeypatch):

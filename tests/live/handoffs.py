@@ -32,7 +32,10 @@ def live_models():
 def pytest_generate_tests(metafunc):
     names = live_models()
     if not names:
-        pytest.fail("Set a provider's key, such as OPENAI_API_KEY, or name models in TASUKI_LIVE_MODELS.", pytrace=False)
+        pytest.fail(
+            "Set a provider's key, such as OPENAI_API_KEY, or name models in TASUKI_LIVE_MODELS.",
+            pytrace=False,
+        )
     if "second" in metafunc.fixturenames:
         pairs = list(product(names, repeat=2))
         models = [(Model(first), Model(second)) for first, second in pairs]

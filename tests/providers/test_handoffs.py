@@ -71,7 +71,8 @@ def test_a_filter_leaves_a_valid_request_also_on_a_second_visit(thinker, context
     script = [LOOK, transfer("b"), LOOK, transfer("a"), LOOK, transfer("b"), "Done."]
     with StrictProvider(script) as provider:
         assert pair(provider, thinker, thinker, context=context).run_sync("Help.").output == "Done."
-    assert not signatures(provider.sent("b")[-1])
+    if isinstance(context, str):  # a filter leaves an agent's own turns whole, with their reasoning
+        assert not signatures(provider.sent("b")[-1])
 
 
 @pytest.mark.parametrize(("first", "second"), [*permutations(THINKERS, 2)])

@@ -159,7 +159,9 @@ class StrictProvider:
             raise web.HTTPGone(text="The call was cancelled on its way here.")
         problems = broken_rules(api, host, path, body, http.headers)
         self.requests.append(Received(api, host, path, body, call.request.agent, problems))
-        writer = WRITERS[api](host, path, body, next(self._numbers), Reply(), self._waiting_hosted_calls)
+        writer = WRITERS[api](
+            host, path, body, next(self._numbers), Reply(), waiting=self._waiting_hosted_calls
+        )
         if problems:
             return _error(writer, 400, " ".join(problems))
         return await self._answer(http, call, writer, len(data) // _BYTES_PER_TOKEN)

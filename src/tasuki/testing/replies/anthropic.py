@@ -122,7 +122,8 @@ class AnthropicWriter(Writer):
 
     def _signed(self, thinking: str | None) -> Json:
         turns = turns_of(self.body)
-        prefix = prefix_digests(self.body, turns)[-2 if turns[-1].role == "assistant" else -1]
+        continues = turns and turns[-1].role == "assistant"
+        prefix = prefix_digests(self.body, turns)[-2 if continues else -1]
         signature = Signature("anthropic", self.model, digest(thinking), prefix)
         return {"type": "thinking", "thinking": thinking, "signature": str(signature)}
 

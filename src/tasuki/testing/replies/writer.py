@@ -6,7 +6,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from tasuki.completion import Reply
@@ -36,8 +36,8 @@ class Writer(ABC):
     body: Json
     number: int
     reply: Reply
-    waiting: dict[str, HostedCall]  # the hosted calls that a later reply has to answer, by id
     ending: Ending = "done"
+    waiting: dict[str, HostedCall] = field(default_factory=dict)  # for a later reply to answer, by id
 
     @abstractmethod
     def whole(self) -> Json: ...
