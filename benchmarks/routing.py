@@ -1,239 +1,247 @@
-"""The router's accuracy and speed on Banking77 (Casanueva et al., 2020, PolyAI, CC BY 4.0).
+"""How much the router decides, how often it is right, and how often tool search offers the right tool.
 
-    python benchmarks/routing.py FOLDER [--develop] [--peer PYTHON] [--only accuracy|speed]
+    python benchmarks/routing.py FOLDER [--only NAME...] [--seeds 5] [--model NAME] [--threads] [--at-once 1]
 
-FOLDER holds train.csv and test.csv. Tune only with --develop, which holds out a fifth of train.csv and
-never opens test.csv. PYTHON is the interpreter of an environment that has semantic-router.
+FOLDER holds these public data sets:
+
+    banking77/  train.csv and test.csv (Casanueva et al., 2020; PolyAI, CC BY 4.0)
+    hint3/      curekart_ and sofmattress_, each train.csv and test.csv (Haptik, 2020; ODbL 1.0)
+    sgd/        train.jsonl and dev.jsonl (Google's Schema-Guided Dialogue, CC BY-SA 4.0): a dialogue a line,
+                as turns of [the user's words, the domain that answers, its answer]
+    toole/      tools.json, {name: description}, and queries.jsonl, [request, tool] (MetaTool, MIT)
+
+Every message is a run of a team at its default settings, sent as fast as the team takes it. The model is an
+oracle that knows the data's labels.
 """
 
 import argparse
 import asyncio
+import csv
 import json
+import logging
 import os
 import random
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-from aiohttp import web
+from tasuki import Agent, Router, Team, Tool
+from tasuki.routing import Example
+from tasuki.routing.workers import DEFAULT_MODEL
+from tasuki.testing import ScriptedModel, transfer
 
-from tasuki import Agent, Handoff, Model, Router, Team
-from tasuki.routing import Route, examples_from_file
-from tasuki.routing.embedding import load_embedder
-from tasuki.routing.router import DEFAULT_MODEL
+ENTRY = "triage"
 
-HERE = Path(__file__).parent
-PRECISION = Router().precision
-MODEL_SECONDS = 0.5
-DESKS = {  # an intent goes to the first desk with a word that is in its name
-    "top_ups": ("top_up", "topping"),
-    "transfers": ("transfer", "beneficiary", "receiving"),
-    "cash": ("cash", "atm", "swallowed"),
-    "currencies": ("exchange", "currenc"),
-    "payments": ("payment", "refund", "charge"),
-    "cards": ("card", "pin", "contactless", "pay"),
-    "account": ("",),
+
+@dataclass
+class Turn:
+    """A user's message. `agent` should answer it, and the oracle sends it to `sent_to`."""
+
+    text: str
+    agent: str
+    answer: str = "Done."
+    sent_to: str | None = None
+
+
+@dataclass
+class Scenario:
+    """Traffic for a team. Its share decided is taken from the conversation `measured_from` on."""
+
+    agents: list[str]
+    examples: list[Example]
+    conversations: list[list[Turn]]
+    measured_from: int
+    is_swarm: bool = False
+
+
+@dataclass
+class Score:
+    decided: int = 0
+    wrong: int = 0
+    wanted: int = 0
+    caught: int = 0
+    milliseconds: list[float] = field(default_factory=list)
+
+
+current: ContextVar[Turn] = ContextVar("turn")
+
+
+def oracle(request):
+    turn = current.get()
+    target = turn.sent_to or turn.agent
+    can_transfer = any(tool.name == f"transfer_to_{target}" for tool in request.brief.tools)
+    return transfer(target) if can_transfer and target != request.agent else turn.answer
+
+
+def read_rows(file):
+    with file.open(encoding="utf-8", newline="") as stream:
+        return [(text, label.lower().strip("?")) for text, label in list(csv.reader(stream))[1:]]
+
+
+def single_messages(examples, messages, chance):
+    agents = sorted({agent for _, agent in examples})
+    turns = [Turn(text, agent if agent in agents else ENTRY) for text, agent in messages]
+    chance.shuffle(turns)
+    return Scenario(agents, [Example(*row) for row in examples], [[turn] for turn in turns], len(turns) // 2)
+
+
+def banking(folder, chance, *, examples=True, model_errs=0.0, file_errs=0.0):
+    """67 agents with 10 examples each. The other 10 intents have no agent."""
+    by_intent = defaultdict(list)
+    for row in read_rows(folder / "banking77/train.csv"):
+        by_intent[row[1]].append(row)
+    intents = chance.sample(sorted(by_intent), 67)
+    rows = [row for intent in intents for row in chance.sample(by_intent[intent], 10)]
+    rows = [(text, chance.choice(intents) if chance.random() < file_errs else agent) for text, agent in rows]
+    scenario = single_messages(rows, read_rows(folder / "banking77/test.csv"), chance)
+    for [turn] in scenario.conversations:
+        if chance.random() < model_errs:
+            turn.sent_to = chance.choice([agent for agent in [ENTRY, *intents] if agent != turn.agent])
+    if not examples:
+        scenario.examples = []
+    return scenario
+
+
+def hint3(bot, folder, chance):
+    examples, messages = (read_rows(folder / f"hint3/{bot}_{part}.csv") for part in ("train", "test"))
+    return single_messages(examples, messages, chance)
+
+
+def sgd(folder, chance):
+    """The train dialogues as traffic, and then the dev dialogues, whose changes of subject are scored."""
+    parts = []
+    for part in "train", "dev":
+        lines = (folder / f"sgd/{part}.jsonl").read_text("utf-8").splitlines()
+        chance.shuffle(lines)
+        parts.append([[Turn(*turn) for turn in json.loads(line)] for line in lines])
+    train, dev = parts
+    agents = sorted({turn.agent for dialogue in train for turn in dialogue})
+    return Scenario(agents, [], train + dev, len(train), is_swarm=True)
+
+
+SCENARIOS = {
+    "banking77": banking,
+    "banking77-no-examples": partial(banking, examples=False),
+    "banking77-model-errs": partial(banking, model_errs=0.05),
+    "banking77-file-errs": partial(banking, file_errs=0.05),
+    "curekart": partial(hint3, "curekart"),
+    "sofmattress": partial(hint3, "sofmattress"),
+    "sgd": sgd,
 }
 
 
-def read(file):
-    return [(example.message, example.agent) for example in examples_from_file(file)]
+class TimedRouter(Router):
+    def __init__(self, milliseconds, **options):
+        super().__init__(**options)
+        self.milliseconds = milliseconds
+
+    async def choose(self, routes, message, earlier):
+        start = time.perf_counter()
+        choice = await super().choose(routes, message, earlier)
+        self.milliseconds.append((time.perf_counter() - start) * 1000)
+        return choice
 
 
-def by_agent(examples):
-    groups = defaultdict(list)
-    for text, agent in examples:
-        groups[agent].append(text)
-    return dict(sorted(groups.items()))
+def build_team(scenario, router):
+    def specialist(name):
+        others = [other for other in scenario.agents if other != name] if scenario.is_swarm else []
+        return Agent(name, description=name.replace("_", " "), handoffs=others)
+
+    triage = Agent(ENTRY, handoffs=[specialist(name) for name in scenario.agents])
+    return Team(triage, model=ScriptedModel([oracle], repeat=True, record=False), router=router)
 
 
-def sample(examples, size, seed):
-    chance = random.Random(seed)
-    return [
-        (text, agent) for agent, texts in by_agent(examples).items() for text in chance.sample(texts, size)
+async def converse(team, scenario, number, score, *, has_thread):
+    holder = ENTRY
+    is_measured = number >= scenario.measured_from
+    for place, turn in enumerate(scenario.conversations[number]):
+        current.set(turn)
+        result = await team.run(turn.text, thread=str(number) if has_thread else None)
+        routed = next((event.to for event in result.events if event.type == "routed"), None)
+        if not scenario.is_swarm or (is_measured and place):
+            score.decided += routed is not None
+            score.wrong += routed not in (None, turn.agent)
+            if is_measured and turn.agent != holder:
+                score.wanted += 1
+                score.caught += routed == turn.agent
+        holder = result.agent
+
+
+async def measure(scenario, options):
+    score = Score()
+    router = TimedRouter(score.milliseconds, model=options.model, examples=scenario.examples)
+    numbers = iter(range(len(scenario.conversations)))
+
+    async def send():
+        for number in numbers:
+            await converse(team, scenario, number, score, has_thread=options.threads or scenario.is_swarm)
+
+    async with build_team(scenario, router) as team:
+        await asyncio.gather(*(send() for _ in range(options.at_once)))
+    return score
+
+
+def spread(shares):
+    return f"{statistics.mean(shares):.1%} ({min(shares):.1%} to {max(shares):.1%})"
+
+
+def report(name, scores):
+    wrong = [score.wrong / max(score.decided, 1) for score in scores]
+    within = sum(score.wrong <= max(2, 0.025 * score.decided) for score in scores)
+    times = statistics.quantiles([each for score in scores for each in score.milliseconds], n=20)
+    print(f"{name}, {len(scores)} orders")
+    print(f"  decisions: {statistics.mean(score.decided for score in scores):.0f}")
+    print(f"  wrong: {spread(wrong)}; at most 2.5%, or 2, in {within} of {len(scores)}")
+    print(f"  handoffs made rightly with no model call: {spread([s.caught / s.wanted for s in scores])}")
+    print(f"  a decision: median {times[9]:.1f} ms, 95% within {times[18]:.1f} ms", flush=True)
+
+
+async def tool_search(folder, options):
+    described = json.loads((folder / "toole/tools.json").read_text("utf-8"))
+    queries = list(map(json.loads, (folder / "toole/queries.jsonl").read_text("utf-8").splitlines()))
+    tools = [
+        Tool(lambda: "Done.", name=name.replace("&", "_"), description=text)
+        for name, text in described.items()
     ]
-
-
-def routes_for(examples):
-    return tuple(
-        Route(f"transfer_to_{agent}", agent, agent.replace("_", " "), tuple(texts))
-        for agent, texts in by_agent(examples).items()
+    model = ScriptedModel(["Done."], repeat=True)
+    team = Team(Agent("assistant", tools=tools, tool_search=True), model=model, router=Router(options.model))
+    found = []
+    for query, wanted in queries:
+        await team.run(query)
+        found.append(any(tool.name == wanted.replace("&", "_") for tool in model.requests.pop().brief.tools))
+    half = len(found) // 2
+    print(
+        f"toole: the right tool is offered at once for {statistics.mean(found[:half]):.1%} of the first half"
     )
-
-
-def at_desks(examples):
-    def desk(intent):
-        return next(name for name, words in DESKS.items() if any(word in intent.lower() for word in words))
-
-    return [(text, intent and desk(intent)) for text, intent in examples]
-
-
-def tasks(train, test):
-    """Each task's name, examples and cases. A case's agent is `None` if no agent should take it."""
-    off_topic = [(text, None) for text in (HERE / "routing_off_topic.txt").read_text("utf-8").splitlines()]
-    yield "77 agents, all examples", train, test
-    for seed in range(5):
-        yield "77 agents, 10 examples each", sample(train, 10, seed), test
-    for seed in range(3):
-        absent = set(random.Random(seed).sample(sorted(by_agent(train)), 10))
-        known = [(text, agent) for text, agent in train if agent not in absent]
-        cases = [(text, None if agent in absent else agent) for text, agent in test]
-        yield "67 agents, 10 intents left out", known, cases
-        yield (
-            "7 desks, 200 examples each, 10 intents left out",
-            sample(at_desks(known), 200, seed),
-            at_desks(cases),
-        )
-        yield (
-            "7 desks, 200 examples each, off-topic",
-            sample(at_desks(train), 200, seed),
-            at_desks(test) + off_topic,
-        )
-
-
-async def our_guesses(examples, cases):
-    router, routes = Router(precision=0), routes_for(examples)
-    choices = [await router.choose(routes, text, ()) for text, _ in cases]
-    return [(choice.route.target, choice.confidence) if choice else ("", 0) for choice in choices]
-
-
-def peer_guesses(python, jobs):
-    embedder = load_embedder(DEFAULT_MODEL)
-    texts = sorted({text for _, examples, cases in jobs for text, _ in examples + cases})
-    job = {"texts": texts, "tasks": [(examples, [text for text, _ in cases]) for _, examples, cases in jobs]}
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder, "vectors.npy"), embedder.embed([embedder.tokens(text) for text in texts]))
-        Path(folder, "job.json").write_text(json.dumps(job))
-        subprocess.run([python, HERE / "routing_peer.py", folder], check=True)
-        return json.loads(Path(folder, "guesses.json").read_text())
-
-
-def score(guesses, cases):
-    right = np.array([guess == agent for (guess, _), (_, agent) in zip(guesses, cases, strict=True)])
-    in_scope = np.array([agent is not None for _, agent in cases])
-    confidence = np.array([confidence for _, confidence in guesses])
-    decided = confidence >= PRECISION
-    figures = {"right when it must choose": right[in_scope].mean(), "decided": decided.mean()}
-    if decided.any():
-        figures["precision"] = right[decided].mean()
-    if not in_scope.all():
-        figures["out-of-scope routed"] = decided[~in_scope].mean()
-    levels = np.unique(confidence)
-    shares = [
-        (confidence >= level).mean() for level in levels if right[confidence >= level].mean() >= PRECISION
-    ]
-    return figures | {"decided at 98% with hindsight": max(shares, default=0)}
-
-
-def report(contender, jobs, guesses):
-    results = defaultdict(lambda: defaultdict(list))
-    for (name, _, cases), guessed in zip(jobs, guesses, strict=True):
-        for figure, value in score(guessed, cases).items():
-            results[name][figure].append(value)
-    for name, figures in results.items():
-        print(f"{contender}: {name}")
-        for figure, values in figures.items():
-            spread = f" ({min(values):.1%} to {max(values):.1%})" if len(values) > 1 else ""
-            print(f"  {figure}: {statistics.mean(values):.1%}{spread}", flush=True)
-
-
-def accuracy(train, test, peer):
-    embedder = load_embedder(DEFAULT_MODEL)
-    embed, known = embedder.embed, {}
-
-    def embed_once(texts):
-        if new := [tokens for tokens in texts if tuple(tokens) not in known]:
-            known.update(zip(map(tuple, new), embed(new), strict=True))
-        return np.stack([known[tuple(tokens)] for tokens in texts])
-
-    jobs = list(tasks(train, test))
-    embedder.embed = embed_once  # the tasks share most of their texts
-    report("tasuki", jobs, [asyncio.run(our_guesses(examples, cases)) for _, examples, cases in jobs])
-    if peer:
-        report("semantic-router", jobs, peer_guesses(peer, jobs))
-    embedder.embed = embed
-
-
-async def decision_time(train, test):
-    router, routes = Router(), routes_for(train)
-    await router.choose(routes, "Where is my card?", ())
-    longest = " ".join(["card"] * 120)
-    for name, texts in (
-        ("messages", [text for text, _ in test[::5]]),
-        ("the longest that it reads", [longest] * 50),
-    ):
-        clock, cpu = [], time.process_time()
-        for text in texts:
-            start = time.perf_counter()
-            await router.choose(routes, text, ())
-            clock.append((time.perf_counter() - start) * 1000)
-        mean_cpu = (time.process_time() - cpu) * 1000 / len(texts)
-        median, slow = np.percentile(clock, [50, 95])
-        print(f"deciding {name}: median {median:.1f} ms, 95% in {slow:.1f} ms, CPU {mean_cpu:.1f} ms")
-
-
-async def slow_model(request):
-    """Chat Completions that transfer for triage and answer for anyone else."""
-    body = await request.json()
-    await asyncio.sleep(MODEL_SECONDS)
-    delta, finish = {"content": "Certainly."}, "stop"
-    if "Route the customer" in json.dumps(body["messages"][0]):
-        function = {"name": body["tools"][0]["function"]["name"], "arguments": "{}"}
-        delta = {"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]}
-        finish = "tool_calls"
-    chunk = json.dumps({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
-    return web.Response(text=f"data: {chunk}\n\ndata: [DONE]\n\n", content_type="text/event-stream")
-
-
-async def first_word(team, text):
-    """The seconds until the first word, and whether the router decided."""
-    start = time.perf_counter()
-    times = [(event.type, time.perf_counter() - start) async for event in team.stream(text)]
-    return next(seconds for kind, seconds in times if kind == "text_delta"), "routed" in dict(times)
-
-
-async def time_to_first_word(train, test):
-    app = web.Application()
-    app.router.add_post("/chat/completions", slow_model)
-    runner = web.AppRunner(app)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    model = Model("openai-chat:mock", base_url=f"http://127.0.0.1:{runner.addresses[0][1]}", api_key="unused")
-    desks = by_agent(sample(at_desks(train), 200, 0))
-    edges = [Handoff(Agent(desk, f"You handle {desk}."), examples=texts) for desk, texts in desks.items()]
-    triage = Agent("triage", "Route the customer.", handoffs=edges)
-    texts = [text for text, _ in random.Random(0).sample(test, 21)]
-    async with Team(triage, model=model) as plain, Team(triage.replace(router=True), model=model) as routed:
-        pairs = [(await first_word(plain, text), await first_word(routed, text)) for text in texts][1:]
-    await runner.cleanup()
-    kept = [(without, seconds) for (without, _), (seconds, decided) in pairs if decided]
-    without, seconds = np.median(kept, axis=0)
-    print(f"first word, {len(kept)} routed: {seconds:.3f} s / {without:.3f} s = {seconds / without:.3f}")
+    print(f"  (on which the ranking was tuned), and {statistics.mean(found[half:]):.1%} of the second")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--peer", metavar="PYTHON")
-    parser.add_argument("--only", choices=["accuracy", "speed"])
+    parser.add_argument("--only", nargs="+", choices=[*SCENARIOS, "toole"], default=[*SCENARIOS, "toole"])
+    parser.add_argument("--seeds", type=int, default=5, help="how many orders of the traffic to try")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="the embedding model")
+    parser.add_argument("--threads", action="store_true", help="give each message a thread")
+    parser.add_argument("--at-once", type=int, default=1, help="how many conversations run at once")
     options = parser.parse_args()
-    train = read(options.folder / "train.csv")
-    if options.develop:
-        train, test = [row for place, row in enumerate(train) if place % 5], train[::5]
-    else:
-        test = read(options.folder / "test.csv")
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ.setdefault("TASUKI_CACHE_DIR", cache)
-        if options.only != "speed":
-            accuracy(train, test, options.peer)
-        if options.only != "accuracy":
-            asyncio.run(decision_time(train, test))
-            asyncio.run(time_to_first_word(train, test))
+    logging.getLogger("tasuki").setLevel(logging.ERROR)
+    for name in options.only:
+        if name == "toole":
+            asyncio.run(tool_search(options.folder, options))
+            continue
+        scores = []
+        for seed in range(options.seeds):
+            with tempfile.TemporaryDirectory() as cache:  # each order starts cold
+                os.environ["TASUKI_CACHE_DIR"] = cache
+                scenario = SCENARIOS[name](options.folder, random.Random(f"{name} {seed}"))
+                scores.append(asyncio.run(measure(scenario, options)))
+        report(name, scores)
 
 
 if __name__ == "__main__":

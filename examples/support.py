@@ -99,8 +99,10 @@ triage = Agent(
     handoffs=[cards, payments, account],
     must_route=True,
     # A message that is like these model-written examples is routed with no model call. The embedded model
-    # routes worse than an unsure router does, so the bar is low: leave `precision` out on a capable model.
-    router=Router(examples=Path(__file__).with_name("support_examples.csv"), precision=0.7),
+    # routes worse than an unsure router does, so the bar is low: on a capable model, leave out both options.
+    router=Router(
+        examples=Path(__file__).with_name("support_examples.csv"), precision=0.7, trust_examples=True
+    ),
 )
 
 team = Team(triage, sticky=False)  # every message starts at triage, so a new topic finds its specialist

@@ -55,6 +55,7 @@ class Agent(TypedNode[Output], Generic[Deps, Output]):
         must_call: Tools that it must have used, since it got control, before it may answer.
         parallel_calls: Whether the calls of one reply run at once. If not, each reads the last one's writes.
         router: `True` or a `Router`, to hand off with no model call when the choice is clear.
+        tool_search: Offer its model only the tools that fit the message, and a tool to search the rest.
         window: Bounds on how much it is shown.
         middleware: Wraps its model calls and tool calls, inside the team's.
         tool_node: In a `Graph`, the `ToolNode` that holds its tools.
@@ -75,6 +76,7 @@ class Agent(TypedNode[Output], Generic[Deps, Output]):
     must_call: Sequence[str] = ()
     parallel_calls: bool = True
     router: BaseRouter | bool = False
+    tool_search: bool = False
     window: Window | None = None
     middleware: Sequence[Middleware] = ()
     tool_node: str | None = None

@@ -18,6 +18,7 @@ from tasuki.agent import Agent, ModelChoice, ToolLike, as_tools, check_model
 from tasuki.approvals import Decision
 from tasuki.delegation import AgentTool, DelegationOptions
 from tasuki.engine.compile.edges import Edge, edges_of
+from tasuki.engine.compile.routing import Routing, Surroundings, all_routing, model_name
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
 from tasuki.engine.compile.validation import check_contexts, validate
 from tasuki.engine.compile.wiring import Wiring
@@ -35,6 +36,7 @@ from tasuki.inputs import read_input
 from tasuki.limits import Limits, checked_limits
 from tasuki.nodes import Human, Node
 from tasuki.result import Event, Result, TypedEvent
+from tasuki.routing import BaseRouter, as_router
 from tasuki.stores import OnBusy, Store
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
@@ -58,6 +60,7 @@ class _OptionsButOutput(TypedDict, Generic[Deps, State], total=False):
     limits: Limits | None
     guardrails: Sequence[Guardrail]
     middleware: Sequence[Middleware]
+    router: BaseRouter | bool
     sticky: bool
     on_busy: OnBusy
     observers: Sequence[Observer]
@@ -76,6 +79,7 @@ class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], 
         limits: Bounds on each run.
         guardrails: Checks on each run's input, output, tool calls and tool results.
         middleware: Wraps every model call and tool call. The first listed is outermost.
+        router: `True` or a `Router` for every agent that has none of its own, asked on each user's message.
         sticky: Whether a thread's next message goes to the agent that answered last, rather than the entry.
         on_busy: What a message does when its thread is running: `"queue"`, `"reject"` or `"interrupt"`.
         observers: Watchers of every run, such as a tracer.
@@ -374,6 +378,16 @@ class Team(Generic[Deps, State, Output]):
         """Return this team as a tool for another team's agent. It runs under that one's store and limits."""
         return AgentTool(TeamNode(name, self.compiled, description), None, description, **options)
 
+    def routing(self) -> list[Routing]:
+        """Return each router of this team and of the teams within it, with the agents that it serves."""
+        around = Surroundings(
+            path=(),
+            router=None,
+            model=model_name(self._setup.default_model),
+            forced_model=model_name(self._setup.forced_model),
+        )
+        return list(all_routing(self.compiled, around))
+
     @property
     def entry(self) -> str:
         return self.compiled.entry
@@ -534,6 +548,7 @@ def _settings(options: Mapping[str, Any]) -> Settings:
         guardrails=guardrails,
         middleware=stack_of(options.get("middleware"), "The team"),
         sticky=options.get("sticky", True),
+        router=as_router(options.get("router"), "The team"),
     )
 
 

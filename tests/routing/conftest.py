@@ -5,8 +5,14 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    """Where this test's fits are cached."""
+def shared_cache(tmp_path_factory, monkeypatch):
+    """One cache of embeddings for these tests, apart from the user's."""
+    monkeypatch.setenv("TASUKI_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "embeddings"))
+
+
+@pytest.fixture
+def cold_cache(shared_cache, tmp_path, monkeypatch):
+    """An empty cache, and the folder in it where embeddings go."""
     monkeypatch.setenv("TASUKI_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache" / "router"
 

@@ -6,8 +6,20 @@ from contextlib import closing
 import pytest
 from pydantic import BaseModel
 
-from tasuki import Agent, Approve, Guardrail, GuardrailTripped, Handoff, Reject, Router, Team
-from tasuki.routing import Example, examples_from_threads
+from tasuki import (
+    Agent,
+    Approve,
+    Graph,
+    Guardrail,
+    GuardrailTripped,
+    Handoff,
+    Reject,
+    Router,
+    Team,
+    TeamError,
+    redact,
+)
+from tasuki.routing import BaseRouter, Choice, Example, examples_from_threads
 from tasuki.testing import ScriptedModel, call, transfer
 
 pytestmark = pytest.mark.usefixtures("router_runs")
@@ -22,7 +34,7 @@ class Invoice(BaseModel):
 
 @pytest.fixture
 def triage(helpdesk):
-    def triage(router=True, examples=True, tools=(), **billing):
+    def triage(router=None, examples=True, tools=(), **billing):
         edges = [
             Handoff(
                 Agent(name, description=helpdesk["agents"][name]["description"], handoffs=["triage"]),
@@ -31,7 +43,12 @@ def triage(helpdesk):
             )
             for name in DESKS
         ]
-        return Agent("triage", handoffs=edges, tools=tools, router=router)
+        return Agent(
+            "triage",
+            handoffs=edges,
+            tools=tools,
+            router=Router(trust_examples=True) if router is None else router,
+        )
 
     return triage
 
@@ -54,7 +71,7 @@ async def test_the_model_takes_a_strange_message_and_the_follow_up(triage):
     with ScriptedModel(script) as model:
         team = Team(triage(), model=model)
         await team.run("Hello, I have a question", thread="t")
-        assert triggers(await team.run("Can I get a refund for that?", thread="t")) == ["model"]
+        assert triggers(await team.run("The second one", thread="t")) == ["model"]
 
 
 async def test_a_hidden_edge_is_not_taken(triage):
@@ -110,14 +127,11 @@ async def test_only_a_models_direct_and_lasting_decisions_are_examples(triage, t
     await run("a", CRASH, transfer("tech"), "Fixed.")
     await run("a", "And the other one?", transfer("tech"), "Fixed.")
     await run("a", "My parcel has not come", transfer("shipping"), "Sent.")
-    await run("b", REFUND, "Refunded.", router=True)
+    await run("b", REFUND, "Refunded.", router=None)
     await run("c", "Handed back", transfer("tech"), transfer("triage"), transfer("billing"), "Done.")
     await run("d", "Needed a tool", call("look_up"), transfer("billing"), "Done.")
     await run("e", "Answered by triage", "Hello.")
-    assert await examples_from_threads(tmp_path / "t.db") == [
-        Example(CRASH, "tech", model_labelled=True),
-        Example("My parcel has not come", "shipping", model_labelled=True),
-    ]
+    assert await examples_from_threads(tmp_path / "t.db") == [Example(CRASH, "tech", model_labelled=True)]
 
 
 async def test_a_damaged_thread_is_passed_over(triage, tmp_path, caplog):
@@ -126,20 +140,106 @@ async def test_a_damaged_thread_is_passed_over(triage, tmp_path, caplog):
         await team.run(REFUND, thread="damaged")
         await team.run(CRASH, thread="sound")
     with closing(sqlite3.connect(tmp_path / "t.db")) as database, database:
-        database.execute("UPDATE blocks SET events = x'7b7b' WHERE thread = (SELECT min(id) FROM threads)")
+        database.execute("UPDATE chunks SET events = x'7b7b' WHERE thread = (SELECT min(id) FROM threads)")
     assert await examples_from_threads(tmp_path / "t.db") == [Example(CRASH, "tech", model_labelled=True)]
-    assert "does not learn from the thread 'damaged'" in caplog.text
+    assert "passes over the thread 'damaged'" in caplog.text
 
 
-async def test_a_team_gets_cheaper_as_it_runs(triage, helpdesk, tmp_path):
-    router = Router(threads=tmp_path / "t.db")
+async def test_refresh_takes_examples_from_another_teams_threads(triage, helpdesk, tmp_path):
+    router = Router(threads=tmp_path / "t.db", trust_examples=True)
     desks = {text: name for name in DESKS for text in helpdesk["agents"][name]["examples"]}
     script = {name: ["Done."] for name in DESKS}
     script["triage"] = [lambda request: transfer(desks.get(request.messages[-1].content, "billing"))]
     model = ScriptedModel(script, repeat=True)
     async with Team(triage(router, examples=False), model=model, store=tmp_path / "t.db") as team:
         assert triggers(await team.run(REFUND)) == ["model"]
+        other = Team(triage(False), model=model, store=team.threads.store)
         for number, text in enumerate(desks):
-            await team.run(text, thread=str(number))
+            await other.run(text, thread=str(number))
         router.refresh()
         assert triggers(await team.run(REFUND)) == ["router"]
+
+
+class ByKeyword(BaseRouter):
+    """A user's own router, which takes the edge that a message names and keeps what it was asked."""
+
+    def __init__(self):
+        self.asked = []
+
+    async def choose(self, routes, message, earlier):
+        self.asked.append(([route.target for route in routes], message, list(earlier)))
+        named = [route for route in routes if route.target in message]
+        return Choice(named[0], 1.0) if named else None
+
+
+async def test_a_teams_router_moves_a_user_who_changes_the_subject():
+    router = ByKeyword()
+    billing = Agent("billing", handoffs=["tech"])
+    tech = Agent("tech", handoffs=["billing"])
+    with ScriptedModel({"billing": ["Which invoice?", "Paid."], "tech": ["Fixed."]}) as model:
+        team = Team(Agent("triage", handoffs=[billing, tech]), model=model, router=router)
+        paths = [(await team.run(text, thread="t")).path for text in ("billing please", "A1", "now tech")]
+    assert paths == [["triage", "billing"], ["billing"], ["billing", "tech"]]
+    assert router.asked[:2] == [
+        (["billing", "tech"], "billing please", []),
+        (["tech"], "A1", ["billing please", "Which invoice?"]),
+    ]
+    assert len(router.asked) == 3
+
+
+async def test_a_specialist_with_no_handoffs_is_left_through_the_entry():
+    script = {"billing": ["Paid.", transfer("triage")], "tech": ["Fixed."], "triage": ["Tell me more."]}
+    with ScriptedModel(script) as model:
+        triage = Agent("triage", handoffs=[Agent("billing"), Agent("tech")])
+        team = Team(triage, model=model, router=ByKeyword())
+        await team.run("billing", thread="t")
+        result = await team.run("triage, then tech", thread="t")
+        assert (result.path, triggers(result)) == (["billing", "triage", "tech"], ["router", "router"])
+        model_calls = len(model.requests)
+        await team.transfer("t", "billing")
+        # Billing has just passed this on, so only a model may send it back there.
+        assert (await team.run("billing again", thread="t")).path == ["billing", "triage"]
+    assert model_calls == 2
+
+
+async def test_an_agents_own_router_comes_before_the_teams_which_reaches_nested_teams():
+    own = ByKeyword()
+    shared = ByKeyword()
+    inner = Team(Agent("desk", handoffs=[Agent("billing")]))
+    graph = Graph().add_node("support", inner).set_entry_point("support")
+    assert (
+        await graph.compile(model=ScriptedModel(["Paid."]), router=shared).run("billing")
+    ).output == "Paid."
+    triage = Agent("triage", handoffs=[Agent("tech")], router=own)
+    await Team(triage, model=ScriptedModel(["Fixed."]), router=shared).run("tech")
+    assert ([asked[1] for asked in shared.asked], [asked[1] for asked in own.asked]) == (
+        ["billing"],
+        ["tech"],
+    )
+
+
+async def test_a_teams_router_is_not_asked_about_a_delegates_task():
+    router = ByKeyword()
+    helper = Agent("helper", handoffs=[Agent("billing")])
+    with ScriptedModel([call("helper", task="billing"), "Did it.", "Done."]) as model:
+        await Team(Agent("lead", tools=[helper.as_tool()]), model=model, router=router).run("Go")
+    assert [message for _, message, _ in router.asked if message != "Go"] == []
+
+
+@pytest.mark.parametrize("context", [redact(r"\d{4}"), "none"])
+async def test_a_router_reads_only_what_its_agent_may_see(context):
+    router = ByKeyword()
+    billing = Agent("billing", handoffs=["triage"])
+    script = {"triage": ["Noted 4242."], "billing": ["Which invoice?", "Paid."]}
+    with ScriptedModel(script) as model:
+        team = Team(Agent("triage", handoffs=[Handoff(billing, context=context)]), model=model, router=router)
+        for text in "My card is 4242", "billing", "Again" if context == "none" else "Again, 4242":
+            await team.run(text, thread="t")
+    assert "Again" in router.asked[-1][1]
+    assert "4242" not in str(router.asked[-1])
+
+
+@pytest.mark.parametrize("router", ["yes", Router, 0.98])
+def test_something_else_than_a_router_is_refused(router):
+    with pytest.raises(TeamError, match=r"such as Router\(\)"):
+        Team(Agent("triage", handoffs=[Agent("tech")]), router=router)

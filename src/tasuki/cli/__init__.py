@@ -16,6 +16,7 @@ from tasuki.cli.exits import error_boundary
 from tasuki.cli.new import new
 from tasuki.cli.replay import replay
 from tasuki.cli.resume import resume
+from tasuki.cli.router import router
 from tasuki.cli.run import run
 from tasuki.cli.serve import serve
 from tasuki.cli.studio import studio
@@ -33,6 +34,7 @@ for _command in (run, chat, resume):
 app.command(rich_help_panel="Inspect", context_settings={"allow_extra_args": True})(trace)
 app.command("eval", rich_help_panel="Inspect")(evaluate)
 app.command(rich_help_panel="Inspect")(replay)
+app.command(rich_help_panel="Inspect")(router)
 app.add_typer(threads, name="threads", rich_help_panel="Inspect")
 for _builder in (new, check, draw, studio):
     app.command(rich_help_panel="Build")(_builder)

@@ -27,6 +27,7 @@ from tasuki.errors import ResumeError, nearest
 from tasuki.guardrails import Guardrail
 from tasuki.limits import Limits
 from tasuki.nodes import Node
+from tasuki.routing import BaseRouter
 from tasuki.tools.middleware import Stack
 
 Originals = dict[int, tuple[Json, Any]]
@@ -82,6 +83,7 @@ class FrameOptions(Struct, frozen=True, kw_only=True):
     team: CompiledTeam
     state_type: StateType
     model: ModelChoice | None = None
+    router: BaseRouter | None = None
     guardrails: tuple[Guardrail, ...] = ()
     middleware: Stack = Stack()
     delegation: AgentTool | None = None
@@ -103,6 +105,7 @@ class FrameOptions(Struct, frozen=True, kw_only=True):
             team=team,
             state_type=settings.state if settings.state.kind else self.state_type,
             model=settings.model or self.model,
+            router=settings.router or self.router,
             guardrails=guardrails,
             middleware=self.middleware.around(settings.middleware),
             holds_text=holds_text,

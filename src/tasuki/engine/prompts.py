@@ -5,6 +5,10 @@ A handoff's default note is in `Handoff.note_from`, and the form of a quotation 
 
 # Tools that the engine offers.
 FINAL_ANSWER_TOOL = "Give your final answer, once any other work is done."
+SEARCH_TOOL = (
+    "Find more tools, if none of your others fits. The query says in a few words what you need to do."
+)
+TOOLS_FOUND = "You can now call these tools:\n{tools}"
 
 # Notes.
 DELEGATED = (

@@ -1,4 +1,4 @@
-"""What the engine asks of a router."""
+"""The interface between the engine and a router."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ class Route(Struct, frozen=True, cache_hash=True):
 
 
 class Choice(Struct, frozen=True):
+    """A router's decision. `confidence` is the share of decisions this sure that it expects to be right."""
+
     route: Route
     confidence: float
 
@@ -27,9 +29,9 @@ class BaseRouter(ABC):
 
     @abstractmethod
     async def choose(self, routes: tuple[Route, ...], message: str, earlier: Sequence[str]) -> Choice | None:
-        """The route for `message`, or `None` to leave the choice to the agent's model.
+        """Return the route for `message`, or `None` to leave the choice to the agent's model.
 
         `routes` holds all of the agent's handoffs, open or not: the engine defers if the chosen one is
         hidden or needs a payload. `earlier` is the last few texts of the conversation before `message`,
-        oldest first, and empty if this message opens it.
+        oldest first, as the agent may see them. It is empty if this message opens the conversation.
         """

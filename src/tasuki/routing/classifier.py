@@ -1,127 +1,179 @@
-"""Kernel ridge regression from a message's embedding to its route.
+"""Kernel ridge regression that learns a few rows at a time.
 
-It suits routing for two reasons. Its outputs fall to zero away from the examples, so that a strange message
-scores low even where there is only one route. And leave-one-out cross-validation comes in closed form.
+It suits routing for three reasons. Its outputs fall to zero away from what it has seen, so a strange
+message scores low. Adding a row gives the exact fit without starting again. And leave-one-out
+cross-validation comes in closed form.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tasuki.routing.embedding import Matrix, unit
-from tasuki.routing.threshold import SCORES, precision_curve
+from tasuki.routing.embedding import Matrix
+from tasuki.routing.experience import STAY
 
-Labels = NDArray[np.intp]
-Doubles = NDArray[np.float64]
+SHARPNESS = 1.8
+RIDGE = 0.12
 
-SHARPNESS = 2.0
-RIDGE = 0.1
+MAX_ROWS = 6000
+"""Memory grows with the square of this, to about 110 MB."""
 
-_SAME_MEANING = 0.8
-_SLIGHT_LIKENESS = 0.4
-_BLOCK = 512
+_PANEL = 256
+_NEIGHBOURS = 3
+_TOP_WEIGHT = 0.5
+_NEIGHBOUR_WEIGHT = 1.5
+_RECORD_WEIGHT = 0.1
+_USUAL_MISTAKES = 0.125
+_PRIOR_ROWS = 4
 
 
-class Classifier(NamedTuple):
-    """A fit, as plain arrays. `routed` marks the `texts` that belong to a route.
+class Guess(NamedTuple):
+    """The likeliest label other than staying. A higher `score` is likelier to be right."""
 
-    `usual` is how near an example usually is to its nearest neighbour.
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The classifier at one moment. It never changes, so any thread can read it while learning goes on.
+
+    `columns` numbers the labels, and `labels` holds the number of each row's label. `bonuses` raise the
+    scores of labels that are seldom given by mistake, and lower the others.
     """
 
-    origin: Matrix
-    texts: Matrix
-    routed: NDArray[np.bool_]
+    rows: Matrix
+    labels: NDArray[np.intp]
     weights: Matrix
-    usual: Doubles
-    precisions: Doubles
+    columns: dict[str, int]
+    bonuses: NDArray[np.float64]
 
-    def predict(self, vector: Matrix) -> tuple[int, float]:
-        """The likeliest route, and the precision that is expected of decisions at least this sure."""
-        # einsum stays on this thread, where BLAS would wake its pool for a fraction of a millisecond's work.
-        similarity = np.einsum("ij,j->i", self.texts, unit(vector - self.origin))
-        outputs = np.einsum("i,ij->j", _kernel(similarity), self.weights)
-        score = _scores(outputs[None], similarity.max(where=self.routed, initial=0), self.usual)[0]
-        return int(outputs.argmax()), float(np.interp(score, SCORES, self.precisions, left=0))
+    def guess(self, row: Matrix, agent: str, labels: Sequence[str]) -> Guess:
+        """Return the likeliest of `labels` for a message that came to `agent`."""
+        # These two stay on this thread, where a matrix product would wake the BLAS thread pool.
+        similarity = np.vecdot(self.rows, row)
+        outputs = np.einsum("i,ij->j", kernel(similarity), self.weights)
+        return self.rank(similarity, outputs, agent, labels)
+
+    def rank(self, similarity: Matrix, outputs: Matrix, agent: str, labels: Sequence[str]) -> Guess:
+        """Score the best of `labels` by its output, its lead, and how its nearest rows compare."""
+        label = max(labels, key=lambda label: outputs[self.columns[label]])
+        column = self.columns[label]
+        rivals = outputs.copy()
+        # What other agents send to this one is a reason to stay.
+        if agent not in (STAY, label) and agent in self.columns:
+            rivals[self.columns[STAY]] += max(outputs[self.columns[agent]], 0)
+        rivals[column] = 0
+        lead = outputs[column] - rivals.max()
+        agrees = self.labels == column
+        nearer = _nearest(similarity[agrees]) - _nearest(similarity[~agrees])
+        score = lead + _TOP_WEIGHT * outputs[column] + _NEIGHBOUR_WEIGHT * nearer + self.bonuses[column]
+        return Guess(label, float(score))
 
 
-def fit(vectors: Matrix, labels: Labels, trials: NDArray[np.bool_], background: Matrix) -> Classifier:
-    """Learn `labels`, where -1 means no route, and cross-validate on the rows marked in `trials`.
+class Classifier:
+    """Learns labels from unit vectors. One thread calls it, and others read its `fit`.
 
-    `background` holds everyday messages, which count as having no route unless an example says otherwise.
+    It keeps the inverse of the kernel matrix's Cholesky factor, to which a new row adds one row. That
+    triangle is held as panels that stop at the diagonal, which halves its memory.
     """
-    origin = background.mean(axis=0)  # some models put all text in a narrow cone, and this opens it
-    vectors, background = unit(vectors - origin), unit(background - origin)
-    background = background[(background @ vectors.T).max(axis=1) < _SAME_MEANING]
-    vectors = np.concatenate([vectors, background])
-    labels = np.concatenate([labels, np.full(len(background), -1)])
-    targets = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
-    routed = labels >= 0
-    weights, outputs = _solve(vectors, targets)
-    nearest = _nearest_other(vectors, routed)
-    tried = np.flatnonzero(trials)
-    usual = np.array(max(float(np.median(nearest[routed])), _SLIGHT_LIKENESS))
-    scores = _scores(outputs[tried], nearest[tried], usual)
-    precisions = precision_curve(scores, outputs[tried].argmax(axis=1) == labels[tried], routed[tried])
-    return Classifier(origin, vectors, routed, weights, usual, precisions)
 
+    def __init__(self, size: int) -> None:
+        self._rows = np.empty((MAX_ROWS, size), dtype=np.float32)
+        self._panels: list[Matrix] = []
+        self._diagonal = np.zeros(MAX_ROWS, dtype=np.float32)  # of the inverse kernel matrix
+        self.fit = Fit(
+            rows=self._rows[:0],
+            labels=np.empty(0, dtype=np.intp),
+            weights=np.empty((0, 1), dtype=np.float32),
+            columns={STAY: 0},
+            bonuses=np.zeros(1),
+        )
 
-def _kernel(similarity: Matrix) -> Matrix:
-    kernel: Matrix = np.exp(SHARPNESS * (similarity - 1))
-    return kernel
+    def __len__(self) -> int:
+        return len(self.fit.rows)
 
+    def add(self, rows: Matrix, labels: Sequence[str]) -> None:
+        """Learn `rows`. The result is the same as that of fitting all rows at once."""
+        while len(rows):
+            room = _PANEL - len(self) % _PANEL
+            self._add_to_panel(rows[:room], labels[:room])
+            rows = rows[room:]
+            labels = labels[room:]
 
-def _solve(vectors: Matrix, targets: Matrix) -> tuple[Matrix, Doubles]:
-    """The weights, and each row's outputs as they would be had it been left out of the fit."""
-    weights, diagonal = np.zeros_like(targets), np.zeros(len(targets))
-    for band in _inverse_factor(vectors):
-        width = band.shape[1]
-        weights[:width] += band.T @ (band @ targets[:width])
-        diagonal[:width] += np.square(band).sum(axis=0)
-    return weights, targets - weights / diagonal[:, None]
+    def held_out(self) -> Matrix:
+        """Return each row's outputs as they would be had it been left out of the fit."""
+        return self._held_out(_one_hot(self.fit.labels, len(self.fit.columns)), self.fit.weights)
 
+    def _held_out(self, targets: Matrix, weights: Matrix) -> Matrix:
+        return targets - weights / self._diagonal[: len(targets), None]
 
-def _inverse_factor(vectors: Matrix) -> list[Matrix]:
-    """The inverse of the kernel matrix's Cholesky factor, as bands of rows that stop at the diagonal.
+    def _add_to_panel(self, rows: Matrix, labels: Sequence[str]) -> None:
+        start = len(self)
+        stop = start + len(rows)
+        self._rows[start:stop] = rows
+        band = self._next_band(start, stop)
+        if start % _PANEL == 0:
+            self._panels.append(np.zeros((_PANEL, start + _PANEL), dtype=np.float32))
+        self._panels[-1][start % _PANEL :][: len(rows), :stop] = band
+        self._diagonal[:stop] += np.square(band).sum(axis=0)
 
-    SciPy's routines would hold the GIL for seconds, and NumPy's take several times the time and memory.
-    """
-    bands: list[Matrix] = []
-    for rows in _blocks(len(vectors)):
-        kernel = _kernel(vectors[rows] @ vectors[: rows.stop].T)
-        identity = np.eye(len(kernel), dtype=np.float32)
-        remainder = kernel[:, rows] + RIDGE * identity
-        band = np.zeros_like(kernel)
-        band[:, rows] = identity
-        for earlier in bands:
-            width = earlier.shape[1]
-            factor = kernel[:, :width] @ earlier.T
+        columns = dict(self.fit.columns)
+        numbers = [columns.setdefault(label, len(columns)) for label in labels]
+        all_labels = np.concatenate([self.fit.labels, numbers])
+        targets = _one_hot(all_labels, len(columns))
+        weights = band.T @ (band @ targets)
+        weights[:start, : len(self.fit.columns)] += self.fit.weights
+        self.fit = Fit(
+            rows=self._rows[:stop],
+            labels=all_labels,
+            weights=weights,
+            columns=columns,
+            bonuses=_bonuses(self._held_out(targets, weights), all_labels),
+        )
+
+    def _next_band(self, start: int, stop: int) -> Matrix:
+        """Return the rows from `start` to `stop` of the inverse factor."""
+        kernels = kernel(self._rows[start:stop] @ self._rows[:stop].T)
+        identity = np.eye(stop - start, dtype=np.float32)
+        remainder = kernels[:, start:] + RIDGE * identity
+        band = np.zeros_like(kernels)
+        band[:, start:] = identity
+        for number, panel in enumerate(self._panels):
+            width = min(panel.shape[1], start)
+            earlier = panel[: width - number * _PANEL, :width]
+            factor = kernels[:, :width] @ earlier.T
             remainder -= factor @ factor.T
             band[:, :width] -= factor @ earlier
-        bands.append(np.linalg.inv(np.linalg.cholesky(remainder)) @ band)
-    return bands
+        return np.linalg.inv(np.linalg.cholesky(remainder)) @ band
 
 
-def _nearest_other(vectors: Matrix, routed: NDArray[np.bool_]) -> Doubles:
-    """Each row's similarity to the nearest other one that has a route."""
-    nearest = np.empty(len(vectors))
-    for rows in _blocks(len(vectors)):
-        similarity = vectors[rows] @ vectors.T
-        np.fill_diagonal(similarity[:, rows], 0)
-        nearest[rows] = similarity.max(axis=1, where=routed, initial=0)
-    return nearest
+def kernel(similarity: Matrix) -> Matrix:
+    values: Matrix = np.exp(SHARPNESS * (similarity - 1))
+    return values
 
 
-def _scores(outputs: Doubles, nearest: Doubles, usual: Doubles) -> Doubles:
-    """The best route's lead over the next, or over none, cut if the nearest example is unusually far."""
-    ranked = np.sort(np.pad(outputs, ((0, 0), (1, 0))), axis=1)
-    lead = np.maximum(outputs.max(axis=1) - ranked[:, -2], 0)
-    scores: Doubles = lead * np.minimum(nearest / usual, 1)
-    return scores
+def _one_hot(labels: NDArray[np.intp], count: int) -> Matrix:
+    targets: Matrix = (labels[:, None] == np.arange(count)).astype(np.float32)
+    return targets
 
 
-def _blocks(count: int) -> Iterator[slice]:
-    return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
+def _bonuses(held_out: Matrix, labels: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Return a bonus for each label, from how often cross-validation gives it by mistake."""
+    given = held_out.argmax(axis=1)
+    mistakes = np.bincount(given, given != labels, minlength=held_out.shape[1])
+    totals = np.bincount(given, minlength=held_out.shape[1])
+    rates = (mistakes + _PRIOR_ROWS * _USUAL_MISTAKES) / (totals + _PRIOR_ROWS)
+    bonuses: NDArray[np.float64] = _RECORD_WEIGHT * np.log(_USUAL_MISTAKES / rates)
+    return bonuses
+
+
+def _nearest(similarity: Matrix) -> float:
+    """Return the mean of the few highest similarities."""
+    count = min(_NEIGHBOURS, len(similarity))
+    return float(np.partition(similarity, -count)[-count:].mean()) if count else 0.0

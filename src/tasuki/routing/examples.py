@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 
 from tasuki._utils.tables import Column, read_table
 from tasuki.errors import StoreError, UsageError
 from tasuki.events import Answered, HandedOff, ModelReplied, Posted, RunStarted, StoredEvent
-from tasuki.routing.followups import needs_conversation
 from tasuki.stores import Store, open_store
 
 log = logging.getLogger("tasuki")
@@ -38,6 +38,14 @@ class Example(Struct, frozen=True):
             raise UsageError(f"An example takes a message as text and an agent's name. This one is {self!r}.")
 
 
+class SuspectExample(Struct, frozen=True):
+    """An example that is labelled `agent`, although similar messages go to `likelier`."""
+
+    message: str
+    agent: str
+    likelier: str
+
+
 def examples_from_file(path: str | os.PathLike[str]) -> list[Example]:
     """Read a CSV, TSV or JSON Lines file with the columns `message`, `agent` and maybe `model_labelled`."""
     examples = []
@@ -50,47 +58,43 @@ def examples_from_file(path: str | os.PathLike[str]) -> list[Example]:
 
 
 async def examples_from_threads(store: str | os.PathLike[str] | Store) -> list[Example]:
-    """What models decided in the newest `MAX_THREADS` threads of a store, marked as model-labelled."""
+    """Return where models sent the opening message of each of a store's newest `MAX_THREADS` threads.
+
+    Later messages are left out: they may lean on the conversation, or have been hidden from the agent.
+    """
     opened = open_store(store)
     try:
-        return [
-            example
-            for thread in await opened.threads(limit=MAX_THREADS)
-            for example in _decisions(await _readable(opened, thread.id))
-        ]
+        threads = await opened.threads(limit=MAX_THREADS)
+        examples = [_opening_decision(await read_if_sound(opened, thread.id)) for thread in threads]
+        return [example for example in examples if example]
     finally:
         if opened is not store:
             await opened.aclose()
 
 
-async def _readable(store: Store, thread: str) -> Sequence[StoredEvent]:
-    """One damaged thread must not fail the fit, and with it every other thread's messages."""
+async def read_if_sound(store: Store, thread: str) -> Sequence[StoredEvent]:
+    """Return a thread's events, or none if it is damaged, so that the other threads still count."""
     try:
         return await store.read(thread)
     except StoreError as error:
         await store.threads(limit=1)  # which raises if it is the whole store that has failed
-        log.warning("The router does not learn from the thread %r. %s", thread, error)
+        log.warning("The router passes over the thread %r. %s", thread, error)
         return ()
 
 
-def _decisions(journal: Sequence[StoredEvent]) -> Iterator[Example]:
+def _opening_decision(journal: Sequence[StoredEvent]) -> Example | None:
     events = [event for event in journal if event.frame == 0]
-    starts = [(place, event) for place, event in enumerate(events) if isinstance(event, RunStarted)]
-    stops = [place for place, _ in starts[1:]] + [len(events)]
-    for (start, started), stop in zip(starts, stops, strict=False):
-        if not started.messages:
-            continue
-        *imported, message = started.messages
-        if message.role != "user" or message.agent or message.attachments or not message.content.strip():
-            continue
-        if (start > 0 or imported) and needs_conversation(message.content):
-            continue
-        if target := _direct_target(events[start:stop]):
-            yield Example(message.content, target, model_labelled=True)
+    if not events or not isinstance(events[0], RunStarted) or len(events[0].messages) != 1:
+        return None
+    [message] = events[0].messages
+    if message.role != "user" or message.agent or message.attachments or not message.content.strip():
+        return None
+    target = _direct_target(list(takewhile(lambda event: not isinstance(event, RunStarted), events[1:])))
+    return Example(message.content, target, model_labelled=True) if target else None
 
 
 def _direct_target(run: Sequence[StoredEvent]) -> str | None:
-    """Where a model's first reply sent the user's message, unless that agent sent it straight back."""
+    """Return where a model's first reply sent the user's message, unless that agent sent it straight back."""
     match [event for event in run if isinstance(event, ModelReplied | HandedOff | Answered | Posted)]:
         case [ModelReplied(), HandedOff(trigger="model") as handoff, *later]:
             outcome = next((event for event in later if isinstance(event, HandedOff | Answered)), None)

@@ -155,7 +155,7 @@ class _Builder:
 
     def _team_options(self) -> dict[str, Any]:
         spec, given = self._spec, dict(self._options)
-        replaceable = {"model", "state", "output", "sticky", "on_busy"}
+        replaceable = {"model", "state", "output", "router", "sticky", "on_busy"}
         wanted = replaceable - given.keys() | {"limits", "guardrails", "middleware"}
         options = self._made(spec, (), *(spec.model_fields_set - wanted))
         if spec.store and "store" not in given:

@@ -72,7 +72,7 @@ class Document:
         An edit gains no such reach if its grants are among those of the saved file.
         """
         spec = self.spec
-        routers = [agent.router for agent in spec.agents.values() if agent.router]
+        routers = list(filter(None, [spec.router, *(agent.router for agent in spec.agents.values())]))
         files = [spec.store, *(node.team for node in spec.nodes.values())]
         files += [file for router in routers for file in (router.model, router.examples, router.threads)]
         paths = [name for _, name in walk(spec) if isinstance(name, CodeName) and is_import_path(name)]

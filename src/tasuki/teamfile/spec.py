@@ -302,6 +302,13 @@ class RouterSpec(Section):
     examples: str | None = None
     """A file of labelled messages."""
     threads: Setting | None = None
+    trust_examples: bool = False
+    """Decide from the first message, without evidence. For demos and tests."""
+
+
+RouterChoice = Annotated[
+    RouterSpec | None, BeforeValidator(_router, json_schema_input_type=RouterSpec | bool), Truth
+]
 
 
 class WindowSpec(Section):
@@ -376,9 +383,9 @@ class AgentSpec(Section):
     output: Schema = None
     must_route: bool = False
     must_call: Many[str] = []
-    router: Annotated[
-        RouterSpec | None, BeforeValidator(_router, json_schema_input_type=RouterSpec | bool), Truth
-    ] = None
+    router: RouterChoice = None
+    tool_search: bool = False
+    """Offer its model only the tools that fit the message, and a tool to search the rest."""
     window: WindowSpec | None = None
     after_tool: Code | None = None
     middleware: Many[MiddlewareSpec] = []
@@ -438,5 +445,7 @@ class TeamSpec(Section):
     middleware: Many[MiddlewareSpec] = []
     store: Setting | None = None
     """A SQLite file, relative to this one, or a `postgresql://` URL."""
+    router: RouterChoice = None
+    """A router for every agent that has none of its own."""
     sticky: bool = True
     on_busy: OnBusy = "queue"

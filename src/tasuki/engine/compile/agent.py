@@ -16,7 +16,7 @@ from tasuki.engine import prompts
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool, ProviderTool
-from tasuki.routing import BaseRouter, Route, Router
+from tasuki.routing import BaseRouter, as_router
 from tasuki.tools import Tool, Toolset
 from tasuki.tools.middleware import stack_of
 
@@ -55,8 +55,7 @@ class CompiledAgent:
         self.is_conditional = bool(self.toolsets) or any(item.when for item in self.tools.values())
         self.middleware = stack_of(agent.middleware, f"Agent {agent.name!r}")
         self.after_tool = with_context(agent.after_tool) if agent.after_tool else None
-        self.router: BaseRouter | None = Router() if agent.router is True else agent.router or None
-        self.routes = tuple(map(_route, self.transfers)) if self.router else ()
+        self.router: BaseRouter | None = as_router(agent.router, f"Agent {agent.name!r}")
         self._prompts: dict[Any, tuple[AgentPrompt, str]] = {}
 
     def with_toolsets(self, listed: Sequence[Sequence[Tool]]) -> dict[str, AgentCallable]:
@@ -110,10 +109,6 @@ class CompiledAgent:
                 f"and from {source}. Drop one, or give it another name (on an MCP server, a prefix)."
             )
         tools[name] = item
-
-
-def _route(edge: Handoff) -> Route:
-    return Route(name=edge.name, target=edge.target, description=edge.description, examples=edge.examples)
 
 
 def _prompt(instructions: str, tools: dict[str, AgentCallable], output: TypeSchema | None) -> AgentPrompt:

@@ -21,6 +21,7 @@ from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
 from tasuki.nodes import Node
+from tasuki.routing import BaseRouter
 from tasuki.tools import Tool, Toolset
 from tasuki.tools.middleware import Stack
 
@@ -38,6 +39,7 @@ class Settings:
     guardrails: Sequence[Guardrail] = ()
     middleware: Stack = field(default_factory=Stack)
     sticky: bool = True
+    router: BaseRouter | None = None
 
 
 class TeamNode(Node):

@@ -64,7 +64,8 @@ async def _start_first_call(cursor: FrameCursor, due: CheckInput) -> HeadStart |
     if cursor.thread.holder or not isinstance(cursor.node, Agent) or not is_plain:
         return None
     compiled = cursor.agent
-    if compiled.router or frame.history.filters(frame.member):
+    depends_on_input = compiled.router or cursor.options.router or compiled.agent.tool_search
+    if depends_on_input or frame.history.filters(frame.member):
         return None
     call = await prepare_call(cursor, compiled, await available_tools(cursor, compiled), due.messages)
     if call is None:

@@ -23,8 +23,9 @@ from tasuki.engine.steps.model_middleware import Exchange, ask_model, record_dis
 from tasuki.engine.steps.recovery import recover
 from tasuki.engine.steps.replies import must_route_now, unused_tools
 from tasuki.engine.steps.rewrite_outputs import rewrite_reply
-from tasuki.engine.steps.routing import route
+from tasuki.engine.steps.routing import open_turn, report_reply, route
 from tasuki.engine.steps.tool_nodes import move_after_tools
+from tasuki.engine.steps.tool_search import narrow_tools
 from tasuki.errors import CallbackError, ModelError
 from tasuki.messages import Message
 
@@ -37,8 +38,13 @@ async def run_agent(cursor: FrameCursor, agent: Agent, head_start: HeadStart | N
         return
     compiled = cursor.agent
     tools = await available_tools(cursor, compiled)
-    if not (compiled.router and await route(cursor, compiled, tools)):
-        await call_model(cursor, compiled, tools, head_start)
+    turn = open_turn(cursor, compiled, tools) if compiled.router or cursor.options.router else None
+    if turn and await route(cursor, turn, tools):
+        return
+    offered = await narrow_tools(cursor, compiled, tools) if agent.tool_search else tools
+    await call_model(cursor, compiled, offered, head_start)
+    if turn:
+        await report_reply(cursor, turn, tools)
 
 
 async def call_model(

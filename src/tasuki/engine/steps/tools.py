@@ -26,6 +26,7 @@ from tasuki.engine.steps.state import merge_call_writes, merge_writes
 from tasuki.engine.steps.subagents import delegation_effect
 from tasuki.engine.steps.tool_middleware import Rebuild
 from tasuki.engine.steps.tool_nodes import is_sent_to_tool_node
+from tasuki.engine.steps.tool_search import answer_search, is_search
 from tasuki.engine.steps.transfers import run_control_call
 from tasuki.errors import ToolError, UsageError
 from tasuki.tools import Tool
@@ -79,7 +80,9 @@ async def _run_in_order(cursor: FrameCursor, due: RunCalls, calls: list[Call], t
 
 async def _run_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> None:
     returned = None
-    if call.result is None and not (call.asked and await apply_decision(cursor, call)):
+    if call.result is None and call.name not in tools and is_search(cursor, call, tools):
+        await answer_search(cursor, call)
+    elif call.result is None and not (call.asked and await apply_decision(cursor, call)):
         returned = await _perform_call(cursor, call, tools.get(call.name))
     if call.reviewing:
         await run_after_tool(cursor, call, returned)
