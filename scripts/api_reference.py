@@ -23,6 +23,7 @@ SECTIONS = {
     "Decisions": "Pending Approve Reject Answer",
     "Messages": "Message ToolCall Attachment",
     "Serving and measuring": "create_app OpenTelemetry evaluate evaluate_sync Case Turn replay",
+    "Front ends": "Expose PageTools",
     "Interfaces": "ChatModel Request Reply Listener Store Claim ThreadInfo BaseRouter Route Choice",
 }
 DESCRIBED_IN_PROSE = {"END", "START", "Event", "Decision", "Observer"}

@@ -37,6 +37,7 @@ from tasuki.errors import (
     UsageError,
 )
 from tasuki.events import END, START
+from tasuki.expose import Expose
 from tasuki.filters import redact
 from tasuki.graph import Graph
 from tasuki.guardrails import Guardrail, Rewrite, ToolResult, ToolUse
@@ -46,6 +47,7 @@ from tasuki.limits import Limits, Window
 from tasuki.messages import Attachment, Citation, HostedCall, Message, ToolCall
 from tasuki.models import Model, Price, Profile
 from tasuki.nodes import Human
+from tasuki.page_tools import PageTools
 from tasuki.patterns import pipeline, supervisor, swarm
 from tasuki.result import Event, Result
 from tasuki.routing import BaseRouter, Choice, Route, Router
@@ -101,6 +103,7 @@ __all__ = [
     "Decision",
     "DecisionConflict",
     "Event",
+    "Expose",
     "Graph",
     "Guardrail",
     "GuardrailTripped",
@@ -120,6 +123,7 @@ __all__ = [
     "Observer",
     "OutcomeUnknown",
     "OutputError",
+    "PageTools",
     "Pending",
     "Price",
     "Profile",

@@ -17,6 +17,8 @@ class Pending:
     | `approval` | the call has not run | runs it | refuses it | stands in for its result |
     | `question` | the call asked `question` | | declines | answers; it must fit `schema` |
     | `unknown` | it started, and left no result | runs it again | leaves it unknown | gives its result |
+
+    `repeat` marks a call that needs approval only because it succeeded in a run that a fork left behind.
     """
 
     id: str
@@ -26,6 +28,8 @@ class Pending:
     arguments: dict[str, Any]
     question: str = ""
     schema: dict[str, Any] | None = None
+    call_id: str = ""
+    repeat: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,6 +67,13 @@ class Context(ABC, Generic[Deps, State, Input]):
         """The conversation, as far as this agent may see it."""
 
     @abstractmethod
+    def send_file(self, name: str, data: bytes | str, media_type: str | None = None) -> None:
+        """Give the user a file, once this function has returned. It is stored with the thread.
+
+        No model is shown it. Text is saved as UTF-8, and by default the name gives the media type.
+        """
+
+    @abstractmethod
     def emit(self, data: Any) -> None:
         """Send `data` to the run's listeners as a `custom` event, such as progress. It must fit JSON."""
 

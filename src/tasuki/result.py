@@ -110,6 +110,11 @@ class Result(Generic[Output, State]):
         return answer_citations(self._record.events, self._record.output)
 
     @cached_property
+    def files(self) -> list[ev.FileSent]:
+        """The files that this run sent to the user, each with its `name`, `media_type` and `data`."""
+        return [event for event in self._record.events if type(event) is ev.FileSent]
+
+    @cached_property
     def events(self) -> list[ev.StoredEvent]:
         """This run's part of the journal."""
         return detached(self._record.events)
@@ -165,6 +170,8 @@ def as_pending(asked: ev.Asked) -> Pending:
         arguments=detached(asked.arguments),
         question=asked.question,
         schema=detached(asked.schema),
+        call_id=asked.call_id,
+        repeat=asked.repeat,
     )
 
 

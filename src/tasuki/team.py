@@ -22,13 +22,15 @@ from tasuki.engine.compile.routing import Routing, Surroundings, all_routing, mo
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
 from tasuki.engine.compile.validation import check_contexts, validate
 from tasuki.engine.compile.wiring import Wiring
+from tasuki.engine.forking import fork_in_place
 from tasuki.engine.members import check_runners
 from tasuki.engine.runner import Runner
 from tasuki.engine.setup import Observer, Setup
 from tasuki.engine.state_type import StateType
 from tasuki.engine.stream import Sink, events_of
 from tasuki.engine.takeover import Takeover
-from tasuki.errors import TeamError, ThreadNotFound, UsageError, nearest
+from tasuki.errors import StateError, TeamError, ThreadNotFound, UsageError, nearest
+from tasuki.expose import Expose
 from tasuki.filters import ContextRule, checked_context
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
@@ -64,6 +66,7 @@ class _OptionsButOutput(TypedDict, Generic[Deps, State], total=False):
     sticky: bool
     on_busy: OnBusy
     observers: Sequence[Observer]
+    expose: Expose | None
 
 
 class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], total=False):
@@ -83,6 +86,7 @@ class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], 
         sticky: Whether a thread's next message goes to the agent that answered last, rather than the entry.
         on_busy: What a message does when its thread is running: `"queue"`, `"reject"` or `"interrupt"`.
         observers: Watchers of every run, such as a tracer.
+        expose: What a server's clients may see and set. By default, they see only text and names.
     """
 
     output: TypeForm[Output] | Schema | None
@@ -112,12 +116,15 @@ class RunOptions(ResumeOptions, Generic[State], total=False):
         state: Values for the shared state: all its fields, or a dict of some.
         metadata: JSON values to keep with the thread, by which threads can be listed.
         request_id: Makes a resent message harmless: it gives the first one's result, finishing it if need be.
+        fork_at: The event that this message follows, or 0. Later ones leave the conversation but stay
+            on record, and their effects are not repeated without approval.
     """
 
     thread: str | None
     state: State | Mapping[str, Any] | None
     metadata: Mapping[str, Any] | None
     request_id: str | None
+    fork_at: int | None
 
 
 _RUN_OPTIONS = RunOptions.__optional_keys__ | {"deps"}
@@ -167,6 +174,7 @@ class Team(Generic[Deps, State, Output]):
         self.threads = Threads(options.get("store"))
         self.deps_type = options.get("deps")
         self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
+        self.expose = _checked_expose(options.get("expose"), self.compiled.settings.state)
         self._setup = Setup(
             team=self.compiled,
             journals=self.threads.journals,
@@ -372,6 +380,23 @@ class Team(Generic[Deps, State, Output]):
         )
         return team
 
+    def without_tools(self) -> Team[Deps, State, str]:
+        """Return a team of one agent with the first agent's model, and no instructions, tools or handoffs.
+
+        It has this team's store, guardrails, middleware and limits. A server uses it for titles and tags.
+        """
+        settings = self.compiled.settings
+        model = next((model for _, model in self._setup.agent_models() if model), None)
+        plain: Any = copy.copy(self)
+        plain.compiled = CompiledTeam(
+            (Agent("assistant", model=model),),
+            Settings(state=settings.state, guardrails=settings.guardrails, middleware=settings.middleware),
+            Wiring(),
+        )
+        plain._setup = dataclasses.replace(self._setup, team=plain.compiled)
+        plain._rebuild = self.without_tools
+        return plain  # type: ignore[no-any-return]
+
     def as_tool(
         self, name: str, description: str | None = None, **options: Unpack[DelegationOptions]
     ) -> AgentTool:
@@ -411,6 +436,12 @@ class Team(Generic[Deps, State, Output]):
         setup = self._setup
         return not (setup.forced_model or setup.default_model) and self.compiled.lacks_model()
 
+    @property
+    def toolsets(self) -> list[Toolset]:
+        """The toolsets of every agent, at any depth."""
+        agents = [agent for team in self.compiled.nested() for agent in team.agents.values()]
+        return [toolset for agent in agents for toolset in agent.toolsets]
+
     def tools_of(self, agent: str) -> list[Tool | Toolset]:
         """Return an agent's own tools. Its handoffs and delegates are in `edges`."""
         compiled = self.compiled.agents.get(agent)
@@ -429,9 +460,7 @@ class Team(Generic[Deps, State, Output]):
 
     async def aclose(self) -> None:
         """Let go of connections, servers and files. A team that is never closed exits cleanly too."""
-        agents = [agent for team in self.compiled.nested() for agent in team.agents.values()]
-        toolsets = [toolset for agent in agents for toolset in agent.toolsets]
-        resources = (*toolsets, *self._models(), *self._setup.models.values(), self.threads)
+        resources = (*self.toolsets, *self._models(), *self._setup.models.values(), self.threads)
         for resource in {id(resource): resource for resource in resources}.values():
             await resource.aclose()
 
@@ -461,13 +490,16 @@ class Team(Generic[Deps, State, Output]):
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
         if request_id is not None and on_busy != "queue" and await self._is_resent(thread, request_id):
             on_busy = "queue"  # a message must not reject or interrupt itself
-        if on_busy == "interrupt":
+        fork_at = options.get("fork_at")
+        if on_busy == "interrupt" or fork_at is not None:
             read_input(given, 0)  # before a run is stopped in vain
         runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), deps)
         try:
             runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             if request_id is not None and request_id in runner.thread.requests:
                 return await runner.repeat(request_id, options.get("limits"))
+            if fork_at is not None:
+                fork_in_place(runner.cursor, fork_at)
             await runner.start(
                 given,
                 state=options.get("state"),
@@ -550,6 +582,19 @@ def _settings(options: Mapping[str, Any]) -> Settings:
         sticky=options.get("sticky", True),
         router=as_router(options.get("router"), "The team"),
     )
+
+
+def _checked_expose(expose: object, state: StateType) -> Expose:
+    if not isinstance(expose, Expose | None):
+        raise TeamError(f"expose= takes an Expose, as in Expose(results=['look_up']), not {expose!r}.")
+    expose = expose or Expose()
+    shown = () if isinstance(expose.state, bool) else expose.state
+    for field in (*shown, *expose.writable):
+        try:
+            state.check_field(field)
+        except StateError as error:
+            raise TeamError(f"Expose names a field that the state lacks. {error}") from None
+    return expose
 
 
 def _tools_by_name(given: Iterable[ToolLike] | Mapping[str, ToolLike]) -> dict[str, ToolLike]:

@@ -68,8 +68,10 @@ class Threads:
         async with self.journals.read(thread) as stored:
             return conversation(stored)
 
-    async def result(self, thread: str) -> Result[Any, Any]:
-        """Return where the latest run stands, with what is `pending`. Its output and state are plain JSON."""
+    async def result(self, thread: str, at: int | None = None) -> Result[Any, Any]:
+        """Return where the latest run stands, or stood at event `at`. Its output and state are plain JSON."""
+        if at is not None:
+            return result_of(replay((await self._read(thread))[: max(at, 0)]), thread)
         async with self.journals.read(thread) as stored:
             result = result_of(stored, thread)
             length = len(stored.events)
@@ -108,6 +110,10 @@ class Threads:
         """Store what `export` gave, under its own id or `into`. An existing thread is never overwritten."""
         header, events = _read_export(exported)
         return await self._create(into or header.thread, events)
+
+    async def keep(self, result: Result[Any, Any], thread: str) -> None:
+        """Store a run that had no thread as the new thread `thread`."""
+        await self._create(thread, result.events)
 
     async def cancel(self, thread: str) -> bool:
         """Stop the thread's run, in whatever process, and wait until it has. False if none was running."""

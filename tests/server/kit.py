@@ -122,6 +122,14 @@ async def send(client, text="Hi", thread="t", who=None, **body):
     return await client.post(f"/threads/{thread}/messages", json={"input": text, **body}, headers=headers)
 
 
+async def until_idle(team, thread="t"):
+    """Return the thread's status once its run has stopped."""
+    async with asyncio.timeout(30):
+        while (status := (await team.threads.info(thread)).status) == "running":  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+    return status
+
+
 async def events_in(response):
     """Each event of a stream, with its SSE id as "@"."""
     place = None

@@ -1,59 +1,103 @@
-import asyncio
-import json
-import shutil
-from pathlib import Path
+"""AG-UI's own events. test_front_ends.py has what it shares with the AI SDK."""
 
 import pytest
-from server.kit import RETRY, Support, all_events, as_, auth, client_of, serving
+from server.kit import Support, all_events, as_, auth, client_of
 
-from tasuki import ModelError
-from tasuki.testing import call, transfer
+from tasuki import Agent, Context, Expose, ModelError, PageTools, Reply, Team, Usage, tool
+from tasuki.testing import ScriptedModel, call, transfer
 
-HERE = Path(__file__).parent
 
-official_client = pytest.mark.skipif(
-    not (shutil.which("node") and (HERE / "node_modules").is_dir()),
-    reason="The AG-UI client is not installed. Run: npm ci --prefix tests/server",
+@pytest.fixture
+def protocol():
+    return "ag-ui"
+
+
+def of_type(shown, kind):
+    return [event for event in shown.events if event["type"] == kind]
+
+
+async def test_agents_are_steps_and_tool_calls_are_private_by_default(open_page):
+    support = Support([[call("look_up"), transfer("billing")], "Billing here."])
+    shown = await (await open_page(support.team)).send("Hi")
+    assert shown.events[0]["protocolVersion"] == "1.0"
+    assert [event["stepName"] for event in of_type(shown, "STEP_STARTED")] == ["triage", "billing"]
+    _, called, result, answer = shown.messages
+    assert called["toolCalls"][0]["function"] == {"name": "look_up", "arguments": "{}"}
+    assert (result["content"], answer["name"]) == ('{"outcome":"ok"}', "billing")
+    assert "usage" not in shown.events[-1]
+
+
+async def test_delegates_exposed_calls_emitted_data_and_usage(open_page):
+    @tool(approval=True)
+    def search(query: str, ctx: Context) -> dict:
+        ctx.emit({"done": 1})
+        return {"hits": 2}
+
+    scout = Agent("scout", tools=[search]).as_tool("scout")
+    script = [
+        call("scout", task="PRIVATE"),
+        call("search", query="tea"),
+        "PRIVATE",
+        Reply("Two.", usage=Usage(input_tokens=5)),
+    ]
+    expose = Expose(arguments=["search"], results=["search"], emitted=["search"], usage=True)
+    page = await open_page(Team(Agent("a", tools=[scout]), model=ScriptedModel(script), expose=expose))
+    await page.send("Hi")
+    shown = await page.decide(True)
+    assert [event["name"] for event in of_type(shown, "SUBAGENT_STARTED")] == ["scout", "scout"]
+    assert [event.get("outcome") for event in of_type(shown, "SUBAGENT_FINISHED")] == [
+        {"type": "suspended"},
+        None,
+    ]
+    assert [event["delta"] for event in of_type(shown, "TOOL_CALL_ARGS")] == ["{}", '{"query":"tea"}']
+    assert of_type(shown, "TOOL_CALL_RESULT")[0]["content"] == '{"hits":2}'
+    assert of_type(shown, "CUSTOM")[0]["value"]["data"] == {"done": 1}
+    assert shown.events[-1]["usage"][0]["totalTokens"] == 5
+
+
+async def test_a_page_tools_result_that_comes_with_a_new_message_is_not_lost():
+    model = ScriptedModel([call("locate"), "Kyoto, then."])
+    client = client_of(Team(Agent("a", tools=[PageTools()]), model=model))
+    body = run_input(("user", "Hi"), tools=[{"name": "locate", "description": ""}])
+    [call_id] = (await all_events(await client.post("/ag-ui", json=body)))[-1]["outcome"][
+        "pendingToolCallIds"
+    ]
+    body["messages"] += [
+        {"id": "r", "role": "tool", "toolCallId": call_id, "content": "Kyoto"},
+        {"id": "u", "role": "user", "content": "So?"},
+    ]
+    await client.post("/ag-ui", json=body)
+    result, message = model.requests[-1].messages[-2:]
+    assert ("Kyoto" in result.content, message.content) == (True, "So?")
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        [{"name": "no spaces"}],
+        [{"name": "twice"}] * 2,
+        [{"name": "transfer_to_a"}],
+        [{"name": "x", "parameters": [1]}],
+        [{"name": "x", "description": "x" * 300_000}],
+        [{"name": f"x{n}"} for n in range(129)],
+    ],
 )
+async def test_bad_page_tools_are_refused(tools):
+    client = client_of(Team(Agent("a", tools=[PageTools()]), model=ScriptedModel([])))
+    body = run_input(("user", "Hi"), tools=[{"description": "", **tool} for tool in tools])
+    assert (await client.post("/ag-ui", json=body)).status_code == 422
 
 
-async def drive(team, *steps, **options):
-    async with serving(team, **options) as client:
-        command = "node", HERE / "ag_ui_client.mjs", f"{client.base_url}/ag-ui", json.dumps(steps)
-        node = await asyncio.create_subprocess_exec(*command, stdout=-1, stderr=-1)
-        out, errors = await node.communicate()
-    assert (node.returncode, errors.decode()) == (0, "")
-    assert b"PRIVATE" not in out
-    run = json.loads(out)
-    return run["events"], [(message.get("name"), message["content"]) for message in run["messages"]]
-
-
-@official_client
-async def test_the_official_client_completes_a_streamed_handoff():
-    support = Support([["One moment.", transfer("billing")], f"Wrong start {RETRY}Billing here.", "Bye."])
-    events, messages = await drive(support.team, "Hi", "Thanks")
-    assert messages == [
-        (None, "Hi"),
-        ("triage", "One moment."),
-        ("billing", "Billing here."),
-        (None, "Thanks"),
-        ("billing", "Bye."),
-    ]
-    assert [e["stepName"] for e in events if e["type"] == "STEP_STARTED"] == ["triage", "billing", "billing"]
-    assert [m.content for m in await support.team.threads.messages("t") if m.role == "user"] == [
-        "Hi",
-        "Thanks",
-    ]
-
-
-@official_client
-async def test_the_official_client_approves_rejects_answers_and_moves_on():
-    refunds = [call("refund", order=order) for order in "123"]
-    support = Support([*refunds[:2], call("ask"), refunds[2], "As you wish."])
-    _, messages = await drive(support.team, "Hi", {"approved": True}, {"approved": False}, 3, "Never mind")
-    assert (support.refunds, messages[-1]) == (["1"], ("triage", "As you wish."))
-    said = [m.content for m in await support.team.threads.messages("t")]
-    assert (said.count("Hi"), sum(text.endswith("3") for text in said), said.count("Never mind")) == (1, 1, 1)
+async def test_a_client_that_keeps_no_answers_can_still_decide():
+    support = Support([call("refund", order="7"), call("refund", order="8"), "Done."])
+    client = client_of(support.team)
+    last = (await all_events(await client.post("/ag-ui", json=run_input(("user", "Hi")))))[-1]
+    for answer in ({"status": "resolved", "payload": {"approved": True}}, {"status": "cancelled"}):
+        resume = [{"interruptId": last["outcome"]["interrupts"][0]["id"], **answer}]
+        last = (await all_events(await client.post("/ag-ui", json=run_input(("user", "Hi"), resume=resume))))[
+            -1
+        ]
+    assert (last["result"], support.refunds) == ("Done.", ["7"])
 
 
 def run_input(*messages, **more):
@@ -75,7 +119,7 @@ async def test_a_client_gives_no_instructions_and_approves_nothing_unless_allowe
         assert (response.status_code, support.refunds) == (status, [])
 
 
-async def test_sending_again_finishes_a_failed_run_and_an_edit_is_a_new_message():
+async def test_the_same_run_again_finishes_a_failed_one_and_runs_nothing_twice():
     client = client_of(Support([ModelError("PRIVATE"), "One.", "Two."]).team)
     ends = [
         (await all_events(await client.post("/ag-ui", json=run_input(("user", text)))))[-1]

@@ -31,7 +31,7 @@ async def test_the_official_client_gets_the_answer_alone_streamed_or_not():
         whole = await ai.chat.completions.create(model="any/name", messages=HI)
         async with ai.chat.completions.stream(model="m", messages=HI) as stream:
             gathered = await stream.get_final_completion()
-        assert [model.id async for model in ai.models.list()] == ["tasuki"]
+        assert [model.id async for model in ai.models.list()] == ["tasuki", "tasuki-no-tools"]
     assert text_of(chunks) == whole.choices[0].message.content == "Billing here."
     assert gathered.choices[0].message.content == "Billing here."
     assert (whole.model, chunks[-2].choices[0].finish_reason, chunks[-1].usage) == (

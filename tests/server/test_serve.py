@@ -75,4 +75,4 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", *options.split()]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"Tested: 1\d", done.stdout), done.stdout
+    assert re.search(r"Tested: 2\d", done.stdout), done.stdout

@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Unpack
 
+from tasuki.checks.exposure import unknown_exposed_tools
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow, undone_contexts, unreachable
 from tasuki.checks.live import Probe, check_live
@@ -59,6 +60,7 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
         *unencrypted_credentials(flow),
         *resource_clashes(flow),
         *undone_contexts(flow),
+        *unknown_exposed_tools(team),
     ]
 
 
@@ -80,6 +82,8 @@ def _placed(finding: Finding, document: Document) -> Finding:
 
     if edge := finding.edge:
         place = place_of_edge(document, edge.source, edge.target, edge.kind)
+    elif finding.code == "unknown-exposed-tool":
+        place = ("expose",)
     else:
         place = document.members.get(finding.agent or "", ())
         place += ("instructions",) if finding.code == "missing-tool" else ()

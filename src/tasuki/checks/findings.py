@@ -16,6 +16,7 @@ Code = Literal[
     "unencrypted-credentials",
     "resource-clash",
     "context-undone",
+    "unknown-exposed-tool",
 ]
 
 

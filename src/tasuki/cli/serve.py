@@ -39,16 +39,13 @@ def serve(
     chat_hold: Annotated[
         int, typer.Option(min=0, help="Characters that a chat stream holds back in case a call follows.")
     ] = 300,
-    show_reasoning: Annotated[
-        bool, typer.Option("--show-reasoning", help="Stream models' reasoning to clients.")
-    ] = False,
     workers: Annotated[
         bool, typer.Option("--workers", help="Hand runs to `tasuki worker` processes.")
     ] = False,
     model: ModelOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Serve a team over HTTP: REST, OpenAI's Chat Completions and AG-UI."""
+    """Serve a team over HTTP: REST, OpenAI's Chat Completions, Vercel's AI SDK and AG-UI."""
     from tasuki import server
 
     token = os.environ.get("TASUKI_TOKEN", "").strip()
@@ -71,14 +68,13 @@ def serve(
         max_runs=max_runs,
         max_body=max_body,
         chat_hold=chat_hold,
-        show_reasoning=show_reasoning,
         turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))
 
 
 def load_function(spec: str | None, option: str, takes: str) -> Any:
-    """The function that an option names, if it was given."""
+    """Return the function that an option names, if it was given."""
     function = None if spec is None else import_object(spec, default_name=option)
     if spec is not None and not callable(function):
         raise UsageError(f"--{option} must name a function of {takes}, and {spec} is not a function.")

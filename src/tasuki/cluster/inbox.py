@@ -50,6 +50,10 @@ _CANCEL = """
     WHERE id = (SELECT id FROM tasuki_inbox WHERE thread = %s AND ended IS NULL ORDER BY number LIMIT 1)
     RETURNING id, job
 """
+_CANCEL_REQUEST = """
+    UPDATE tasuki_inbox SET cancelled = true WHERE thread = %s AND request = %s AND ended IS NULL
+    RETURNING id, worker IS NOT NULL
+"""
 
 
 class Job(Struct, frozen=True):
@@ -139,6 +143,11 @@ class Inbox:
         for job_id, job in await self._rows(_CANCEL, (key_of(thread),)):
             return job_id, _decode_job(job)
         return None
+
+    async def cancel_request(self, turn: Turn) -> list[tuple[str, bool]]:
+        """Cancel the jobs of one request. Return the id of each, and whether a worker has taken it."""
+        rows = await self._rows(_CANCEL_REQUEST, (key_of(turn.thread), key_of(turn.request_id)))
+        return [(job_id, is_taken) for job_id, is_taken in rows]
 
     async def end(self, job_id: str, *, discard: bool = False) -> None:
         """With `discard`, the row stays as a reminder to delete its thread once a server has read it."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tasuki.cluster.inbox import Inbox
 from tasuki.cluster.notifications import Publisher, Saved, address
 from tasuki.errors import RunCancelled
-from tasuki.events import StoredEvent
+from tasuki.events import StoredEvent, ToolStarted
 from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 from tasuki.stores.base import lost_claim
 from tasuki.stores.wrapper import StoreWrapper
@@ -26,6 +26,7 @@ class JobLease:
     job: str
     worker: int
     abandoned: bool = False
+    is_stoppable: bool = False
 
 
 current_lease: ContextVar[JobLease] = ContextVar("current_lease")
@@ -53,14 +54,23 @@ class LeasedStore(StoreWrapper):
         except BaseException:
             await claim.release()
             raise
-        return _LeasedClaim(claim, lease, self._publisher)
+        return _LeasedClaim(claim, lease, self._inbox, self._publisher, on_interrupt)
 
 
 class _LeasedClaim(Claim):
-    def __init__(self, claim: Claim, lease: JobLease, publisher: Publisher) -> None:
+    def __init__(
+        self,
+        claim: Claim,
+        lease: JobLease,
+        inbox: Inbox,
+        publisher: Publisher,
+        on_interrupt: Callable[[], None],
+    ) -> None:
         self.info = claim.info
         self._claim = claim
         self._lease = lease
+        self._inbox = inbox
+        self._on_interrupt = on_interrupt
         self._publisher = publisher
 
     async def append(self, events: Sequence[StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
@@ -69,6 +79,15 @@ class _LeasedClaim(Claim):
         await self._claim.append(events, info, durable=durable)
         if info.status == "running":  # The last write is announced with the job's end.
             self._publisher.send(Saved(thread=address(info.id), length=info.length))
+        if self._lease.is_stoppable and any(type(event) is ToolStarted for event in events):
+            await self._stop_if_cancelled()
+
+    async def _stop_if_cancelled(self) -> None:
+        """Look before each effect, because an interrupt reaches this process only with its next heartbeat."""
+        assignment = await self._inbox.assign(self._lease.job, self._lease.worker)
+        if assignment is None or assignment.cancelled:
+            self._on_interrupt()
+            raise RunCancelled("The run was stopped, because its client left.")
 
     async def delete(self) -> None:
         await self._claim.delete()

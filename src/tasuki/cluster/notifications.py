@@ -43,6 +43,16 @@ class Delta(Struct, tag=1, array_like=True):
     event: _ReplyEvent
 
 
+class Emitted(Struct, tag=3, array_like=True):
+    """The `part`, from 0, of the `parts` in the JSON of a `custom` event that follows the event `after`."""
+
+    thread: str
+    after: int
+    part: int
+    parts: int
+    text: str
+
+
 class Ended(Struct, tag=2, array_like=True):
     """A job has left the inbox. `refusal` is the status, code and message of one that could not run."""
 
@@ -51,7 +61,7 @@ class Ended(Struct, tag=2, array_like=True):
     refusal: tuple[int, str, str] | None = None
 
 
-Notification = Saved | Delta | Ended
+Notification = Saved | Delta | Emitted | Ended
 decode_payload = msgspec.json.Decoder[Notification](Notification).decode_lines
 
 
@@ -106,9 +116,10 @@ def _into_payloads(notifications: Iterable[Notification]) -> Iterator[str]:
 
 
 class DeltaPublisher:
-    """Publishes the text of one run as it is written. Drafts are left out."""
+    """Publishes the text of one run as it is written, but for drafts, and if asked its `custom` events."""
 
-    def __init__(self, publisher: Publisher, thread: str) -> None:
+    def __init__(self, publisher: Publisher, thread: str, *, with_custom: bool = False) -> None:
+        self._with_custom = with_custom
         self._publisher = publisher
         self._thread = address(thread)
         self._after = 0
@@ -126,6 +137,17 @@ class DeltaPublisher:
             self._publish(msgspec.structs.replace(event, call=HostedCall(event.call.name[:_LONGEST_TEXT])))
         elif isinstance(event, ev.ModelRetried) and self._number:
             self._publish(msgspec.structs.replace(event, reason=well_formed(event.reason[:_LONGEST_TEXT])))
+        elif isinstance(event, ev.Custom) and self._with_custom:
+            self._publish_custom(event)
+
+    def _publish_custom(self, event: ev.Custom) -> None:
+        text = msgspec.json.encode(event).decode()
+        starts = range(0, len(text), _LONGEST_TEXT)
+        for part, start in enumerate(starts):
+            piece = text[start : start + _LONGEST_TEXT]
+            self._publisher.send(
+                Emitted(thread=self._thread, after=self._after, part=part, parts=len(starts), text=piece)
+            )
 
     def _publish(self, event: _ReplyEvent) -> None:
         self._publisher.send(Delta(thread=self._thread, after=self._after, number=self._number, event=event))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakSet
@@ -12,7 +13,7 @@ import msgspec
 from tasuki import events as ev
 from tasuki.cluster.inbox import Inbox
 from tasuki.cluster.listener import Listener
-from tasuki.cluster.notifications import Delta, Ended, Notification, Saved, address, decode_payload
+from tasuki.cluster.notifications import Delta, Emitted, Ended, Notification, Saved, address, decode_payload
 from tasuki.errors import StoreError
 from tasuki.server import Feed, HTTPError
 from tasuki.server.paging import PAGE
@@ -35,6 +36,9 @@ class Subscription:
         self._store = store
         self._known_length = 0
         self._deltas: list[Delta] = []
+        self._parts: list[str] = []  # Of the `custom` event that is arriving.
+        self._emitted: deque[tuple[int, ev.Custom]] = deque()  # Each with the stored event that it follows.
+        self._must_poll = False
         self._next_delta = (0, 0)  # The `after` and `number` of the piece that continues the current reply.
         self._notified = asyncio.Event()
 
@@ -45,8 +49,10 @@ class Subscription:
             case Delta():
                 self._deltas.append(notification)
                 self._known_length = max(self._known_length, notification.after)
+            case Emitted():
+                self._add_part(notification)
             case Ended():
-                self._known_length = max(self._known_length, self.after + 1)
+                self._must_poll = True
                 if notification.job == self.job and not self.has_ended:
                     self.has_ended = True
                     self.refusal = notification.refusal and HTTPError(*notification.refusal)
@@ -62,17 +68,46 @@ class Subscription:
         return was_notified
 
     async def new_events(self, *, poll: bool) -> Feed:
-        """Yield the new events. Unless told to `poll`, ask the store only if it is known to have any."""
-        has_more = poll or self._known_length > self.after
+        """Yield the new events.
+
+        Unless told to `poll`, read only as far as notifications have told, so that no stored event overtakes
+        the `custom` events before it.
+        """
+        poll = poll or self._must_poll
+        self._must_poll = False
         while True:
+            through = self.after + PAGE if poll else min(self._known_length, self.after + PAGE)
             stored = (
-                await self._store.read_range(self.thread, self.after, self.after + PAGE) if has_more else []
+                await self._store.read_range(self.thread, self.after, through) if through > self.after else []
             )
-            self.after += len(stored)
-            if events := [*stored, *self._take_deltas()]:
+            events = self._take_emitted()
+            for event in stored:
+                self.after += 1
+                events += [event, *self._take_emitted()]
+            events += self._take_deltas()
+            if events:
                 yield events
             if len(stored) < PAGE:
                 return
+
+    def _add_part(self, emitted: Emitted) -> None:
+        """Gather a `custom` event. One that has lost a part is dropped."""
+        if emitted.part == 0:
+            self._parts = []
+        if emitted.part != len(self._parts):
+            return
+        self._parts.append(emitted.text)
+        if len(self._parts) == emitted.parts:
+            with suppress(msgspec.DecodeError):
+                event = msgspec.json.decode("".join(self._parts), type=ev.Custom)
+                self._emitted.append((emitted.after, event))
+            self._parts = []
+
+    def _take_emitted(self) -> list[ev.LiveEvent]:
+        events: list[ev.LiveEvent] = []
+        while self._emitted and self._emitted[0][0] <= self.after:
+            events.append(self._emitted.popleft()[1])
+        return events
 
     def _take_deltas(self) -> list[ev.LiveEvent]:
         """Return the pieces that continue the reply after the last stored event."""

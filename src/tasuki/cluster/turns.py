@@ -16,14 +16,14 @@ from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.reading import Subscription, Subscriptions
 from tasuki.errors import StoreError, ThreadBusy
 from tasuki.server import Feed, HTTPError, Turn, Turns
+from tasuki.server.errors import cancelled
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER
 from tasuki.server.paging import latest_run
-from tasuki.server.turns import begins, last_stretch, run_of
+from tasuki.server.turns import is_start_of, last_stretch, must_keep, run_of
 from tasuki.stores.database import key_of
 from tasuki.team import Team
 
 _POLL_SECONDS = 1.0
-_CANCELLED = (409, "cancelled", "The run was cancelled.")
 _DROPPED = (409, "not_run", "The turn did not run: its thread was deleted, or a worker's log has the cause.")
 _STOPPING = (503, "stopping", "The server is stopping, but the run goes on. Follow the thread's events.")
 
@@ -56,9 +56,8 @@ class Cluster(Turns):
         subscription = Subscription(self.team.threads.store, turn.thread, job=os.urandom(12).hex())
         unsubscribe = await self._subscribe(subscription)
         job = Job(turn=turn, trace=_current_trace())
-        subscription.after = await self._inbox.accept(
-            subscription.job, job, self._max_runs, self._max_runs_per_owner
-        )
+        owner_limit = self._max_runs_per_owner if turn.max_runs is None else turn.max_runs
+        subscription.after = await self._inbox.accept(subscription.job, job, self._max_runs, owner_limit)
         subscription.is_accepted = True
         return self._feed(turn, subscription, unsubscribe)
 
@@ -84,13 +83,20 @@ class Cluster(Turns):
 
     async def cancel(self, thread: str) -> bool:
         """Stop the thread's run, or else drop the turn that would run next."""
-        cancelled = await self._inbox.cancel_oldest(thread)
+        oldest = await self._inbox.cancel_oldest(thread)
         stopped = await super().cancel(thread)
-        if cancelled:  # It may have no worker to end it.
-            job_id, job = cancelled
+        if oldest:  # It may have no worker to end it.
+            job_id, job = oldest
             await self._inbox.end(job_id, discard=not job.turn.keep)
-            self._publisher.send(ended(thread, job_id, HTTPError(*_CANCELLED)))
-        return stopped or cancelled is not None
+            self._publisher.send(ended(thread, job_id, cancelled()))
+        return stopped or oldest is not None
+
+    async def stop(self, turn: Turn) -> None:
+        for job_id, is_taken in await self._inbox.cancel_request(turn):
+            if is_taken:
+                await super().cancel(turn.thread)
+            await self._inbox.end(job_id, discard=not turn.keep)
+            self._publisher.send(ended(turn.thread, job_id, cancelled()))
 
     async def drain(self, seconds: float) -> None:
         """Runs go on at their workers. Only the clients that still wait after `seconds` are let go."""
@@ -131,19 +137,21 @@ class Cluster(Turns):
     async def _feed(self, turn: Turn, subscription: Subscription, unsubscribe: Callable[[], None]) -> Feed:
         """Yield the turn's events. `run_ended` waits for the job's end, so the thread is then free."""
         has_begun = False
+        files: list[ev.LiveEvent] = []
         ending: Sequence[ev.LiveEvent] = []
         try:
             async with aclosing(_until_ended(subscription)) as batches:
                 async for batch in batches:
                     own = []
                     for event in batch:
-                        has_begun = has_begun or begins(turn, event)  # type: ignore[arg-type]
+                        has_begun = has_begun or is_start_of(turn, event)
                         if not has_begun or ending:
                             continue
                         if type(event) is ev.RunEnded:
                             ending = [event]
                         else:
                             own.append(event)
+                    files += [event for event in own if type(event) is ev.FileSent]
                     if own:
                         yield own
         finally:
@@ -155,7 +163,7 @@ class Cluster(Turns):
             raise refusal
         if not ending:
             ending = await self._without_ending(turn, subscription, has_begun)
-        if not turn.keep and getattr(ending[-1], "status", "") not in ("paused", "held"):
+        if not turn.keep and not must_keep([*files, *ending]):
             with suppress(StoreError):  # Then a worker will delete it.
                 await self.team.threads.delete(turn.thread)
         yield ending

@@ -23,7 +23,8 @@ from tasuki.cluster.queue import Queue
 from tasuki.cluster.takeover import Takeover
 from tasuki.errors import RunCancelled, StoreError, TasukiError, TeamError, ThreadNotFound, UsageError
 from tasuki.server import DepsFactory, HTTPError, run_turn
-from tasuki.server.errors import refusal_for
+from tasuki.server.errors import as_http_error
+from tasuki.server.turns import must_keep
 from tasuki.team import Team
 
 log = logging.getLogger("tasuki")
@@ -125,7 +126,8 @@ class Worker:
 
     async def _attempt(self, lease: JobLease, assignment: Assignment, failures: int) -> None:
         turn = assignment.job.turn
-        status = ""
+        lease.is_stoppable = turn.stoppable
+        is_wanted = False
         refusal: HTTPError | None
         if assignment.cancelled:
             refusal = HTTPError(409, "cancelled", "The run was cancelled.")
@@ -135,20 +137,20 @@ class Worker:
                 500, "run_failed", "The run was cut short too often. The workers' logs say why."
             )
         else:
-            status, refusal = await self._run(assignment.job)
-        discard = not turn.keep and status not in ("paused", "held")
+            is_wanted, refusal = await self._run(assignment.job)
+        discard = not (turn.keep or is_wanted)
         await _until_reachable(partial(self._inbox.end, lease.job, discard=discard))
         self._publisher.send(ended(turn.thread, lease.job, refusal))
 
-    async def _run(self, job: Job) -> tuple[str, HTTPError | None]:
-        """Return the run's status, or why there was no run. If this raises, the job is tried again."""
+    async def _run(self, job: Job) -> tuple[bool, HTTPError | None]:
+        """Return whether the run must be kept, and why there was none. If this raises, it is tried again."""
         if job.trace and "opentelemetry.trace" in sys.modules:
             from tasuki.tracing.otel import continue_trace
 
             continue_trace(job.trace)
         # Even a thread that is not to be kept is stored for now, so that its run can be read and taken over.
         turn = msgspec.structs.replace(job.turn, keep=True)
-        deltas = DeltaPublisher(self._publisher, turn.thread)
+        deltas = DeltaPublisher(self._publisher, turn.thread, with_custom=bool(self._team.expose.emitted))
         try:
             result = await run_turn(self._team, turn, self._deps, deltas.on_event)
         except Exception as error:
@@ -156,12 +158,12 @@ class Worker:
                 raise
             partial_result = getattr(error, "result", None)
             if partial_result is None or partial_result.status == "paused":
-                return "", refusal_for(error)
+                return False, as_http_error(error)
             if not isinstance(error, RunCancelled):
                 has_cause = error.__cause__ or not isinstance(error, TasukiError)
                 log.error("The run on thread %r failed: %s", turn.thread, error, exc_info=bool(has_cause))
-            return "failed", None
-        return result.status, None
+            return False, None
+        return not job.turn.keep and must_keep(result.events), None
 
     async def _abandon(self) -> None:
         for task, lease in self._leases.items():

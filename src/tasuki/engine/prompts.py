@@ -52,6 +52,10 @@ BLOCKED = "Not run: a guardrail blocked this call: {reason}"
 UNAVAILABLE = "Not run: this tool is not available now."
 NOT_RUN = "Not run, because {reason}."
 NOT_ANSWERED = "Its question was not answered, because {reason}."
+NOT_CALLED_AGAIN = (
+    "This tool was already called for an earlier version of this conversation, and that call stands. "
+    "{person} chose not to call it again."
+)
 REJECTED = "Refused by a human: {person} rejected this call, so it did not run."
 DECLINED = "Refused by a human: {person} declined to answer."
 THEIR_REASON = " Their reason: {reason}"

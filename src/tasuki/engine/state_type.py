@@ -76,7 +76,7 @@ class StateType:
         plain = self.dump(state)
         restored = _fields(self.load(plain))
         for name, value in _fields(state).items():
-            self._check_field(name)
+            self.check_field(name)
             if restored.get(name, _ABSENT) != value and plain.get(name, _ABSENT) != value:
                 raise StateError(_unstorable(name, value))
         return plain
@@ -84,7 +84,7 @@ class StateType:
     def updated(self, plain: Plain, update: Mapping[str, Any]) -> Plain:
         """Return `plain` with some fields replaced by users' values."""
         for name in update:
-            self._check_field(name)
+            self.check_field(name)
         given = {name: _plain(name, value) for name, value in update.items()}
         state = self.load(plain | given)
         restored = _fields(state)
@@ -128,7 +128,7 @@ class StateType:
             raise CallbackError(f"The reducer of {name!r} raised {type(error).__name__}") from error
         return list(diff(plain, plain, plain | self.updated(plain, {name: value})))
 
-    def _check_field(self, name: str) -> None:
+    def check_field(self, name: str) -> None:
         if self.kind is not None and name not in self._hints:
             raise StateError(f"{self.kind.__name__} has no field {name!r}. {nearest(name, self._hints)}")
 

@@ -22,7 +22,15 @@ from tasuki.events.base import (
     Trigger,
     ViewChange,
 )
-from tasuki.events.calls import Asked, Decided, ToolFinished, ToolReviewed, ToolStarted, ToolSuspended
+from tasuki.events.calls import (
+    Asked,
+    Decided,
+    FileSent,
+    ToolFinished,
+    ToolReviewed,
+    ToolStarted,
+    ToolSuspended,
+)
 from tasuki.events.control import (
     Answered,
     DebtsDropped,
@@ -33,6 +41,7 @@ from tasuki.events.control import (
     HandedOff,
     Joined,
 )
+from tasuki.events.forks import Forked, lineage
 from tasuki.events.live import (
     Commentary,
     Custom,
@@ -80,8 +89,10 @@ __all__ = [
     "DebtsDropped",
     "Decided",
     "FannedOut",
+    "FileSent",
     "FilterRef",
     "Filtered",
+    "Forked",
     "FrameAbandoned",
     "FrameClosed",
     "FrameOpened",
@@ -124,6 +135,7 @@ __all__ = [
     "Trimmed",
     "UntypedEvent",
     "ViewChange",
+    "lineage",
 ]
 
 JOURNAL_FORMAT = 2
@@ -158,6 +170,8 @@ StoredEvent = (
     | FannedOut
     | Joined
     | Posted
+    | FileSent
+    | Forked
 )
 UntypedEvent = (
     StoredEvent | TextDelta | ReasoningDelta | Commentary | HostedCallFinished | ModelRetried | Custom

@@ -41,6 +41,7 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
     `content` is the result as text, which is JSON if `is_json`. The model is shown `remark` before it,
     and not its last `left_out` characters. If `review`, an `after_tool` hook has yet to see it.
     If `unsent`, the tool finished, but `content` only says why its result could not be sent.
+    If `reused` is set, nothing ran: this is the result of the call that started at that event, before a fork.
     """
 
     type: ClassVar[Literal["tool_finished"]] = "tool_finished"
@@ -56,6 +57,7 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
     move: Move | None = None
     review: bool = False
     unsent: bool = False
+    reused: int = 0
 
 
 class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
@@ -69,10 +71,22 @@ class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
     move: Move | None = None
 
 
+class FileSent(BaseEvent, frozen=True, tag="file_sent"):
+    """A function gave the user a file of `size` bytes, with `ctx.send_file`. No model is shown it."""
+
+    type: ClassVar[Literal["file_sent"]] = "file_sent"
+    call_id: str
+    name: str
+    media_type: str
+    size: int
+    data: bytes = b""
+
+
 class Asked(BaseEvent, frozen=True, tag="asked"):
     """A call waits for a person, who decides by `id`. A question's answer must fit `schema`.
 
     With a `checkpoint`, the call stopped part-way, and goes on from there once it is decided.
+    `repeat` marks a call that needs approval only because it succeeded before a fork.
     """
 
     type: ClassVar[Literal["asked"]] = "asked"
@@ -85,6 +99,7 @@ class Asked(BaseEvent, frozen=True, tag="asked"):
     schema: dict[str, Any] | None = None
     changes: tuple[Change, ...] = ()
     checkpoint: Any = None
+    repeat: bool = False
 
 
 class Decided(BaseEvent, frozen=True, tag="decided"):

@@ -1,4 +1,4 @@
-"""A team behind HTTP: REST, OpenAI's Chat Completions and AG-UI."""
+"""A team behind HTTP: REST, OpenAI's Chat Completions, Vercel's AI SDK and AG-UI."""
 
 from tasuki.errors import MissingExtra
 

@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -17,20 +18,22 @@ from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 from starlette.middleware.cors import CORSMiddleware
 
 from tasuki.errors import TasukiError, UsageError
-from tasuki.server import agui, chat, rest
+from tasuki.server import agui, ai_sdk, completions, rest
 from tasuki.server.answers import CHAT_HOLD
-from tasuki.server.errors import ErrorBody, HTTPError, refusal_for, stopping, too_large
+from tasuki.server.backend import Backend, backend_of
+from tasuki.server.errors import ErrorBody, HTTPError, as_http_error, stopping, too_large
 from tasuki.server.guard import MAX_BODY, Auth, Guard
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER, LocalTurns
 from tasuki.server.quota import Quota
 from tasuki.server.recovery import Recovery
-from tasuki.server.service import Service, service_of
-from tasuki.server.subscriptions import THREAD_HEADER
+from tasuki.server.streaming import THREAD_HEADER
 from tasuki.server.turns import DepsFactory, Turns
 from tasuki.team import Team
 
 _ORIGIN = re.compile(r"[\w+.-]+://[^/*,\s]+|null")
-_ROUTES = "To talk, POST to /threads/{id}/messages, /v1/chat/completions or /ag-ui. See /openapi.json."
+_ROUTES = (
+    "To talk, POST to /threads/{id}/messages, /v1/chat/completions, /ai-sdk or /ag-ui. See /openapi.json."
+)
 
 
 def create_app(
@@ -46,11 +49,10 @@ def create_app(
     max_runs_per_owner: int = MAX_RUNS_PER_OWNER,
     drain_seconds: float = 25.0,
     chat_hold: int = CHAT_HOLD,
-    show_reasoning: bool = False,
     resume_crashed: bool = True,
     turns: Turns | None = None,
 ) -> FastAPI:
-    """An ASGI app that serves `team`. Run it, or mount it in your own.
+    """Return an ASGI app that serves `team`. Run it, or mount it in your own.
 
     Args:
         token: A bearer token, whose holder is an operator.
@@ -63,52 +65,35 @@ def create_app(
         max_runs_per_owner: The same, for one owner.
         drain_seconds: How long runs get to finish when the server stops.
         chat_hold: How many characters of a reply a chat stream holds back, in case a call follows.
-        show_reasoning: Stream models' reasoning to clients. It may quote instructions and tools' results.
         resume_crashed: Resume this team's runs whose process died, at start and while serving.
-        turns: What runs the turns, if not this process. It then sees to `deps` and the limits on runs.
+        turns: Runs the turns in place of this process. It then sees to `deps` and the limits on runs.
     """
-    if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
-        raise UsageError(
-            "hosts and origins are lists of exact names, such as origins=['https://app.example']."
-        )
-    for origin in origins:
-        if not _ORIGIN.fullmatch(origin):
-            raise UsageError(
-                f"No browser sends the origin {origin!r}. Write it as in 'http://localhost:3000': "
-                "with its scheme, and no path, last slash or wildcard."
-            )
+    _check_names(hosts, origins)
     _check_arguments(auth, "auth", "request")
     _check_arguments(deps, "deps", "owner", "metadata")
-    turns = turns or LocalTurns(team, deps, max_runs, max_runs_per_owner)
-    readers = Quota("too_many_streams", "streams open for reading", max_runs, max_runs_per_owner)
-    service = Service(team, turns, readers, drain_seconds, chat_hold, show_reasoning)
-
-    @asynccontextmanager
-    async def lifespan(_: object) -> AsyncIterator[None]:
-        turns.draining = False
-        recovering = asyncio.create_task(Recovery(turns).run()) if resume_crashed else None
-        try:
-            yield
-        finally:
-            if recovering:
-                recovering.cancel()
-                await asyncio.wait([recovering])
-        await service.drain()
-
+    backend = Backend(
+        team=team,
+        turns=turns or LocalTurns(team, deps, max_runs, max_runs_per_owner),
+        readers=Quota("too_many_streams", "streams open for reading", max_runs, max_runs_per_owner),
+        drain_seconds=drain_seconds,
+        chat_hold=chat_hold,
+    )
     # The interactive pages are off because they load their scripts from other sites.
     app = FastAPI(
         title="Tasuki",
         version=version("tasuki"),
         docs_url=None,
         redoc_url=None,
-        lifespan=lifespan,
+        lifespan=partial(_lifespan, backend, resume_crashed),
         responses={"default": {"model": ErrorBody}, 422: {"model": ErrorBody}},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys((TasukiError, HTTPException, RequestValidationError), _refuse),
+        exception_handlers=dict.fromkeys(
+            (TasukiError, HTTPException, RequestValidationError), _error_response
+        ),
     )
-    app.state.service = service
+    app.state.backend = backend
     app.get("/health")(health)
-    for module in (rest, chat, agui):
+    for module in (rest, completions, agui, ai_sdk):
         app.include_router(module.router)
     app.add_middleware(
         Guard, token=token, auth=auth, hosts=hosts, origins=origins, max_body=max_body, open_paths=["/health"]
@@ -127,11 +112,37 @@ def create_app(
 
 async def health(request: Request) -> dict[str, str]:
     """Needs no credentials. It gives 503 while the server drains or its store cannot be read."""
-    service = service_of(request)
-    if service.turns.draining:
+    backend = backend_of(request)
+    if backend.turns.draining:
         raise stopping()
-    await service.team.threads.store.info("health")
+    await backend.team.threads.store.info("health")
     return {"status": "ok"}
+
+
+@asynccontextmanager
+async def _lifespan(backend: Backend, resume_crashed: bool, _app: object) -> AsyncIterator[None]:
+    backend.turns.draining = False
+    recovering = asyncio.create_task(Recovery(backend.turns).run()) if resume_crashed else None
+    try:
+        yield
+    finally:
+        if recovering:
+            recovering.cancel()
+            await asyncio.wait([recovering])
+    await backend.drain()
+
+
+def _check_names(hosts: Collection[str], origins: Collection[str]) -> None:
+    if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
+        raise UsageError(
+            "hosts and origins are lists of exact names, such as origins=['https://app.example']."
+        )
+    for origin in origins:
+        if not _ORIGIN.fullmatch(origin):
+            raise UsageError(
+                f"No browser sends the origin {origin!r}. Write it as in 'http://localhost:3000': "
+                "with its scheme, and no path, last slash or wildcard."
+            )
 
 
 def _check_arguments(function: Callable[..., Any] | None, option: str, *names: str) -> None:
@@ -143,7 +154,7 @@ def _check_arguments(function: Callable[..., Any] | None, option: str, *names: s
         raise UsageError(f"{option} must be a function that takes ({', '.join(names)}).") from None
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _invalid(request, error).response()
     if isinstance(error, HTTPException):
@@ -154,7 +165,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         response = HTTPError(error.status_code, code, message).response()
         response.headers.update(error.headers or {})
         return response
-    return refusal_for(error).response()
+    return as_http_error(error).response()
 
 
 def _invalid(request: Request, error: RequestValidationError) -> HTTPError:
@@ -162,9 +173,10 @@ def _invalid(request: Request, error: RequestValidationError) -> HTTPError:
         return HTTPError(415, "not_json", "Send a JSON body, with 'Content-Type: application/json'.")
     faults = error.errors()[:5]
     if faults[0]["type"] == "json_invalid":
-        cause, place = faults[0]["ctx"]["error"], faults[0]["loc"][-1]
+        cause = faults[0]["ctx"]["error"]
+        index = faults[0]["loc"][-1]
         return HTTPError(
-            422, "invalid_request", f"The body is not valid JSON. {cause}: character {place + 1}."
+            422, "invalid_request", f"The body is not valid JSON. {cause}: character {index + 1}."
         )
     sentences = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in faults]
     if any("decisions" in fault["loc"] for fault in faults):

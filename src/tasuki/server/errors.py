@@ -1,4 +1,4 @@
-"""Errors as clients hear of them: a status, a code, and words that hold nothing private."""
+"""Errors as clients get them: a status, a code, and a message that holds nothing private."""
 
 from __future__ import annotations
 
@@ -39,48 +39,54 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 
 
 class Problem(BaseModel):
-    """What went wrong. `code` is stable; `message` is for people."""
+    """An error's stable `code`, and its `message` for people."""
 
     code: str
     message: str
 
 
 class ErrorBody(BaseModel):
-    """The body of every refusal. OpenAI's clients read this shape too."""
+    """The body of every refused request. OpenAI's clients read this shape too."""
 
     error: Problem
 
 
 class HTTPError(TasukiError):
-    """A request is turned down with this HTTP status. The client reads `message`."""
+    """A request is refused with this HTTP status. The client reads `message`."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.status, self.problem = status, Problem(code=code, message=well_formed(message))
+        self.status = status
+        self.problem = Problem(code=code, message=well_formed(message))
+        self.headers = dict(_HEADERS.get(status, {}))
 
     def response(self) -> Response:
         body = ErrorBody(error=self.problem).model_dump_json()
-        return Response(body, self.status, _HEADERS.get(self.status), "application/json")
+        return Response(body, self.status, self.headers, "application/json")
 
 
 def not_found() -> HTTPError:
     return HTTPError(404, "thread_not_found", "You have no thread with this id.")
 
 
-def forbidden(what: str) -> HTTPError:
-    return HTTPError(403, "forbidden", f"Only an operator may {what}.")
+def forbidden(action: str) -> HTTPError:
+    return HTTPError(403, "forbidden", f"Only an operator may {action}.")
 
 
-def too_large(most: int) -> HTTPError:
-    return HTTPError(413, "too_large", f"A request's body may have at most {most:,} bytes.")
+def too_large(limit: int) -> HTTPError:
+    return HTTPError(413, "too_large", f"A request's body may have at most {limit:,} bytes.")
+
+
+def cancelled() -> HTTPError:
+    return HTTPError(409, "cancelled", "The run was cancelled.")
 
 
 def stopping() -> HTTPError:
     return HTTPError(503, "stopping", "The server is stopping. Send the request again.")
 
 
-def refusal_for(error: Exception) -> HTTPError:
-    """What to tell a client of an error that kept a request from being carried out."""
+def as_http_error(error: Exception) -> HTTPError:
+    """Return the response to an error that kept a request from being carried out."""
     match error:
         case HTTPError():
             return error
@@ -108,9 +114,9 @@ def _blocked(message: str) -> HTTPError:
 
 
 def failure_of(ending: ev.RunEnded) -> HTTPError | None:
-    """Why a run failed. Its recorded error may quote a provider or blocked text, so only the type is used."""
+    """Return why a run failed. Only its error's type is used, as the text may quote a provider or a user."""
     if ending.status == "cancelled":
-        return HTTPError(409, "cancelled", "The run was cancelled.")
+        return cancelled()
     if ending.status != "failed":
         return None
     if ending.message:

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki.errors import CallbackError, UsageError
 from tasuki.server.callers import Caller
-from tasuki.server.errors import HTTPError, refusal_for, too_large
+from tasuki.server.errors import HTTPError, as_http_error, too_large
 
 Auth = Callable[[HTTPConnection], Caller | str | Awaitable[Caller | str | None] | None]
 """Says who made a request: a `Caller`, an ordinary caller's id, or `None` to refuse it. It may be async."""
@@ -50,26 +50,33 @@ class Guard:
         max_body: int = MAX_BODY,
         open_paths: Collection[str] = (),
     ) -> None:
-        self._app, self._max_body = RequestBodyLimitMiddleware(app, max_body), max_body
-        self._token, self._auth = token and token.encode(), auth
+        self._app = RequestBodyLimitMiddleware(app, max_body)
+        self._max_body = max_body
+        self._token = token.encode() if token else None
+        self._auth = auth
         self._local_only = not (token or auth)
-        self._hosts = {host.lower() for host in (*hosts, *(_LOOPBACK if self._local_only else ()))}
-        self._origins, self._open_paths = frozenset(origins), frozenset(open_paths)
+        self._hosts = {host.lower() for host in hosts}
+        if self._local_only:
+            self._hosts.update(_LOOPBACK)
+        self._origins = frozenset(origins)
+        self._open_paths = frozenset(open_paths)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and not self._is_open(scope):
             try:
                 scope[_CALLER] = await self._admit(HTTPConnection(scope))
-            except HTTPError as refusal:
-                return await refusal.response()(scope, receive, send)
-        return await self._app(scope, receive, send)
+            except HTTPError as error:
+                await error.response()(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
 
     def _is_open(self, scope: Scope) -> bool:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         return path in self._open_paths and scope.get("method") in ("GET", "HEAD") and not self._local_only
 
     async def _admit(self, request: HTTPConnection) -> Caller:
-        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
+        host = request.headers.get("host", "").lower()
+        origin = request.headers.get("origin")
         if self._local_only and not _is_local(request):
             raise HTTPError(403, "not_local", "With no token or auth function, only this machine may call.")
         # A hostile page can point its own name at this address, and then only Host gives it away.
@@ -92,13 +99,14 @@ class Guard:
         has_token = self._token and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
         if self._local_only or (has_token and scheme.lower() == "bearer"):
             return _OPERATOR
-        if caller := self._auth and await _ask(self._auth, request):
+        caller = await _call_auth(self._auth, request) if self._auth else None
+        if caller:
             return caller
         raise HTTPError(401, "unauthorized", "Send valid credentials, such as 'Authorization: Bearer TOKEN'.")
 
 
 def caller_of(request: HTTPConnection) -> Caller:
-    """Whom the guard let in."""
+    """Return the caller that the guard let in."""
     caller: Caller = request.scope[_CALLER]
     return caller
 
@@ -112,12 +120,12 @@ def is_loopback(host: str) -> bool:
 
 
 def _is_local(request: HTTPConnection) -> bool:
-    """A proxy on this machine connects from loopback too, on anyone's behalf."""
+    """Return True for a direct request from this machine. A proxy here connects from loopback too."""
     is_proxied = any(name in request.headers for name in _PROXY_HEADERS)
     return request.client is not None and is_loopback(request.client.host) and not is_proxied
 
 
-async def _ask(auth: Auth, request: HTTPConnection) -> Caller | None:
+async def _call_auth(auth: Auth, request: HTTPConnection) -> Caller | None:
     try:
         found = await run_in_thread_if_sync(auth, request)
         if found and not isinstance(found, Caller | str):
@@ -129,5 +137,7 @@ async def _ask(auth: Auth, request: HTTPConnection) -> Caller | None:
     except Exception as error:
         failure = CallbackError("The auth function failed")
         failure.__cause__ = error
-        raise refusal_for(failure) from None
-    return (Caller(found) if isinstance(found, str) else found) if found else None
+        raise as_http_error(failure) from None
+    if not found:
+        return None
+    return Caller(found) if isinstance(found, str) else found

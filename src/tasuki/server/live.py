@@ -15,68 +15,72 @@ from tasuki.server.turns import Feed, Turn
 _GATHER_SECONDS = 0.025
 
 
-class Live:
-    """The run only appends, and each reader keeps its own place, so none waits for another."""
+class LiveTurn:
+    """The run only appends, and each reader keeps its own position, so none waits for another."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self.events: list[ev.LiveEvent] = []
         self.ending: ev.RunEnded | None = None
         self.task: asyncio.Task[HTTPError | None]
-        self._refusal: HTTPError | None = None
+        self.is_stopped = False
+        self._error: HTTPError | None = None
         self._is_over = False
         self._changed = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._next_write = 0.0
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if type(event) is ev.RunEnded:
-            self.ending = event  # told last, so that whoever hears it finds the thread free
+            self.ending = event  # delivered last, so that whoever gets it finds the thread free
         elif not isinstance(event, RunResult):
             self.events.append(event)
             self._wake_readers(at_once=event.seq > 0)
+        if self.is_stopped and type(event) is ev.ToolStarted:
+            raise asyncio.CancelledError  # a tool has swallowed the first one
 
-    def close(self, refusal: HTTPError | None) -> None:
-        """End every feed: with `refusal`, or else with the run's ending."""
-        if self.ending and not refusal:
+    def close(self, error: HTTPError | None) -> None:
+        """End every feed: with `error`, or else with the run's ending."""
+        if self.ending and not error:
             self.events.append(self.ending)
-        self._refusal = refusal
+        self._error = error
         self._is_over = True
         self._changed.set()
 
-    async def read(self, place: int = 0) -> Feed:
-        while place < len(self.events) or not self._is_over:
-            if batch := self.events[place:]:
-                place += len(batch)
+    async def read(self, position: int = 0) -> Feed:
+        while position < len(self.events) or not self._is_over:
+            batch = self.events[position:]
+            if batch:
+                position += len(batch)
                 yield batch
             else:
                 self._changed.clear()
                 await self._changed.wait()
-        if self._refusal:
-            raise self._refusal
+        if self._error:
+            raise self._error
 
     def since(self, after: int) -> list[ev.LiveEvent]:
-        """What came after the stored event `after`, with each reply's text as one delta from its start."""
+        """Return the stored events after `after`, with each reply's text as one delta from its start."""
         missed: list[ev.LiveEvent] = []
         deltas: list[ev.TextDelta] = []
         for event in self.events:
             if isinstance(event, ev.TextDelta):
-                deltas += () if event.draft else (event,)
-                continue
-            if isinstance(event, ev.ReasoningDelta | ev.Commentary):  # the text goes on after these
-                continue
-            if event.seq > after:
-                missed += [*_joined(deltas), event]
-            deltas.clear()
+                if not event.draft:
+                    deltas.append(event)
+            elif event.seq or type(event) in (ev.ModelRetried, ev.HostedCallFinished):
+                if event.seq > after:
+                    missed += [*_joined(deltas), event]
+                deltas.clear()
         return missed + _joined(deltas)
 
     def _wake_readers(self, *, at_once: bool) -> None:
-        """A write costs more than all else that is done with a delta, so those of a fast model share one."""
+        """Wake them now or soon. A write is most of a delta's cost, so those of a fast model share one."""
         if at_once:
             self._changed.set()
         elif self._timer is None:
-            if (early := self._next_write - monotonic()) > 0:
-                self._timer = asyncio.get_running_loop().call_later(early, self._write_text)
+            delay = self._next_write - monotonic()
+            if delay > 0:
+                self._timer = asyncio.get_running_loop().call_later(delay, self._write_text)
             else:
                 self._write_text()
 
@@ -87,5 +91,6 @@ class Live:
 
 
 def _joined(deltas: list[ev.TextDelta]) -> list[ev.LiveEvent]:
-    text = "".join(delta.text for delta in deltas)
-    return [replace(first, text=text) for first in deltas[:1]]
+    if not deltas:
+        return []
+    return [replace(deltas[0], text="".join(delta.text for delta in deltas))]

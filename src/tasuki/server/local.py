@@ -8,8 +8,8 @@ from contextlib import aclosing
 from typing import Any
 
 from tasuki.errors import RunCancelled, TasukiError, TeamError, ThreadBusy
-from tasuki.server.errors import HTTPError, refusal_for, stopping
-from tasuki.server.live import Live
+from tasuki.server.errors import HTTPError, as_http_error, cancelled, stopping
+from tasuki.server.live import LiveTurn
 from tasuki.server.quota import Quota
 from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn
 from tasuki.team import Team
@@ -38,11 +38,11 @@ class LocalTurns(Turns):
             )
         self._deps = deps
         self._quota = Quota("too_many_runs", "runs in flight", max_runs, max_runs_per_owner)
-        self._by_thread: dict[str, list[Live]] = {}
+        self._by_thread: dict[str, list[LiveTurn]] = {}
 
     async def submit(self, turn: Turn) -> Feed:
-        self._quota.take(turn.owner)
-        live = Live(turn)
+        self._quota.acquire(turn.owner, turn.max_runs)
+        live = LiveTurn(turn)
         self._by_thread.setdefault(turn.thread, []).append(live)
         live.task = asyncio.create_task(self._run(live))
         live.task.add_done_callback(lambda _: self._finish(live))
@@ -54,7 +54,8 @@ class LocalTurns(Turns):
             feed = super().follow(thread, after, wait)
         else:
             feed = live.read(len(live.events))
-            if missed := live.since(after):
+            missed = live.since(after)
+            if missed:
                 yield missed
         async with aclosing(feed):
             async for batch in feed:
@@ -71,22 +72,29 @@ class LocalTurns(Turns):
         except ThreadBusy:
             return True
 
+    async def stop(self, turn: Turn) -> None:
+        for live in self._by_thread.get(turn.thread, ()):
+            if live.turn is turn and not live.ending:
+                live.is_stopped = True
+                live.task.cancel()
+
     async def drain(self, seconds: float) -> None:
         """Runs that outlast `seconds` are cancelled, and can be resumed."""
         await super().drain(seconds)
-        if tasks := [live.task for turns in self._by_thread.values() for live in turns]:
+        tasks = [live.task for turns in self._by_thread.values() for live in turns]
+        if tasks:
             _, late = await asyncio.wait(tasks, timeout=seconds)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
-    async def _run(self, live: Live) -> HTTPError | None:
-        """Gives the refusal, if there is no ending in the journal to say how the turn went."""
+    async def _run(self, live: LiveTurn) -> HTTPError | None:
+        """Run the turn. Return an error only if the journal has no ending to say how it went."""
         try:
-            result = await run_turn(self.team, live.turn, self._deps, live.hear, saved_only=True)
+            result = await run_turn(self.team, live.turn, self._deps, live.on_event, saved_only=True)
         except Exception as error:
             if not (live.ending and live.ending.status in ("failed", "cancelled")):
-                return refusal_for(error)
+                return as_http_error(error)
             if not isinstance(error, RunCancelled):
                 has_cause = bool(error.__cause__) or not isinstance(error, TasukiError)
                 log.error("The run on thread %r failed: %s", live.turn.thread, error, exc_info=has_cause)
@@ -95,13 +103,15 @@ class LocalTurns(Turns):
                 live.events += last_stretch(result.events)
         return None
 
-    def _finish(self, live: Live) -> None:
+    def _finish(self, live: LiveTurn) -> None:
         turn = live.turn
-        self._quota.give_back(turn.owner)
+        self._quota.release(turn.owner)
         self._by_thread[turn.thread].remove(live)
         if not self._by_thread[turn.thread]:
             del self._by_thread[turn.thread]
-        if live.task.cancelled():
-            live.close(None if live.ending else stopping())
-        else:
+        if not live.task.cancelled():
             live.close(live.task.result())
+        elif live.ending:
+            live.close(None)
+        else:
+            live.close(cancelled() if live.is_stopped else stopping())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+
 from tasuki import events as ev
 from tasuki.stores import Store
 
@@ -33,6 +35,17 @@ async def run_through(store: Store, thread: str, through: int) -> list[ev.Stored
     events = await whole_runs(store, thread, through, _FIRST_WINDOW)
     start = max((n for n, event in enumerate(events) if type(event) is ev.RunStarted), default=0)
     return events[start:]
+
+
+async def events_backward(store: Store, thread: str, through: int) -> AsyncIterator[ev.StoredEvent]:
+    """Yield the events up to `through`, newest first, reading more only as they are wanted."""
+    window = _FIRST_WINDOW
+    while through > 0:
+        after = max(through - window, 0)
+        for event in reversed(await store.read_range(thread, after, through)):
+            yield event
+        through = after
+        window = min(window * 4, PAGE)
 
 
 async def latest_run(store: Store, thread: str) -> list[ev.StoredEvent]:

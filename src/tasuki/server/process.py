@@ -13,20 +13,20 @@ import uvicorn
 from fastapi import FastAPI
 
 from tasuki.errors import UsageError
-from tasuki.server.service import Service
+from tasuki.server.backend import Backend
 
 
 class Server(uvicorn.Server):
     """Uvicorn waits for connections and only then stops the app. Here both share one deadline."""
 
     def __init__(self, app: FastAPI) -> None:
-        self._service: Service = app.state.service
-        grace = math.ceil(self._service.grace_seconds)
+        self._backend: Backend = app.state.backend
+        grace = math.ceil(self._backend.grace_seconds)
         super().__init__(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=grace))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.gather(self._service.drain(), super().shutdown(sockets))
-        await self._service.team.aclose()
+        await asyncio.gather(self._backend.drain(), super().shutdown(sockets))
+        await self._backend.team.aclose()
 
 
 def serve(
@@ -36,7 +36,8 @@ def serve(
 
     `on_ready` is given the URL, once connections are taken.
     """
-    server, is_v6 = Server(app), ":" in host
+    server = Server(app)
+    is_v6 = ":" in host
     family = socket.AF_INET6 if is_v6 else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=server.config.backlog)
@@ -49,5 +50,6 @@ def serve(
     signal.signal(signal.SIGTERM, server.handle_exit)
     with listener:
         if on_ready:
-            on_ready(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")
+            name = f"[{host}]" if is_v6 else host
+            on_ready(f"http://{name}:{listener.getsockname()[1]}")
         server.run([listener])

@@ -1,64 +1,129 @@
-"""What a client may see of a thread."""
+"""The events that clients may get. Every protocol is a translation of these, and REST sends them as they are.
+
+`exposure.py` builds them field by field, so a new event or field of the engine stays private.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from tasuki import events as ev
-from tasuki.approvals import Pending
-from tasuki.server.callers import Caller
-from tasuki.server.resumable import ResumableStream, StreamEvent, TextEnded
-from tasuki.server.schemas import Said, Waiting
+from msgspec import UNSET, Struct
 
-# Fields are listed to be shown, so that a new event or field stays private.
-_PUBLIC_FIELDS: dict[type, tuple[str, ...]] = {
-    ev.RunStarted: (),
-    ev.RunResumed: (),
-    ev.HandedOff: ("to", "trigger"),
-    ev.ToolStarted: ("call_id", "tool"),
-    ev.ToolFinished: ("call_id", "tool", "outcome"),
-    ev.Repaired: (),
-    ev.Decided: ("id", "decision"),
-    ev.Posted: ("text",),
-}
+from tasuki.events import Outcome, Trigger
 
 
-def public_view(event: StreamEvent) -> dict[str, Any] | None:
-    """The conversation's text, who has control and which tools run; nothing of what agents are told."""
-    if isinstance(event, ev.TextDelta | ev.ReasoningDelta | ev.Commentary):
-        return None if event.draft else {"type": event.type, "agent": event.agent, "text": event.text}
-    if isinstance(event, ev.HostedCallFinished):
-        return None if event.frame else {"type": event.type, "agent": event.agent, "tool": event.call.name}
-    if isinstance(event, TextEnded):
-        return {"type": event.type, "agent": event.agent, "discarded": event.discarded}
-    fields = _PUBLIC_FIELDS.get(type(event))
-    if fields is None or event.frame:
-        return None
-    shown = {name: getattr(event, name) for name in fields}
-    return {"type": event.type, "agent": event.agent, "seq": event.seq, **shown}
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """`seq` is the position of the stored event behind this one, if there is one."""
+
+    agent: str
+    seq: int = 0
 
 
-def waiting(pending: Pending, caller: Caller) -> Waiting:
-    return Waiting(
-        id=pending.id,
-        kind=pending.kind,
-        agent=pending.agent,
-        tool=pending.tool,
-        arguments=pending.arguments if caller.may_approve(pending.kind, pending.tool) else None,
-        question=pending.question,
-        answer_schema=pending.schema,
-    )
+class RunStarted(Event, frozen=True, tag="run_started"):
+    pass
 
 
-def history(narrator: ResumableStream, events: Sequence[ev.StoredEvent]) -> Iterator[Said]:
-    """The messages in a journal: just the text that its streams gave."""
-    for event in narrator.tell(events):
-        if isinstance(event, ev.TextDelta):
-            yield Said(seq=narrator.seq + 1, role="assistant", agent=event.agent, text=event.text)
-        elif isinstance(event, ev.Posted):
-            yield Said(seq=event.seq, role="person", agent=event.agent, text=event.text)
-        elif isinstance(event, ev.RunStarted):
-            for message in event.messages:
-                if message.role in ("user", "assistant") and message.content and message.agent is None:
-                    yield Said(seq=event.seq, role=message.role, text=message.content)
+class RunResumed(Event, frozen=True, tag="run_resumed"):
+    pass
+
+
+class Forked(Event, frozen=True, tag="forked"):
+    """The conversation goes on from event `at`, so the messages after that are no longer part of it."""
+
+    at: int
+
+
+class HandedOff(Event, frozen=True, tag="handoff"):
+    to: str
+    trigger: Trigger
+
+
+class TextDelta(Event, frozen=True, tag="text_delta"):
+    """`outlook` says whether the text may yet prove not to be the answer."""
+
+    text: str
+    outlook: Literal["final", "open", "typed", "repeated"] = "open"
+
+
+class TextEnded(Event, frozen=True, tag="text_ended"):
+    """The text since the last of these is whole. If `discarded`, it is void and may be written again."""
+
+    discarded: bool
+
+
+class ReasoningDelta(Event, frozen=True, tag="reasoning_delta"):
+    text: str
+
+
+class Commentary(Event, frozen=True, tag="commentary"):
+    text: str
+
+
+class Repaired(Event, frozen=True, tag="repaired"):
+    pass
+
+
+class HostedCall(Event, frozen=True, tag="hosted_call"):
+    tool: str
+
+
+class ToolStarted(Event, frozen=True, tag="tool_started"):
+    """`arguments` is None unless they are exposed. `delegate` is the id of any delegate that called."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any] | None = None
+    delegate: str = ""
+
+
+class ToolFinished(Event, frozen=True, tag="tool_finished"):
+    """`result` is unset unless it is exposed. A call that never ran, such as a transfer, has no start."""
+
+    call_id: str
+    tool: str
+    outcome: Outcome
+    result: Any = UNSET
+    delegate: str = ""
+
+
+class DelegateStarted(Event, frozen=True, tag="delegate_started"):
+    """`agent` works for the call `call_id`. It is sent again if the run is resumed meanwhile."""
+
+    id: str
+    call_id: str
+    parent: str = ""
+
+
+class DelegateFinished(Event, frozen=True, tag="delegate_finished"):
+    id: str
+    failed: bool
+
+
+class Custom(Event, frozen=True, tag="custom"):
+    call_id: str
+    tool: str
+    data: Any
+
+
+class State(Event, frozen=True, tag="state"):
+    """All the exposed fields of the state, as they are now."""
+
+    state: dict[str, Any]
+
+
+class File(Event, frozen=True, tag="file"):
+    """A file for the user. Its `seq` is its id."""
+
+    name: str
+    media_type: str
+    size: int
+    url: str
+
+
+class Decided(Event, frozen=True, tag="decided"):
+    id: str
+    decision: Literal["approve", "reject", "answer"]
+
+
+class Posted(Event, frozen=True, tag="posted"):
+    text: str

@@ -1,7 +1,8 @@
 """Threads and runs as REST."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
-from typing import Annotated
+from collections.abc import AsyncGenerator
+from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from msgspec.structs import asdict
@@ -10,19 +11,26 @@ from sse_starlette import EventSourceResponse
 from tasuki.errors import TeamError, UsageError
 from tasuki.events import Status
 from tasuki.nodes import Human
+from tasuki.server import public_events as public
 from tasuki.server import schemas
 from tasuki.server.callers import OWNER, Caller
 from tasuki.server.errors import forbidden, not_found
-from tasuki.server.public_events import public_view, waiting
-from tasuki.server.resumable import StreamEvent
-from tasuki.server.service import parties
-from tasuki.server.streaming import EVENT_STREAM, RunStream
-from tasuki.server.subscriptions import RunSubscription, sse
+from tasuki.server.service import Service, count_reader
+from tasuki.server.streaming import EVENT_STREAM, RunStream, sse, thread_header
+from tasuki.server.subscriptions import RunSubscription
 from tasuki.stores import ThreadInfo
 
 router = APIRouter(prefix="/threads", tags=["threads"])
 
 Thread = Annotated[str, Path(pattern=schemas.THREAD_ID)]
+
+_ANY_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": {}}}}
+# A model may have written the file, so it must never run as a page of this site.
+_FILE_HEADERS = {
+    "Cache-Control": "private, no-store",
+    "Content-Security-Policy": "sandbox",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 @router.post("", response_model=schemas.Outcome, responses=EVENT_STREAM)
@@ -39,27 +47,17 @@ async def send(request: Request, thread: Thread, body: schemas.Send) -> Response
 
 @router.post("/{thread}/resume", response_model=schemas.Outcome, responses=EVENT_STREAM)
 async def resume(request: Request, thread: Thread, body: schemas.Resume | None = None) -> Response:
-    """Decide on what is pending and go on; or go on after a failure, a cancel or a crash."""
-    service, caller = parties(request)
+    """Decide on pending calls and go on; or go on after a failure, a cancel or a crash."""
+    service = Service(request)
     body = body or schemas.Resume()
-    return await _respond(await service.resume(caller, thread, body.decisions), body.stream)
-
-
-async def _count_reader(request: Request) -> AsyncIterator[None]:
-    """FastAPI finishes this once the response has ended, however it does."""
-    service, caller = parties(request)
-    service.readers.take(caller.id)
-    try:
-        yield
-    finally:
-        service.readers.give_back(caller.id)
+    return await _respond(await service.resume(thread, body.decisions), body.stream)
 
 
 @router.get(
     "/{thread}/events",
     response_class=Response,
     responses=EVENT_STREAM | {204: {}},
-    dependencies=[Depends(_count_reader)],
+    dependencies=[Depends(count_reader)],
 )
 async def events(
     request: Request,
@@ -69,12 +67,15 @@ async def events(
     wait: Annotated[bool, Query(description="If nothing is running, wait until something is.")] = False,
 ) -> Response:
     """Stream from an event, or else from the start of the latest run, up to the next `result`."""
-    service, caller = parties(request)
-    watch = await service.follow(caller, thread, last_event_id or after, wait)
-    if watch is None:
+    service = Service(request)
+    subscription = await service.follow(thread, last_event_id or after, wait)
+    if subscription is None:
         return Response(status_code=204)
     return EventSourceResponse(
-        _events(watch), headers=watch.headers, sep="\n", shutdown_grace_period=service.grace_seconds
+        _events(subscription),
+        headers=thread_header(subscription.thread),
+        sep="\n",
+        shutdown_grace_period=service.backend.grace_seconds,
     )
 
 
@@ -86,16 +87,16 @@ async def list_threads(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> list[schemas.Summary]:
     """Your threads, last updated first. For an operator, `status=paused` or `held` is the inbox."""
-    service, caller = parties(request)
-    mine = None if caller.operator else {OWNER: caller.id}
+    service = Service(request)
+    mine = None if service.caller.operator else {OWNER: service.caller.id}
     found = await service.team.threads.list(status=status, metadata=mine, before=before, limit=limit)
-    return [_summary(info, caller) for info in found if caller.reaches(info)]
+    return [_summary(info, service.caller) for info in found if service.caller.can_access(info)]
 
 
 @router.get("/{thread}")
 async def show(request: Request, thread: Thread) -> schemas.Summary:
-    service, caller = parties(request)
-    return _summary(await service.info(caller, thread), caller)
+    service = Service(request)
+    return _summary(await service.info(thread), service.caller)
 
 
 @router.get("/{thread}/messages")
@@ -106,26 +107,34 @@ async def messages(
     before: Annotated[
         int | None, Query(ge=1, description="A message's `seq`, for the page before it.")
     ] = None,
-) -> list[schemas.Said]:
+) -> list[schemas.HistoryMessage]:
     """The conversation as its owner saw it, oldest first."""
-    service, caller = parties(request)
-    return await service.messages(await service.info(caller, thread), before, limit)
+    service = Service(request)
+    return await service.messages(await service.info(thread), before, limit)
 
 
 @router.get("/{thread}/pending")
-async def pending(request: Request, thread: Thread) -> list[schemas.Waiting]:
+async def pending(request: Request, thread: Thread) -> list[schemas.PendingCall]:
     """The calls that wait for a person."""
-    service, caller = parties(request)
-    result = await service.team.threads.result((await service.info(caller, thread)).id)
-    return [waiting(one, caller) for one in result.pending]
+    service = Service(request)
+    return await service.pending(await service.info(thread))
+
+
+@router.get("/{thread}/files/{file}", response_class=Response, responses=_ANY_FILE)
+async def download(request: Request, thread: Thread, file: Annotated[int, Path(ge=1)]) -> Response:
+    """A file that a tool sent to the user."""
+    sent = await Service(request).file(thread, file)
+    disposition = f"attachment; filename*=UTF-8''{quote(sent.name, safe='')}"
+    headers = {"Content-Type": sent.media_type, "Content-Disposition": disposition, **_FILE_HEADERS}
+    return Response(sent.data, headers=headers)
 
 
 @router.post("/{thread}/cancel")
 async def cancel(request: Request, thread: Thread) -> schemas.Cancelled:
     """Stop the thread's run. It can be resumed."""
-    service, caller = parties(request)
-    info = await service.find(caller, thread)  # a first run may not have stored anything yet
-    cancelled = await service.turns.cancel(caller.stored_id(thread))
+    service = Service(request)
+    info = await service.find(thread)  # a first run may not have stored anything yet
+    cancelled = await service.backend.turns.cancel(service.caller.stored_id(thread))
     if not (info or cancelled):
         raise not_found()
     return schemas.Cancelled(cancelled=cancelled)
@@ -134,17 +143,17 @@ async def cancel(request: Request, thread: Thread) -> schemas.Cancelled:
 @router.post("/{thread}/posts", status_code=204)
 async def post(request: Request, thread: Thread, body: schemas.Post) -> None:
     """Write into a thread as a person. Operators only."""
-    service, caller = parties(request)
-    if not caller.operator:
+    service = Service(request)
+    if not service.caller.operator:
         raise forbidden("post")
-    await service.team.post(thread, body.text, author=body.author or caller.id)
+    await service.team.post(thread, body.text, author=body.author or service.caller.id)
 
 
 @router.post("/{thread}/transfer", status_code=204)
 async def transfer(request: Request, thread: Thread, body: schemas.Transfer) -> None:
     """Give a thread to an agent or a person, stopping its run. Operators only."""
-    service, caller = parties(request)
-    if not caller.operator:
+    service = Service(request)
+    if not service.caller.operator:
         raise forbidden("transfer a thread")
     try:
         is_stranger = body.person and body.to not in service.team.members
@@ -157,16 +166,16 @@ async def transfer(request: Request, thread: Thread, body: schemas.Transfer) -> 
 @router.post("/{thread}/fork", status_code=201)
 async def fork(request: Request, thread: Thread, body: schemas.Fork | None = None) -> schemas.Summary:
     """Copy a thread, which keeps its owner. Only an operator may cut inside a run."""
-    service, caller = parties(request)
-    copy = await service.fork(caller, thread, body.at if body else None)
-    return _summary(await service.team.threads.info(copy), caller)
+    service = Service(request)
+    copy = await service.fork(thread, body.at if body else None)
+    return _summary(await service.team.threads.info(copy), service.caller)
 
 
 @router.delete("/{thread}", status_code=204)
 async def delete(request: Request, thread: Thread) -> None:
     """Erase a thread for good, stopping its run first."""
-    service, caller = parties(request)
-    await service.team.threads.delete((await service.info(caller, thread)).id)
+    service = Service(request)
+    await service.team.threads.delete((await service.info(thread)).id)
 
 
 def _summary(info: ThreadInfo, caller: Caller) -> schemas.Summary:
@@ -174,33 +183,36 @@ def _summary(info: ThreadInfo, caller: Caller) -> schemas.Summary:
 
 
 async def _send(request: Request, thread: str | None, body: schemas.Send) -> Response:
-    service, caller = parties(request)
+    service = Service(request)
     given = body.input
     if any(map(_is_message, given if isinstance(given, list) else [given])):
         raise UsageError("The input is always the user's. Send its text, not a message with a role.")
     if isinstance(given, list):
         given = [{"role": "user", "content": given}]
-    watch = await service.send(caller, thread, given, body.metadata, body.request_id)
-    return await _respond(watch, body.stream)
+    subscription = await service.send(thread, given, metadata=body.metadata, request_id=body.request_id)
+    return await _respond(subscription, body.stream)
 
 
 def _is_message(given: object) -> bool:
     return isinstance(given, dict) and "role" in given and bool(given.keys() & {"content", "tool_calls"})
 
 
-async def _respond(watch: RunSubscription, stream: bool) -> Response:
+async def _respond(subscription: RunSubscription, stream: bool) -> Response:
+    headers = thread_header(subscription.thread)
     if stream:
-        return RunStream(_events(watch), watch.headers)
-    outcome = await watch.finish()
-    return Response(outcome.model_dump_json(), headers=watch.headers, media_type="application/json")
+        return RunStream(_events(subscription), headers)
+    outcome = await subscription.finish()
+    return Response(outcome.model_dump_json(), headers=headers, media_type="application/json")
 
 
-async def _events(watch: RunSubscription) -> AsyncGenerator[bytes, None]:
-    def render(event: StreamEvent) -> bytes:
-        shown = public_view(event)
-        return sse(shown, watch.narrator.place) if shown else b""
+async def _events(subscription: RunSubscription) -> AsyncGenerator[bytes, None]:
+    def render(event: public.Event) -> bytes:
+        if type(event) is public.TextDelta:  # its outlook is only for protocols that cannot take text back
+            event = public.TextDelta(agent=event.agent, text=event.text)
+        return sse(event, subscription.stream.event_id)
 
-    async for chunk in watch.chunks(render):
+    async for chunk in subscription.chunks(render):
         yield chunk
-    if watch.ending or watch.failure or watch.is_mid_run:
-        yield sse((await watch.outcome()).model_dump(), watch.narrator.place)
+    if subscription.ending or subscription.failure or subscription.is_mid_run:
+        outcome = await subscription.outcome()
+        yield sse(outcome.model_dump(), subscription.stream.event_id)

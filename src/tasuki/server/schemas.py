@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import re
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints
 
+from tasuki._utils.schema import well_formed
+from tasuki.errors import UsageError
 from tasuki.events import PendingKind, Status
+from tasuki.server import public_events as public
 from tasuki.server.errors import Problem
+from tasuki.usage import Usage
 
 THREAD_ID = r"^[^/\x00-\x1f]{1,256}$"
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 Scalar = Annotated[str, StringConstraints(max_length=1024)] | bool | int | FiniteFloat | None
+
+
+def checked_thread_id(thread: str, field: str) -> str:
+    """Return a thread id from a protocol's body, or raise. `field` is its name there."""
+    if not re.fullmatch(THREAD_ID, thread) or well_formed(thread) != thread:
+        raise UsageError(f"{field} must have 1 to 256 characters, and no slash.")
+    return thread
 
 
 class Body(BaseModel):
@@ -51,7 +64,7 @@ Choice = Annotated[Approval | Rejection | Reply, Field(discriminator="decision")
 
 
 class Resume(Body):
-    """Decisions by the id of what is pending. With none, a run that stopped just goes on."""
+    """Decisions by the id of each pending call. With none, a run that stopped just goes on."""
 
     decisions: dict[Name, Choice] = {}
     stream: bool = False
@@ -65,9 +78,9 @@ class Post(Body):
 class Transfer(Body):
     to: Name = Field(description="A member of the team, or with `person`, anyone's name.")
     person: bool = False
-    note: str | None = Field(None, description="What the agent is told. Clients never see it.")
+    note: str | None = Field(None, description="A note for the agent. Clients never see it.")
     context: Literal["full", "summary", "none"] | None = Field(
-        None, description="What the agent may see. By default, what the team's edges to it allow."
+        None, description="The history that the agent may see. By default, as the edges to it allow."
     )
     via: Name | None = Field(None, description="If those edges differ, the source of the one to follow.")
 
@@ -76,8 +89,8 @@ class Fork(Body):
     at: int | None = Field(None, ge=1, description="The `seq` of the last event to copy.")
 
 
-class Waiting(BaseModel):
-    """A call that waits for a person. Only those who may approve it see its `arguments`."""
+class PendingCall(BaseModel):
+    """A call that waits for a person. Its `arguments` are given to its approvers, or if they are exposed."""
 
     id: str
     kind: PendingKind
@@ -86,6 +99,9 @@ class Waiting(BaseModel):
     arguments: dict[str, Any] | None
     question: str
     answer_schema: dict[str, Any] | None
+    call_id: str = Field(exclude=True)
+    may_approve: bool = Field(exclude=True)
+    is_page_call: bool = Field(exclude=True)
 
     @property
     def prompt(self) -> str:
@@ -104,6 +120,36 @@ class Source(BaseModel):
     end: int
 
 
+class File(BaseModel):
+    """A file that a tool sent to the user. Its `url` takes the same credentials as its thread."""
+
+    id: int
+    name: str
+    media_type: str
+    size: int
+    url: str
+
+    @classmethod
+    def of(cls, event: public.File) -> File:
+        return cls(id=event.seq, name=event.name, media_type=event.media_type, size=event.size, url=event.url)
+
+
+class TokenCounts(BaseModel):
+    """The tokens used since the run last started or resumed."""
+
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+
+    @classmethod
+    def of(cls, usage: Usage) -> TokenCounts:
+        return cls(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            total_tokens=usage.total_tokens,
+        )
+
+
 class Outcome(BaseModel):
     """Where a run stopped. `path` names who has had control, in order, since its message."""
 
@@ -115,8 +161,11 @@ class Outcome(BaseModel):
     path: list[str]
     output: Any = None
     citations: list[Source] = []
-    pending: list[Waiting] = []
+    pending: list[PendingCall] = []
     error: Problem | None = None
+    files: list[File] = Field(default=[], exclude_if=not_)
+    state: dict[str, Any] | None = Field(default=None, exclude_if=not_)
+    usage: TokenCounts | None = Field(default=None, exclude_if=not_)
 
 
 class Summary(BaseModel):
@@ -130,13 +179,14 @@ class Summary(BaseModel):
     updated: float
 
 
-class Said(BaseModel):
+class HistoryMessage(BaseModel):
     """A message as the thread's owner saw it. `agent` is its author, if that is an agent or a person."""
 
     seq: int
     role: Literal["user", "assistant", "person"]
     agent: str | None = None
     text: str
+    files: list[File] = Field(default=[], exclude_if=not_)
 
 
 class Cancelled(BaseModel):

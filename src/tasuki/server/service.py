@@ -1,101 +1,120 @@
-"""What every protocol does on a caller's behalf, with the checks on who may do it."""
+"""The operations that every protocol carries out for a caller, with the checks on who may do them."""
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import os
-import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+from urllib.parse import quote
 
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from tasuki import events as ev
 from tasuki._utils.schema import to_json
+from tasuki.completion import ToolSpec
 from tasuki.errors import UsageError
+from tasuki.page_tools import PAGE_RESULT
+from tasuki.server.backend import backend_of
 from tasuki.server.callers import OWNER, Caller, owner_of, prefix_of
-from tasuki.server.errors import forbidden, not_found, stopping
+from tasuki.server.errors import HTTPError, forbidden, not_found, stopping
+from tasuki.server.exposure import public_pending
 from tasuki.server.guard import caller_of
-from tasuki.server.paging import run_through, whole_runs
-from tasuki.server.public_events import history
-from tasuki.server.quota import Quota
+from tasuki.server.history import read_history
+from tasuki.server.page import PAGE
+from tasuki.server.paging import run_through
 from tasuki.server.resumable import ResumableStream
-from tasuki.server.schemas import Approval, Choice, Rejection, Said
+from tasuki.server.schemas import Approval, Choice, HistoryMessage, PendingCall, Rejection
+from tasuki.server.streaming import wait_for_disconnect
 from tasuki.server.subscriptions import RunSubscription
-from tasuki.server.turns import Feed, Turn, Turns, Verdict, last_stretch
+from tasuki.server.turns import Feed, Turn, Verdict, last_stretch
 from tasuki.stores import ThreadInfo
-from tasuki.team import Team
-
-_LAST_WORDS = 2.0
-_EVENTS_PER_MESSAGE = 4
 
 
-@dataclass
+class TurnOptions(TypedDict, total=False):
+    """The fields of a `Turn` that a protocol may set for a message or a resume."""
+
+    page_tools: tuple[ToolSpec, ...]
+    stoppable: bool
+
+
+class MessageOptions(TurnOptions, total=False):
+    """Those that it may set for a message only."""
+
+    keep: bool
+    fork_at: int | None
+    without_tools: bool
+
+
 class Service:
-    """Thread ids that come in are the caller's own; those that go to `turns` are the store's."""
+    """Acts for one request's caller. It takes their own thread ids, and gives `turns` the store's."""
 
-    team: Team[Any, Any, Any]
-    turns: Turns
-    readers: Quota
-    drain_seconds: float
-    chat_hold: int
-    show_reasoning: bool
+    def __init__(self, request: Request) -> None:
+        self.backend = backend_of(request)
+        self.caller = caller_of(request)
+        self.team = self.backend.team
+        self.store = self.team.threads.store
+        self._request = request
 
-    @property
-    def grace_seconds(self) -> float:
-        """How long streams outlive the signal to stop: a drain, and time to say how their runs ended."""
-        return self.drain_seconds + _LAST_WORDS
-
-    async def find(self, caller: Caller, thread: str) -> ThreadInfo | None:
-        info = await self.team.threads.store.info(caller.stored_id(thread))
-        if info and not caller.reaches(info):
+    async def find(self, thread: str) -> ThreadInfo | None:
+        info = await self.store.info(self.caller.stored_id(thread))
+        if info and not self.caller.can_access(info):
             raise not_found()
         return info
 
-    async def info(self, caller: Caller, thread: str) -> ThreadInfo:
-        if info := await self.find(caller, thread):
-            return info
-        raise not_found()
+    async def info(self, thread: str) -> ThreadInfo:
+        info = await self.find(thread)
+        if info is None:
+            raise not_found()
+        return info
 
     async def send(
         self,
-        caller: Caller,
         thread: str | None,
         given: Any,
+        *,
         metadata: Mapping[str, Any] = {},
         request_id: str | None = None,
-        *,
-        keep: bool = True,
+        state: Mapping[str, Any] = {},
+        **options: Unpack[MessageOptions],
     ) -> RunSubscription:
-        """Start a run. Without `thread`, it gets a new one."""
+        """Start a run. Without `thread`, it gets a new one. Of `state`, only writable fields are taken."""
+        caller = self.caller
         if OWNER in metadata:
             raise UsageError(f"The metadata key {OWNER!r} is the server's. Use another.")
-        if request_id and keep and not thread:  # sent again, it must reach the thread that it made
-            thread = hashlib.sha256(ascii((caller.id, request_id)).encode()).hexdigest()[:24]
-        info = await self.find(caller, thread) if thread else None
+        if request_id and not thread and options.get("keep", True):  # a retry must reach the same thread
+            thread = digest(caller.id, request_id)
+        info = await self.find(thread) if thread else None
         owner = owner_of(info) if info else caller.id
+        writable = {field: state[field] for field in self.team.expose.writable if field in state}
         turn = Turn(
             thread=caller.stored_id(thread or new_id()),
             request_id=request_id or new_id(),
             input=_plain(given),
             owner=owner,
-            metadata={**metadata, **(caller.metadata if owner == caller.id else {})},
-            keep=keep,
+            metadata={**metadata, **caller.metadata} if owner == caller.id else dict(metadata),
+            state=_plain(writable) if writable else None,
+            **options,
         )
-        return await self._submit(caller, turn, ())
+        return await self._submit(turn, ())
 
-    async def resume(self, caller: Caller, thread: str, choices: Mapping[str, Choice]) -> RunSubscription:
-        info = await self.info(caller, thread)
-        events = await run_through(self.team.threads.store, info.id, info.length)
+    async def resume(
+        self, thread: str, choices: Mapping[str, Choice], **options: Unpack[TurnOptions]
+    ) -> RunSubscription:
+        """Go on with a run, after the decisions in `choices`."""
+        info = await self.info(thread)
+        events = await run_through(self.store, info.id, info.length)
         asked = await self.asked(info, events, choices)
-        if unknown := choices.keys() - asked.keys():
+        unknown = choices.keys() - asked.keys()
+        if unknown:
             raise UsageError(
                 f"Nothing with the id {min(unknown)!r} is pending. See GET /threads/{{id}}/pending."
             )
-        decisions = {key: _verdict(caller, asked[key], choice) for key, choice in choices.items()}
-        turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info))
-        return await self._submit(caller, turn, events)
+        decisions = {key: _verdict(self.caller, asked[key], choice) for key, choice in choices.items()}
+        turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info), **options)
+        return await self._submit(turn, events)
 
     async def asked(
         self, info: ThreadInfo, latest: Sequence[ev.StoredEvent], ids: Iterable[str]
@@ -104,88 +123,115 @@ class Service:
         asked = {event.id: event for event in latest if type(event) is ev.Asked}
         if asked.keys() >= set(ids):
             return asked
-        events = await self.team.threads.store.read(info.id)
+        events = await self.store.read(info.id)
         return {event.id: event for event in events if type(event) is ev.Asked}
 
-    async def messages(self, info: ThreadInfo, before: int | None, limit: int | None) -> list[Said]:
-        """Return the last `limit` messages before event `before`. Messages of one event are never parted."""
-        through = info.length if before is None else min(before - 1, info.length)
-        wanted = limit or sys.maxsize
-        found: list[Said] = []
-        while through > 0 and len(found) < wanted:
-            events = await whole_runs(self.team.threads.store, info.id, through, wanted * _EVENTS_PER_MESSAGE)
-            found[:0] = history(ResumableStream(), events)
-            through = events[0].seq - 1 if events else 0
-        if len(found) <= wanted:
-            return found
-        return [message for message in found if message.seq >= found[-wanted].seq]
+    async def pending(self, info: ThreadInfo) -> list[PendingCall]:
+        result = await self.team.threads.result(info.id)
+        return [public_pending(call, self.caller, self.team.expose) for call in result.pending]
 
-    async def follow(
-        self, caller: Caller, thread: str, place: str | None, wait: bool
-    ) -> RunSubscription | None:
-        """Go on from `place`, else from the start of the latest run. `None` if there is nothing to come."""
-        info = await self.find(caller, thread)
-        store = self.team.threads.store
-        stored_id = caller.stored_id(thread)
+    async def messages(self, info: ThreadInfo, before: int | None, limit: int | None) -> list[HistoryMessage]:
+        return await read_history(self.store, info, self._files_url(info.id), before, limit)
+
+    async def file(self, thread: str, seq: int) -> ev.FileSent:
+        info = await self.info(thread)
+        events = await self.store.read_range(info.id, seq - 1, seq) if seq <= info.length else []
+        if events and type(events[0]) is ev.FileSent:
+            return events[0]
+        raise HTTPError(404, "file_not_found", "The thread has no file with this id.")
+
+    async def follow(self, thread: str, event_id: str | None, wait: bool) -> RunSubscription | None:
+        """Go on from `event_id`, else from the latest start or resume. Return None if nothing is to come."""
+        info = await self.find(thread)
+        turns = self.backend.turns
+        stored_id = self.caller.stored_id(thread)
         length = info.length if info else 0
-        narrator = ResumableStream(place or str(length))
-        narrator.seq = min(narrator.seq, length)  # a power cut can undo events that were saved and told
-        earlier = await run_through(store, stored_id, narrator.seq)
-        if not place:
+        stream = ResumableStream(event_id or str(length))
+        stream.seq = min(stream.seq, length)  # a power cut can undo events that were saved and sent
+        earlier = await run_through(self.store, stored_id, stream.seq)
+        if not event_id:
             stretch = len(last_stretch(earlier))
-            narrator.seq -= stretch
+            stream.seq -= stretch
             earlier = earlier[: len(earlier) - stretch]
-        if narrator.seq == length and not await self.turns.is_busy(stored_id):
+        if stream.seq == length and not await turns.is_busy(stored_id):
             if not earlier:
                 raise not_found()
             if not wait and type(earlier[-1]) in (ev.RunEnded, ev.Posted):
                 return None
-        feed = self.turns.follow(stored_id, narrator.seq, wait)
-        return self._subscription(stored_id, caller, feed, narrator).recall(earlier)
+        return self._subscribe(stored_id, turns.follow(stored_id, stream.seq, wait), stream, earlier)
 
-    async def fork(self, caller: Caller, thread: str, at: int | None) -> str:
-        info = await self.info(caller, thread)
+    async def fork(self, thread: str, at: int | None) -> str:
+        info = await self.info(thread)
         at = at or info.length
-        last = await self.team.threads.store.read_range(info.id, at - 1, at)
+        last = await self.store.read_range(info.id, at - 1, at)
         # A copy from inside a run could run an approved call again, as often as it is made.
-        if last and not caller.operator and getattr(last[0], "status", None) != "done":
+        if last and not self.caller.operator and getattr(last[0], "status", None) != "done":
             raise forbidden("fork anywhere but at the end of a finished run")
         return await self.team.threads.fork(info.id, at, into=prefix_of(owner_of(info)) + new_id())
 
-    async def drain(self) -> None:
-        """Take no more turns, and let those in flight finish."""
-        self.turns.draining = True
-        await self.turns.drain(self.drain_seconds)
-
-    async def _submit(self, caller: Caller, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> RunSubscription:
-        if self.turns.draining:
+    async def _submit(self, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> RunSubscription:
+        caller = self.caller
+        if self.backend.turns.draining:
             raise stopping()
-        feed = await self.turns.submit(turn)
-        watch = self._subscription(turn.thread, caller, feed, ResumableStream())
-        return await watch.recall(earlier).begin()
+        if caller.runs_per_minute is not None:
+            self.backend.run_rate.acquire(caller.id, caller.runs_per_minute)
+        if turn.owner == caller.id:
+            limits = caller.limits.named() if caller.limits else None
+            turn = replace(turn, limits=limits, max_runs=caller.max_runs)
+        feed = await self.backend.turns.submit(turn)
+        subscription = self._subscribe(turn.thread, feed, ResumableStream(), earlier)
+        if turn.stoppable:
+            self._stop_when_left(turn, subscription)
+        await subscription.begin()
+        return subscription
 
-    def _subscription(
-        self, thread: str, caller: Caller, feed: Feed, narrator: ResumableStream
+    def _stop_when_left(self, turn: Turn, subscription: RunSubscription) -> None:
+        """Stop the turn if its client disconnects, or its response is dropped, before it has ended."""
+
+        def stop_if_running(_: asyncio.Task[None]) -> None:
+            if not subscription.is_exhausted:
+                self.backend.spawn(self.backend.turns.stop(turn))
+
+        waiting = self.backend.spawn(wait_for_disconnect(self._request.receive))
+        waiting.add_done_callback(stop_if_running)
+        subscription.on_close = waiting.cancel
+
+    def _subscribe(
+        self, stored_id: str, feed: Feed, stream: ResumableStream, earlier: Sequence[ev.StoredEvent]
     ) -> RunSubscription:
-        threads = self.team.threads
-        return RunSubscription(threads, thread, caller, feed, narrator, show_reasoning=self.show_reasoning)
+        files_url = self._files_url(stored_id)
+        subscription = RunSubscription(self.team, self.caller, stored_id, feed, stream, files_url)
+        subscription.recall(earlier)
+        return subscription
+
+    def _files_url(self, stored_id: str) -> str:
+        url = self._request.url
+        root = quote(self._request.scope.get("root_path", ""))  # it includes the path of a mount
+        thread = quote(self.caller.shown_id(stored_id), safe="")
+        return f"{url.scheme}://{url.netloc}{root}/threads/{thread}/files"
 
 
-def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-def parties(request: Request) -> tuple[Service, Caller]:
-    return service_of(request), caller_of(request)
+async def count_reader(request: Request) -> AsyncIterator[None]:
+    """Count a stream that only reads. FastAPI finishes this once the response has ended, however it does."""
+    readers = backend_of(request).readers
+    owner = caller_of(request).id
+    readers.acquire(owner)
+    try:
+        yield
+    finally:
+        readers.release(owner)
 
 
 def new_id() -> str:
     return os.urandom(12).hex()
 
 
+def digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]
+
+
 def _plain(value: Any) -> Any:
-    """Python reads more than JSON can hold, such as NaN and lone surrogates; a turn must fit it."""
+    """Return the value as JSON for a turn. Python also reads NaN and lone surrogates, which do not fit."""
     try:
         return to_json(value)
     except ValueError:
@@ -194,15 +240,16 @@ def _plain(value: Any) -> Any:
 
 def _verdict(caller: Caller, asked: ev.Asked, choice: Choice) -> Verdict:
     if isinstance(choice, Rejection):
-        return Verdict("reject", _plain(choice.reason), caller.id)
+        return Verdict(decision="reject", value=_plain(choice.reason), by=caller.id)
     if not isinstance(choice, Approval):
         if asked.kind != "question" and not caller.operator:
             raise forbidden("give a call its result")
-        return Verdict("answer", _plain(choice.value), caller.id)
+        author = PAGE if asked.schema == PAGE_RESULT else caller.id
+        return Verdict(decision="answer", value=_plain(choice.value), by=author)
     if asked.kind == "question":
         raise UsageError(f"{asked.id!r} is a question. Answer it or reject it.")
-    if not caller.may_approve(asked.kind, asked.tool):
+    if not (asked.repeat or caller.is_approver(asked.kind, asked.tool)):
         raise forbidden("approve this call")
     if choice.arguments is not None and not caller.operator:
         raise forbidden("edit a call's arguments")
-    return Verdict("approve", _plain(choice.arguments), caller.id)
+    return Verdict(decision="approve", value=_plain(choice.arguments), by=caller.id)

@@ -1,4 +1,4 @@
-"""The response that streams a run to the client who started it."""
+"""Server-sent events, and the response that streams a run to the client who started it."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
+from urllib.parse import quote
 
+import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 EVENT_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 PING_SECONDS = 15.0
+THREAD_HEADER = "X-Tasuki-Thread"
 
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 class RunStream(Response):
-    """It ends when the run does, so it need not watch for a lost client or a shutdown.
+    """Streams chunks until they end, which they do with the run, so it need not watch for a shutdown.
 
     `EventSourceResponse` does, with tasks and cancel scopes that cost as much as a short run itself.
     """
@@ -25,7 +28,9 @@ class RunStream(Response):
     media_type = "text/event-stream"
 
     def __init__(self, chunks: AsyncGenerator[bytes, None], headers: Mapping[str, str] | None = None) -> None:
-        self._chunks, self.status_code, self.background = chunks, 200, None
+        self._chunks = chunks
+        self.status_code = 200
+        self.background = None
         self.init_headers({**_UNBUFFERED, **(headers or {})})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,8 +47,23 @@ class RunStream(Response):
             pinging.cancel()
 
 
+def sse(data: Any, event_id: str = "") -> bytes:
+    """Encode one event. JSON has no line breaks, so it is always one `data` line."""
+    head = b"id: %b\n" % event_id.encode() if event_id else b""
+    return b"%bdata: %b\n\n" % (head, msgspec.json.encode(data))
+
+
+def thread_header(thread: str) -> dict[str, str]:
+    return {THREAD_HEADER: quote(thread, safe=":@")}
+
+
+async def wait_for_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 async def _ping(send: Send) -> None:
-    """Proxies close a connection that stays silent, as it does while a slow tool runs."""
+    """Send a comment now and then, because proxies close a connection that is silent during a slow tool."""
     with suppress(OSError):
         while True:
             await asyncio.sleep(PING_SECONDS)

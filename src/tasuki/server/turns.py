@@ -12,17 +12,20 @@ from msgspec import Struct
 from tasuki import events as ev
 from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki.approvals import Answer, Approve, Decision, Reject
-from tasuki.errors import CallbackError
+from tasuki.completion import ToolSpec
+from tasuki.errors import CallbackError, StateError, UsageError
+from tasuki.limits import Limits
+from tasuki.page_tools import offer_page_tools
 from tasuki.result import Event, Result
 from tasuki.server.callers import OWNER
 from tasuki.server.errors import HTTPError
 from tasuki.server.paging import PAGE
 from tasuki.stores import Claim, OnBusy
 from tasuki.stores.wrapper import StoreWrapper
-from tasuki.team import Team
+from tasuki.team import ResumeOptions, Team
 
 Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
-"""Events in order, in batches that are never empty. Each is already saved, but for text deltas, a bonus."""
+"""Events in order, in batches that are never empty. Each that has a `seq` is already saved."""
 
 DepsFactory = Callable[[str | None, dict[str, Any]], Any]
 """Makes a run's deps from its thread's owner and metadata. It may be async."""
@@ -43,7 +46,9 @@ class Verdict(Struct, frozen=True):
     def load(self) -> Decision:
         if self.decision == "answer":
             return Answer(self.value, self.by)
-        return Approve(self.value, self.by) if self.decision == "approve" else Reject(self.value, self.by)
+        if self.decision == "approve":
+            return Approve(self.value, self.by)
+        return Reject(self.value, self.by)
 
 
 class Turn(Struct, frozen=True, kw_only=True):
@@ -54,8 +59,15 @@ class Turn(Struct, frozen=True, kw_only=True):
         request_id: The client's, or else a new one. Running a message twice under it is harmless.
         input: The message, or `None` to resume with `decisions`.
         metadata: What to add to the thread's metadata, beside its `owner`.
-        keep: If false, the thread is new, and should be left in the store only if it waits for a person.
+        keep: If false, the thread is new, and should be left in the store only if `must_keep` says so.
         if_crashed: Resume only if the run is still crashed once its thread is claimed.
+        state: Values for fields of the state.
+        fork_at: The event that the message follows, if that is not the thread's last.
+        limits: The caller's own bounds, by name.
+        max_runs: The caller's own limit on their runs in flight.
+        page_tools: The tools that the caller's page offers.
+        without_tools: The turn is for the team's model alone.
+        stoppable: It is stopped if its client leaves.
     """
 
     thread: str
@@ -66,6 +78,13 @@ class Turn(Struct, frozen=True, kw_only=True):
     metadata: dict[str, Any] = {}
     keep: bool = True
     if_crashed: bool = False
+    state: dict[str, Any] | None = None
+    fork_at: int | None = None
+    limits: dict[str, Any] | None = None
+    max_runs: int | None = None
+    page_tools: tuple[ToolSpec, ...] = ()
+    without_tools: bool = False
+    stoppable: bool = False
 
 
 class Turns(ABC):
@@ -84,11 +103,13 @@ class Turns(ABC):
         """
 
     async def follow(self, thread: str, after: int, wait: bool = False) -> Feed:
-        """A thread's events after `after`, while it is busy; with `wait`, for as long as they are read."""
-        store, pause = self.team.threads.store, _FIRST_PAUSE
+        """Yield a thread's events after `after` while it is busy, or with `wait`, while they are read."""
+        store = self.team.threads.store
+        pause = _FIRST_PAUSE
         while True:
             is_last = not await self.is_busy(thread) and (self.draining or not wait)
-            if events := await store.read_range(thread, after, after + PAGE):
+            events = await store.read_range(thread, after, after + PAGE)
+            if events:
                 after = events[-1].seq
                 yield events
             if len(events) == PAGE:
@@ -99,15 +120,22 @@ class Turns(ABC):
             pause = min(pause * 1.3, _LONGEST_PAUSE)  # briefly at first, as most turns are short
 
     async def is_busy(self, thread: str) -> bool:
-        """Whether more events are on their way."""
+        """Return True if more events are on their way."""
         return (await self.team.threads.info(thread)).status == "running"
 
     async def cancel(self, thread: str) -> bool:
-        """Stop the thread's run. False if none was running."""
+        """Stop the thread's run. Return False if none was running."""
         return await self.team.threads.cancel(thread)
 
+    async def stop(self, turn: Turn) -> None:
+        """Stop a turn whose client has left, before any further effect.
+
+        Override this if turns can queue, so that one which has yet to start is dropped, and no other stops.
+        """
+        await self.cancel(turn.thread)
+
     async def drain(self, seconds: float) -> None:
-        """The server is stopping and submits no more: finish within `seconds`. It may be called twice."""
+        """Finish within `seconds`, because the server is stopping. It may be called twice."""
         self.draining = True
 
 
@@ -120,28 +148,56 @@ async def run_turn(
     saved_only: bool = False,
 ) -> Result[Any, Any]:
     """Run a turn here and now, as a server or a worker does."""
-    metadata = turn.metadata | ({OWNER: turn.owner} if turn.owner else {})
-    made = deps and await _make_deps(deps, team, turn, metadata)
+    if turn.without_tools:
+        team = team.without_tools()
     if turn.if_crashed:
         team = team.override(store=_CrashedOnly(team.threads.store))
-    if turn.input is None:
-        decisions = {pending: verdict.load() for pending, verdict in turn.decisions.items()}
-        return await team.resume(turn.thread, decisions, deps=made, on_event=on_event, saved_only=saved_only)
-    thread = turn.thread if turn.keep else None
-    result = await team.run(
-        turn.input,
-        thread=thread,
-        metadata=metadata,
-        request_id=turn.request_id,
-        deps=made,
-        on_event=on_event,
-        saved_only=saved_only,
-    )
-    if thread is None and result.thread:  # it paused, and was stored under an id that is not its owner's
-        await team.threads.fork(result.thread, into=turn.thread)
-        await team.threads.delete(result.thread)
+    made = await _make_deps(deps, team, turn) if deps else None
+    options: ResumeOptions = {
+        "limits": Limits(**turn.limits) if turn.limits else None,
+        "on_event": on_event,
+        "saved_only": saved_only,
+    }
+    with offer_page_tools(turn.page_tools):
+        if turn.input is not None:
+            return await _send(team, turn, made, options)
+        decisions = {pending_id: verdict.load() for pending_id, verdict in turn.decisions.items()}
+        return await team.resume(turn.thread, decisions, deps=made, **options)
+
+
+def must_keep(events: Sequence[ev.LiveEvent]) -> bool:
+    """Return True if a run that was not to be kept waits for a person, or has files to be fetched."""
+    if any(type(event) is ev.FileSent for event in events):
+        return True
+    return bool(events) and getattr(events[-1], "status", "") in ("paused", "held")
+
+
+async def _send(team: Team[Any, Any, Any], turn: Turn, deps: Any, options: ResumeOptions) -> Result[Any, Any]:
+    try:
+        result = await team.run(
+            turn.input,
+            thread=turn.thread if turn.keep else None,
+            deps=deps,
+            state=turn.state,
+            metadata=_metadata(turn),
+            request_id=turn.request_id,
+            fork_at=turn.fork_at,
+            **options,
+        )
+    except StateError as error:
+        if turn.state and error.result is None:  # the run never started
+            raise UsageError(str(error)) from None
+        raise
+    if not turn.keep and must_keep(result.events):
+        await team.threads.keep(result, turn.thread)
+        if result.thread:  # it paused, and was stored under an id that is not its owner's
+            await team.threads.delete(result.thread)
         result.thread = turn.thread
     return result
+
+
+def _metadata(turn: Turn) -> dict[str, Any]:
+    return turn.metadata | {OWNER: turn.owner} if turn.owner else turn.metadata
 
 
 class _CrashedOnly(StoreWrapper):
@@ -156,7 +212,7 @@ class _CrashedOnly(StoreWrapper):
 
 
 def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
-    """The events since a run last started, resumed or was moved by a person."""
+    """Return the events since a run last started, resumed or was moved by a person."""
     for index in reversed(range(len(events))):
         event = events[index]
         if isinstance(event, ev.RunStarted | ev.RunResumed) or getattr(event, "trigger", "") == "person":
@@ -164,24 +220,26 @@ def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
     return events
 
 
-def begins(turn: Turn, event: ev.StoredEvent) -> bool:
+def is_start_of(turn: Turn, event: ev.LiveEvent) -> bool:
     if turn.input is None:
         return type(event) is ev.RunResumed
     return type(event) is ev.RunStarted and event.request_id == turn.request_id
 
 
 def run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
+    """Return the events of the turn's run, if `events` hold it."""
     if turn.input is None:
         return events
-    start = next((n for n, event in enumerate(events) if begins(turn, event)), len(events))
+    start = next((n for n, event in enumerate(events) if is_start_of(turn, event)), len(events))
     later = (n for n in range(start + 1, len(events)) if type(events[n]) is ev.RunStarted)
     return events[start : next(later, None)]
 
 
-async def _make_deps(deps: DepsFactory, team: Team[Any, Any, Any], turn: Turn, new: dict[str, Any]) -> Any:
+async def _make_deps(deps: DepsFactory, team: Team[Any, Any, Any], turn: Turn) -> Any:
     info = await team.threads.store.info(turn.thread) if turn.keep else None
+    stored = info.metadata if info else {}
     try:
-        return await run_in_thread_if_sync(deps, turn.owner, (info.metadata if info else {}) | new)
+        return await run_in_thread_if_sync(deps, turn.owner, stored | _metadata(turn))
     except HTTPError:
         raise
     except Exception as error:

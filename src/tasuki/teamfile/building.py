@@ -13,6 +13,7 @@ from tasuki.agent import Agent, ToolNode, as_tools
 from tasuki.delegation import AgentTool
 from tasuki.errors import TasukiError, TeamError
 from tasuki.events import END, START
+from tasuki.expose import Expose
 from tasuki.graph import Graph
 from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
@@ -87,6 +88,7 @@ class _Builder:
             written.RouterSpec: self._router,
             written.WindowSpec: lambda part, place: Window(**part.given()),
             written.LimitsSpec: lambda part, place: Limits(**part.given()),
+            written.ExposeSpec: lambda part, place: Expose(**part.given()),
             written.GuardrailSpec: self._guardrail,
             written.MiddlewareSpec: self._middleware,
         }
@@ -155,7 +157,7 @@ class _Builder:
 
     def _team_options(self) -> dict[str, Any]:
         spec, given = self._spec, dict(self._options)
-        replaceable = {"model", "state", "output", "router", "sticky", "on_busy"}
+        replaceable = {"model", "state", "output", "router", "sticky", "on_busy", "expose"}
         wanted = replaceable - given.keys() | {"limits", "guardrails", "middleware"}
         options = self._made(spec, (), *(spec.model_fields_set - wanted))
         if spec.store and "store" not in given:

@@ -52,7 +52,7 @@ def _flag_or_names(value: Any) -> Any:
     if not isinstance(value, bool) and not (
         isinstance(names, list) and all(isinstance(n, str) for n in names)
     ):
-        raise Fault("This must be true, false or a list of the server's tools.")
+        raise Fault("This must be true, false or a list of names.")
     return names
 
 
@@ -320,6 +320,24 @@ class WindowSpec(Section):
     tool_result: Count | None = None
 
 
+class ExposeSpec(Section):
+    """What a server's clients get beyond the text and the names of agents and tools."""
+
+    arguments: Which = False
+    """The tools whose arguments they see."""
+    results: Which = False
+    """The tools whose results they see."""
+    emitted: Which = False
+    """The tools and nodes whose `ctx.emit` data they get."""
+    state: Which = False
+    """The fields of the state that they see."""
+    writable: Many[Name] = []
+    """The fields of the state that they may also set."""
+    page_context: bool = False
+    usage: bool | None = None
+    reasoning: bool = False
+
+
 class LimitsSpec(Section):
     """Bounds on each run. `none` lifts one."""
 
@@ -441,6 +459,7 @@ class TeamSpec(Section):
     output: Schema = None
     deps: Code | None = None
     limits: LimitsSpec | None = None
+    expose: ExposeSpec | None = None
     guardrails: Many[GuardrailSpec] = []
     middleware: Many[MiddlewareSpec] = []
     store: Setting | None = None

@@ -7,6 +7,8 @@ from typing import Any
 
 from tasuki._utils.schema import to_json
 from tasuki.context import Context, Deps, State
+from tasuki.events import FileSent
+from tasuki.events.files import file_event
 from tasuki.inputs import as_messages
 from tasuki.messages import Message
 from tasuki.nodes import Node
@@ -19,7 +21,7 @@ class FakeContext(Context[Deps, State]):
     """Pass it to a tool, then look at its `state`.
 
     `answers` gives what `ctx.run` returns for each agent's name, and `delegated` lists what it was asked.
-    `emitted` lists what it gave to `ctx.emit`.
+    `emitted` lists what it gave to `ctx.emit`, and `files` what it gave to `ctx.send_file`.
     """
 
     state: Any = None
@@ -48,10 +50,14 @@ class FakeContext(Context[Deps, State]):
         self.call_id = call_id
         self.delegated: list[tuple[str, Any]] = []
         self.emitted: list[Any] = []
+        self.files: list[FileSent] = []
         self._answers = answers or {}
 
     def emit(self, data: Any) -> None:
         self.emitted.append(to_json(data))
+
+    def send_file(self, name: str, data: bytes | str, media_type: str | None = None) -> None:
+        self.files.append(file_event(self.call_id, name, data, media_type))
 
     async def run(self, agent: Node | str, input: Any) -> Any:
         name = agent if isinstance(agent, str) else agent.name

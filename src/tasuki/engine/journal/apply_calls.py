@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tasuki import events as ev
-from tasuki.engine.journal.call import Call, Snapshot, fingerprint
+from tasuki.engine.journal.call import Call, Snapshot, fingerprint_of
 from tasuki.engine.journal.due import ACT, RunCalls, TakeMove
 from tasuki.engine.journal.frame import Frame, Write
 from tasuki.engine.journal.thread import Thread
@@ -27,7 +27,9 @@ def tool_started(thread: Thread, frame: Frame, event: ev.ToolStarted) -> None:
         if (call.caller or frame.child) and not event.delegation:
             _tell_callers(frame, call)
     if thread.unknown_outcomes and call.approved:
-        thread.unknown_outcomes.discard(_fingerprint_of(event))
+        thread.unknown_outcomes.discard(fingerprint_of(event))
+    if call.approved:
+        thread.left_behind.settle_repeated(event)
 
 
 def _tell_callers(frame: Frame, call: Call) -> None:
@@ -47,12 +49,11 @@ def guard_repeats(thread: Thread, calls: Iterable[Call]) -> None:
     """Make a repeat of each call need approval, if it may have taken effect."""
     for call in calls:
         if call.started and call.may_have_taken_effect:
-            thread.unknown_outcomes.add(_fingerprint_of(call.started))
+            thread.unknown_outcomes.add(fingerprint_of(call.started))
 
 
-def _fingerprint_of(started: ev.ToolStarted) -> bytes:
-    """A repeat is recognised before any middleware runs, so by what its caller asked for."""
-    return fingerprint(started.tool, started.arguments if started.requested is None else started.requested)
+def file_sent(thread: Thread, frame: Frame, event: ev.FileSent) -> None:
+    """A file is for the user alone, so it changes nothing."""
 
 
 def tool_suspended(thread: Thread, frame: Frame, event: ev.ToolSuspended) -> None:
@@ -87,6 +88,8 @@ def decided(thread: Thread, frame: Frame, event: ev.Decided) -> None:
 
 def tool_finished(thread: Thread, frame: Frame, event: ev.ToolFinished) -> None:
     call = frame.call(event.call_id, event.tool)
+    if event.reused:
+        thread.left_behind.settle_reused(event)
     call.result = event
     call.reviewing = event.review
     call.move = event.move

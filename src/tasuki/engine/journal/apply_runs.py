@@ -32,18 +32,31 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
         started=event,
         resumed_at=event.seq,
         first_message=len(root.history),
+        follows_fork=thread.forked_at > (thread.run.started.seq if thread.run.started else 0),
         limits=event.limits,
         since=event.time,
     )
-    if event.metadata:
-        thread.metadata = thread.metadata | event.metadata
-    if event.request_id is not None:
-        thread.requests[event.request_id] = event.seq
+    note_request(thread, event)
     if event.state_type:
         thread.state_type = event.state_type
     if event.changes:
         root.scope.state = patched(root.scope.state, event.changes)
     _start_root(thread, root, event)
+
+
+def note_request(thread: Thread, event: ev.RunStarted) -> None:
+    """Keep the parts of a request that belong to the thread as a whole, and so outlast a fork."""
+    if event.metadata:
+        thread.metadata = thread.metadata | event.metadata
+    if event.request_id is not None:
+        thread.requests[event.request_id] = event.seq
+
+
+def forked(thread: Thread, root: Frame, event: ev.Forked) -> None:
+    """Only `replay` can go back, by passing over the events that this one leaves behind."""
+    thread.forked_at = event.seq
+    if not event.at:
+        root.due = DONE
 
 
 def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:

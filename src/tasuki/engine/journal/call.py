@@ -105,6 +105,11 @@ def fingerprint(tool: str, arguments: dict[str, Any]) -> bytes:
     return msgspec.json.encode((tool, arguments), order="sorted")
 
 
+def fingerprint_of(started: ev.ToolStarted) -> bytes:
+    """A repeat is recognised before any middleware runs, so by what its caller asked for."""
+    return fingerprint(started.tool, started.arguments if started.requested is None else started.requested)
+
+
 def child_id(call_id: str, checksum: int, count: int) -> str:
     """Return the id of a function's `count`th `ctx.run` or `ctx.call` with that checksum of its input."""
     return f"{call_id}_{checksum:08x}_{count}"

@@ -32,7 +32,8 @@ _OUR_TAGS = re.compile(r"<(?=[\s/]*(?:quoted|developer_note))", re.IGNORECASE)
 def count_format1_events(events: Sequence[ev.StoredEvent]) -> int:
     """Return how many events at the start of a journal come before the first run of a later format."""
     for index, event in enumerate(events):
-        if isinstance(event, ev.RunStarted | ev.RunResumed) and event.format > 1:
+        is_later_run = isinstance(event, ev.RunStarted | ev.RunResumed) and event.format > 1
+        if is_later_run or type(event) is ev.Forked:
             return index
     return len(events)
 

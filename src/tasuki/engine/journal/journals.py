@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from tasuki.engine.journal.cache import ThreadCache
-from tasuki.engine.journal.replay import extend, replay
+from tasuki.engine.journal.replay import extend, has_fork, replay
 from tasuki.engine.journal.thread import Thread
 from tasuki.engine.journal.writer import Journal
 from tasuki.errors import ThreadBusy, ThreadNotFound, UsageError
@@ -113,7 +113,7 @@ class Journals:
         if cached and cached.events[0].time == info.created:
             new = [event for event in new if event.seq > len(cached.events)]
             follows = not new or new[0].seq == len(cached.events) + 1
-            if follows and not (new and cached.format == 1):
+            if follows and not (new and cached.format == 1) and not has_fork(new):
                 extend(cached, new)
             if len(cached.events) == info.length and cached.events[-1].time == info.updated:
                 return cached

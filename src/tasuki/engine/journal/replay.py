@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from tasuki import events as ev
 from tasuki.completion import Request
+from tasuki.engine.journal.apply_runs import note_request
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.format1 import Format1Reader, count_format1_events
 from tasuki.engine.journal.sent import restore
 from tasuki.engine.journal.thread import Thread
 from tasuki.errors import StoreError
 from tasuki.messages import Message
+
+_Apply = Callable[[ev.StoredEvent], None]
 
 
 class PastCall(NamedTuple):
@@ -28,13 +31,23 @@ def replay(events: Sequence[ev.StoredEvent]) -> Thread:
     """Return the thread that a whole journal implies."""
     thread = Thread()
     old = count_format1_events(events)
-    _apply_checked(thread, events[:old], Format1Reader(thread).apply)
-    extend(thread, events[old:])
+    apply_old: _Apply = Format1Reader(thread).apply
+    apply_new: _Apply = partial(apply, thread)
+    if has_fork(events):
+        branch = _Branch(thread, events)
+        apply_old = partial(branch.apply, apply_old)
+        apply_new = partial(branch.apply, apply_new)
+    _apply_checked(thread, events[:old], apply_old)
+    _apply_checked(thread, events[old:], apply_new)
     return thread
 
 
+def has_fork(events: Sequence[ev.StoredEvent]) -> bool:
+    return any(type(event) is ev.Forked for event in events)
+
+
 def extend(thread: Thread, events: Sequence[ev.StoredEvent]) -> None:
-    """Apply the events that another process has added."""
+    """Apply the events that another process has added. They must not hold a fork."""
     _apply_checked(thread, events, partial(apply, thread))
 
 
@@ -67,9 +80,27 @@ def past_call(events: Sequence[ev.StoredEvent], seq: int) -> PastCall:
     return PastCall(thread=thread, visible=visible, request=request)
 
 
-def _apply_checked(
-    thread: Thread, events: Sequence[ev.StoredEvent], apply_one: Callable[[ev.StoredEvent], None]
-) -> None:
+class _Branch:
+    """Applies only the events of a journal's lineage, so a replay takes one pass however often it forked."""
+
+    def __init__(self, thread: Thread, events: Sequence[ev.StoredEvent]) -> None:
+        self._thread = thread
+        self._lineage = {event.seq for event in ev.lineage(events)[0]}
+        self._run: ev.RunStarted | None = None
+
+    def apply(self, apply_one: _Apply, event: ev.StoredEvent) -> None:
+        if type(event) is ev.RunStarted:
+            self._run = event
+        if event.seq in self._lineage:
+            apply_one(event)
+            return
+        self._thread.events.append(event)
+        self._thread.left_behind.add(event, self._run)
+        if type(event) is ev.RunStarted:
+            note_request(self._thread, event)
+
+
+def _apply_checked(thread: Thread, events: Sequence[ev.StoredEvent], apply_one: _Apply) -> None:
     for event in events:
         try:
             if event.seq != len(thread.events) + 1:

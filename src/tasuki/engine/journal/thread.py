@@ -12,6 +12,7 @@ from tasuki.completion import AgentPrompt
 from tasuki.engine.history import History
 from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.frame import Frame, Scope, new_frame
+from tasuki.engine.journal.left_behind import LeftBehind
 
 
 class RunState(Struct, kw_only=True):
@@ -22,6 +23,7 @@ class RunState(Struct, kw_only=True):
         resumed_at: The event that last started or resumed it.
         failed_at: The event at which it last failed.
         first_message: Where its messages start in the root's history.
+        follows_fork: It is the first run since a fork.
         limits: Those that differ from the team's.
         worked: Its seconds at work before the time `since`.
     """
@@ -32,6 +34,7 @@ class RunState(Struct, kw_only=True):
     resumed_at: int = 0
     failed_at: int = 0
     first_message: int = 0
+    follows_fork: bool = False
     limits: dict[str, Any] | None = None
     hops: int = 0
     steps: int = 0
@@ -53,6 +56,8 @@ class Thread:
         asked: Each call that has ever waited for a person, by the pending id.
         decisions: The decisions on those.
         unknown_outcomes: Fingerprints of calls that ran unknown to their caller. A repeat needs approval.
+        left_behind: The calls of the runs that forks have left behind.
+        forked_at: The latest `forked` event.
         size: The cache's estimate of its bytes in memory, as of its first `measured` events.
     """
 
@@ -73,6 +78,8 @@ class Thread:
         self.asked: dict[str, Call] = {}
         self.decisions: dict[str, ev.Decided] = {}
         self.unknown_outcomes: set[bytes] = set()
+        self.left_behind = LeftBehind()
+        self.forked_at = 0
         self.size = 0
         self.measured = 0
 

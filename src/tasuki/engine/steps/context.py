@@ -22,6 +22,7 @@ from tasuki.engine.steps.closing import close_children
 from tasuki.engine.steps.values import typed_input, visible_input
 from tasuki.errors import StateError, UsageError
 from tasuki.events.copying import detached
+from tasuki.events.files import file_event
 from tasuki.messages import Message
 from tasuki.nodes import Node
 
@@ -42,6 +43,7 @@ class LiveContext(Context):
     """
 
     children: Children | None = None
+    files: tuple[ev.FileSent, ...] = ()
     _copy: _StateCopy | None = None
     _old_copies: tuple[_StateCopy, ...] = ()
     _has_ended = False
@@ -98,6 +100,10 @@ class LiveContext(Context):
         elif not self._has_ended:  # a sync tool that has timed out may outlive the loop
             self._loop.call_soon_threadsafe(self._publish, event)
 
+    def send_file(self, name: str, data: bytes | str, media_type: str | None = None) -> None:
+        self._check_open()
+        self.files += (file_event(self.call_id, name, data, media_type),)
+
     async def run(self, agent: Node | str, input: Any) -> Any:
         cursor = self._cursor
         plain = _as_json(cursor.run.to_json, input, "ctx.run")
@@ -118,7 +124,10 @@ class LiveContext(Context):
         return self.children
 
     def end(self, update: Mapping[str, Any] | None = None) -> tuple[ev.Change, ...]:
-        """Close the step, and return its writes."""
+        """Close the step, record its files, and return its writes."""
+        for file in self.files:
+            self._cursor.record(file)
+        self.files = ()
         if self._copy is None and not self._old_copies and not update:
             self._has_ended = True
             return ()
@@ -203,6 +212,8 @@ async def call_read_only(
     """
     ctx = LiveContext(cursor, f"{cursor.frame.step.id}.{zlib.crc32((role + about).encode()):08x}")
     value = await ctx.call_unrecorded(role, function, *args)
+    if ctx.files:
+        raise UsageError(f"{role} sent a file, but it may only read. Send it from a tool, a hook or a node.")
     if changes := ctx.end():
         raise StateError(
             f"{role} changed the state's field {changes[0].path[0]!r}, but it may only read. "

@@ -15,6 +15,7 @@ from tasuki.engine.journal.call import Call, fingerprint
 from tasuki.engine.steps.context import LiveContext, call_read_only
 from tasuki.engine.steps.filtering import filtered_answer
 from tasuki.engine.steps.guardrails import tool_objection
+from tasuki.engine.steps.repeats import REPEAT_QUESTION, repeated_calls, reuse_result
 from tasuki.engine.steps.restarts import RESTART_QUESTION, has_no_effects
 from tasuki.engine.steps.results import Moved, finish, finish_with_value
 from tasuki.events.copying import detached
@@ -60,10 +61,27 @@ async def may_run(cursor: FrameCursor, call: Call, effect: Effect) -> bool:
         if reason:
             finish(cursor, call, prompts.BLOCKED.format(reason=reason), "blocked")
             return False
+    if call.name in cursor.thread.left_behind.by_tool and not await _may_repeat(cursor, call, effect):
+        return False
     may_need_approval = effect.approval or cursor.thread.unknown_outcomes
     if may_need_approval and not call.approved and await _needs_approval(cursor, call, effect):
         raise ask_person(cursor, call, "approval", call.id, effect.arguments)
     return True
+
+
+async def _may_repeat(cursor: FrameCursor, call: Call, effect: Effect) -> bool:
+    """Return False if the call was given its result from before a fork. Pause if it may repeat an effect."""
+    if call.approved or effect.is_repeatable or effect.run is None or cursor.run.setup.stand_in:
+        return True
+    if not effect.is_step and reuse_result(cursor, call, effect.arguments):
+        return False
+    repeated = repeated_calls(cursor.thread, call, effect.arguments, is_step=effect.is_step)
+    if not repeated or has_no_effects(effect.function):
+        return True
+    is_known = all(earlier.outcome == "ok" for earlier in repeated)
+    is_only_reason = is_known and not await _needs_approval(cursor, call, effect)
+    question = REPEAT_QUESTION.format(name=call.name)
+    raise ask_person(cursor, call, "approval", call.id, effect.arguments, question, repeat=is_only_reason)
 
 
 async def apply_decision(cursor: FrameCursor, call: Call) -> bool:
@@ -86,6 +104,8 @@ async def apply_decision(cursor: FrameCursor, call: Call) -> bool:
         finish_with_value(cursor, call, None, answer, remark=remark.format(person=person), review=True)
     else:
         refusal, outcome = _REFUSALS[call.asked.kind]
+        if call.asked.question == REPEAT_QUESTION.format(name=call.name):
+            refusal = prompts.NOT_CALLED_AGAIN
         reason = prompts.THEIR_REASON.format(reason=value) if value else ""
         finish(cursor, call, refusal.format(person=person) + reason, outcome)
     return True
@@ -105,11 +125,19 @@ def ask_person(
     pending_id: str,
     arguments: dict[str, Any],
     question: str = "",
+    *,
+    repeat: bool = False,
 ) -> Paused:
     """Record that the call waits for a person, and return the exception that pauses the run."""
     cursor.record(
         ev.Asked(
-            id=pending_id, kind=kind, call_id=call.id, tool=call.name, arguments=arguments, question=question
+            id=pending_id,
+            kind=kind,
+            call_id=call.id,
+            tool=call.name,
+            arguments=arguments,
+            question=question,
+            repeat=repeat,
         )
     )
     return Paused()

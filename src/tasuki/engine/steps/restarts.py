@@ -129,7 +129,7 @@ def _is_harmless_call(callee: ast.expr, given: set[str], names: dict[str, Any]) 
     if not isinstance(owner, ast.Name):
         return False
     if owner.id in given:
-        return callee.attr in ("run", "call", "emit")
+        return callee.attr in ("run", "call", "emit", "send_file")
     if owner.id not in names:  # a local, which may be a task or a group of them
         return callee.attr in ("create_task", "result")
     return names[owner.id] is asyncio and callee.attr in _HARMLESS_IN_ASYNCIO

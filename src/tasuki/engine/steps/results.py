@@ -68,6 +68,8 @@ def finish_with_value(
     content = content or as_content(result)
     try:
         if ctx:
+            if outcome != "ok":
+                ctx.files = ()
             changes = ctx.end(command.update)
         if command.goto is not None:
             move = move_of(cursor, call, command)

@@ -1,0 +1,60 @@
+"""A thread's conversation as its owner saw it: the text and the files that its streams gave."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from tasuki import events as ev
+from tasuki.server.exposure import public_file
+from tasuki.server.page import is_page_text
+from tasuki.server.paging import whole_runs
+from tasuki.server.resumable import ResumableStream
+from tasuki.server.schemas import File, HistoryMessage
+from tasuki.stores import Store, ThreadInfo
+
+_EVENTS_PER_MESSAGE = 4
+
+
+async def read_history(
+    store: Store, info: ThreadInfo, files_url: str, before: int | None, limit: int | None
+) -> list[HistoryMessage]:
+    """Return the last `limit` messages before event `before`. Messages of one event are never parted."""
+    through = info.length if before is None else min(before - 1, info.length)
+    wanted = limit or sys.maxsize
+    found: list[HistoryMessage] = []
+    while through > 0 and len(found) < wanted:
+        events = await whole_runs(store, info.id, through, wanted * _EVENTS_PER_MESSAGE)
+        if not events:
+            break
+        kept, through = ev.lineage(events)
+        found[:0] = _messages(kept, files_url)
+    if len(found) <= wanted:
+        return found
+    return [message for message in found if message.seq >= found[-wanted].seq]
+
+
+def _messages(events: Sequence[ev.StoredEvent], files_url: str) -> Iterator[HistoryMessage]:
+    stream = ResumableStream()
+    for stored in events:
+        for event in stream.deliver([stored]):
+            match event:
+                case ev.TextDelta():
+                    yield HistoryMessage(seq=stored.seq, role="assistant", agent=event.agent, text=event.text)
+                case ev.Posted():
+                    yield HistoryMessage(seq=event.seq, role="person", agent=event.agent, text=event.text)
+                case ev.FileSent():
+                    file = File.of(public_file(event, files_url))
+                    yield HistoryMessage(
+                        seq=event.seq, role="assistant", agent=event.agent, text="", files=[file]
+                    )
+                case ev.RunStarted():
+                    yield from _input_messages(event)
+
+
+def _input_messages(event: ev.RunStarted) -> Iterator[HistoryMessage]:
+    for message in event.messages:
+        if is_page_text(message) and message is not event.messages[-1]:
+            continue
+        if message.role in ("user", "assistant") and message.content and message.agent is None:
+            yield HistoryMessage(seq=event.seq, role=message.role, text=message.content)
