@@ -315,3 +315,24 @@ async def test_the_command_reports_decisions_checks_savings_and_suspects(desk, h
         "suspects"
     ]
     assert f"Saved: {decided} model calls, about $" in run()
+
+
+async def test_a_store_of_examples_that_is_down_is_tried_again(desk, monkeypatch):
+    class Flaky(MemoryStore):
+        is_down = True
+
+        async def threads(self, **filters):
+            if self.is_down:
+                raise StoreError("The database is down.")
+            return []
+
+    monkeypatch.setattr(learner, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(learner, "_EXIT_SECONDS", 0.01)
+    store = Flaky()
+    router = Router(threads=store)
+    team = desk.team(router)
+    assert await desk.send(team, router, 5) == (0, 0)
+    with pytest.raises(StoreError):
+        await router.caught_up()
+    store.is_down = False
+    assert (await desk.send(team, router, 400))[0] > 30

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ GATHER_SECONDS = 0.08
 KEPT_WHEN_FULL = 0.7
 """The share of its observations with which a full classifier starts again."""
 
+RETRY_SECONDS = 60.0
 _EXIT_SECONDS = 0.5
 
 
@@ -38,7 +40,7 @@ class Learner:
         self._learned = 0
         self._erasures = experience.erasures
         self._must_restart = False
-        self._has_failed = False
+        self._next_attempt = -math.inf
         self._waiting: list[Future[Trainer]] = []
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
@@ -52,7 +54,7 @@ class Learner:
     def restart(self) -> None:
         """Learn everything again at the next update. The present snapshot serves until that is done."""
         self._must_restart = True
-        self._has_failed = False
+        self._next_attempt = -math.inf
 
     def caught_up(self) -> Future[Trainer]:
         """Return a future that is done once all that is known now has been learned."""
@@ -64,7 +66,8 @@ class Learner:
         return future
 
     def _is_behind(self) -> bool:
-        return not self._has_failed and (self._needs_restart() or self._learned < self._experience.added)
+        has_work = self._needs_restart() or self._learned < self._experience.added
+        return has_work and time.monotonic() >= self._next_attempt
 
     def _needs_restart(self) -> bool:
         return self._trainer is None or self._must_restart or self._erasures != self._experience.erasures
@@ -94,14 +97,14 @@ class Learner:
 
     def _fail(self, error: Exception, waiting: Sequence[Future[Trainer]]) -> None:
         """Stop deciding, since decisions could no longer be checked."""
-        self._has_failed = True
+        self._next_attempt = time.monotonic() + RETRY_SECONDS
         self._trainer = None
         self.snapshot = None
         for future in waiting:
             future.set_exception(error)
         threading.main_thread().join(_EXIT_SECONDS)  # learning also stops this way when the program ends
         if threading.main_thread().is_alive():
-            log.error("The router stopped learning, so models decide until its refresh().", exc_info=error)
+            log.error("The router could not learn. Models decide until it tries again.", exc_info=error)
 
     def _update(self) -> Trainer:
         while True:
@@ -113,7 +116,7 @@ class Learner:
             observations, added = self._experience.since(self._learned)
             if _learn_all(self._trainer, observations):
                 self._learned = added
-                self._has_failed = False
+                self._next_attempt = -math.inf
                 self.snapshot = self._trainer.snapshot()
                 return self._trainer
             remembered = len(self._experience.since(self._first)[0])

@@ -128,11 +128,7 @@ class Trainer:
         """Return the present fit, with fresh calibrations for the agents that have new evidence."""
         for version, agents in self._stale.items():
             if version in self._evidence:
-                for agent, measured in (
-                    self._evidence[version].calibrate(agents, self._settings.precision).items()
-                ):
-                    if not self._is_trusting(version, agent):
-                        self._calibrations[version, agent] = measured
+                self._calibrate(version, agents)
         self._stale.clear()
         self._calibrations = {key: c for key, c in self._calibrations.items() if key[0] in self._evidence}
         return Snapshot(
@@ -158,6 +154,11 @@ class Trainer:
             if lead >= _SUSPECT_LEAD and likelier != STAY:
                 found.append((lead, SuspectExample(example.message, example.agent or "none", likelier)))
         return [suspect for _, suspect in sorted(found, key=lambda item: -item[0])]
+
+    def _calibrate(self, version: str, agents: set[str]) -> None:
+        measured = [agent for agent in agents if not self._is_trusting(version, agent)]
+        calibrations = self._evidence[version].calibrate(measured, self._settings.precision)
+        self._calibrations.update(((version, agent), each) for agent, each in calibrations.items())
 
     def _is_trusting(self, version: str, agent: str) -> bool:
         if self._assumed is None:
