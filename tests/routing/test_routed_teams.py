@@ -1,6 +1,8 @@
 """The router in a team, on the real embedding model."""
 
+import pickle
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -19,6 +21,7 @@ from tasuki import (
     TeamError,
     redact,
 )
+from tasuki.checks import check
 from tasuki.routing import BaseRouter, Choice, Example, examples_from_threads
 from tasuki.testing import ScriptedModel, call, transfer
 
@@ -243,3 +246,20 @@ async def test_a_router_reads_only_what_its_agent_may_see(context):
 def test_something_else_than_a_router_is_refused(router):
     with pytest.raises(TeamError, match=r"such as Router\(\)"):
         Team(Agent("triage", handoffs=[Agent("tech")]), router=router)
+
+
+async def test_a_team_with_a_router_that_has_run_can_be_pickled(triage):
+    team = Team(triage(False), router=Router(trust_examples=True))
+    model = ScriptedModel(["Refunded."], repeat=True)
+    await team.override(model=model).run(REFUND)
+    copy = pickle.loads(pickle.dumps(team))
+    assert triggers(await copy.override(model=model).run(REFUND)) == ["router"]
+
+
+def test_check_finds_misnamed_examples_an_idle_router_and_a_missing_extra(triage, monkeypatch):
+    router = Router(examples=[Example(REFUND, "biling"), Example(CRASH, "Tech"), Example("Hello", "none")])
+    [misnamed] = check(Team(triage(False), router=router))
+    assert (misnamed.code, "Did you mean 'billing'?" in misnamed.message) == ("router-examples", True)
+    assert [finding.code for finding in check(Team(Agent("alone"), router=True))] == ["idle-router"]
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert [finding.code for finding in check(Team(Agent("alone", tool_search=True)))] == ["missing-extra"]

@@ -16,6 +16,9 @@ Code = Literal[
     "unencrypted-credentials",
     "resource-clash",
     "context-undone",
+    "missing-extra",
+    "idle-router",
+    "router-examples",
     "unknown-exposed-tool",
 ]
 

@@ -74,6 +74,13 @@ class Router(BaseRouter):
         self._policies: dict[object, Policy] = {}
         self._lock = threading.Lock()
 
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out what was learned, so that a copy starts afresh, or from its store."""
+        return vars(self) | {"_experiences": {}, "_policies": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     def __repr__(self) -> str:
         return f"Router({self.model!r}, precision={self.precision})"
 

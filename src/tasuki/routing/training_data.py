@@ -45,7 +45,7 @@ def resolve_names(agents: RoutedAgents, names: Iterable[str]) -> dict[str, str]:
     labels = {}
     unknown = []
     for name in names:
-        found = _find(agents, name)
+        found = labels_for(agents, name)
         if len(found) > 1:
             edges = " or ".join(map(repr, found))
             raise TeamError(f"Several handoffs lead to {name!r}, so label its examples with {edges}.")
@@ -93,7 +93,7 @@ def _merge_copies(copies: list[Example]) -> Example:
     return Example(trusted[0].message, label if is_agreed else STAY, trusted[0].model_labelled)
 
 
-def _find(agents: RoutedAgents, name: str) -> list[str]:
+def labels_for(agents: RoutedAgents, name: str) -> list[str]:
     """Return the labels that `name` may stand for, trying its exact spelling first."""
     routes = [item for routes in agents.labels.values() for item in routes.items()]
     spellings = (
