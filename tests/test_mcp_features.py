@@ -66,6 +66,10 @@ async def test_progress_changes_and_instructions_on_each_transport(url):
     ]
     assert {event.call_id for event in progress} == {started.call_id}
     assert finished.content == "Indexed all."
+    assert model.shown("a").instructions == (
+        "Help.\n\nThe server library says this about its tools, whose names here start with lib_:\n"
+        "Unlock before you read."
+    )
 
 
 async def test_resources_and_prompts_from_code_and_from_a_model():

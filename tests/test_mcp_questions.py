@@ -13,7 +13,19 @@ from mcp.server.mcpserver import MCPServer as Server
 from mcp_hosting import hosting, last_result
 from pydantic import BaseModel
 
-from tasuki import Agent, Answer, Approve, MCPServer, Reject, ResumeError, Team, UsageError
+from tasuki import (
+    Agent,
+    Answer,
+    Approve,
+    Guardrail,
+    MCPServer,
+    Middleware,
+    Reject,
+    ResumeError,
+    Rewrite,
+    Team,
+    UsageError,
+)
 from tasuki.testing import ScriptedModel, call
 
 
@@ -105,6 +117,21 @@ async def test_a_question_pauses_the_run_and_its_answer_continues_the_call(proto
             assert (await decide(team, second, Reject())).output == "bob: decline null"
             assert (await decide(team, first, Answer({"row": 7}))).output == BOOKED
     assert effects == ["ann", "bob"]
+
+
+async def test_a_question_passes_through_middleware_and_its_result_through_guardrails():
+    class Passing(Middleware):
+        async def wrap_tool_call(self, ctx, use, call_next):
+            return await call_next(use)
+
+    effects = []
+    shout = Guardrail(lambda result: Rewrite(result.output.upper()), on="tool_result")
+    model = ScriptedModel([book_or_report], repeat=True)
+    with hosting(airline(effects)) as url:
+        agent = Agent("a", tools=[MCPServer(url)], middleware=[Passing()])
+        async with Team(agent, model=model, guardrails=[shout]) as team:
+            assert (await decide(team, await team.run("ann"), Answer({"row": 7}))).output == BOOKED.upper()
+    assert effects == ["ann"]
 
 
 async def test_on_the_current_protocol_the_call_goes_on_after_a_restart(tmp_path):

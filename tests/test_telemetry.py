@@ -6,14 +6,30 @@ from collections import Counter
 
 import pytest
 from opentelemetry import trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 
-from tasuki import END, START, Agent, Approve, Graph, ModelError, OpenTelemetry, Team, Usage, tool
-from tasuki.testing import Reply, ScriptedModel, call, transfer
+from tasuki import (
+    END,
+    START,
+    Agent,
+    Approve,
+    Context,
+    Graph,
+    Guardrail,
+    ModelError,
+    OpenTelemetry,
+    Team,
+    Usage,
+    tool,
+)
+from tasuki.testing import Reply, ScriptedModel, StrictProvider, call, transfer
 
 
 class Traces:
@@ -239,3 +255,87 @@ async def test_without_an_sdk_it_leaves_no_mark():
     result = await team.run("hi", thread="t")
     assert result.output == "ok"
     assert "trace" not in await team.threads.export("t")
+
+
+def histograms(reader):
+    [resource] = reader.get_metrics_data().resource_metrics
+    return {metric.name: metric for scope in resource.scope_metrics for metric in scope.metrics}
+
+
+class ConventionalMeter:
+    """Gives back what the conventions' own package says of an instrument."""
+
+    def create_histogram(self, name, unit, description):
+        return name, unit
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "name", ["openai:gpt-5.5", "openai-chat:gpt-5.5", "anthropic:claude-sonnet-5-5", "google:gemini-3-pro"]
+)
+async def test_response_attributes_and_metrics_on_each_api(traces, name, stream):
+    reader = InMemoryMetricReader()
+    observers = traces.observers(meter_provider=MeterProvider([reader]))
+    with StrictProvider(["Hello."]) as provider:
+        model = provider.model(name, max_tokens=99)
+        async with Team(Agent("a"), model=model, observers=observers) as team:
+            await team.run("Hi.", on_event=(lambda event: None) if stream else None)
+    attributes = traces.spans[0].attributes
+    known = {value for key, value in vars(gen_ai_attributes).items() if key.startswith("GEN_AI_")}
+    assert set(attributes) - known == {"server.address", "server.port"}
+    assert attributes["gen_ai.response.id"]
+    assert attributes["gen_ai.response.model"].startswith(name.partition(":")[2])
+    assert attributes["gen_ai.response.finish_reasons"] == ("stop",)
+    assert attributes["gen_ai.request.max_tokens"] == 99
+    assert attributes["server.address"] == "127.0.0.1"
+
+    found = histograms(reader)
+    duration = found["gen_ai.client.operation.duration"].data.data_points[0]
+    made = [
+        gen_ai_metrics.create_gen_ai_client_operation_duration,
+        gen_ai_metrics.create_gen_ai_client_token_usage,
+    ]
+    if stream or "gen_ai.request.stream" in attributes:
+        made.append(gen_ai_metrics.create_gen_ai_client_operation_time_to_first_chunk)
+        assert 0 <= attributes["gen_ai.response.time_to_first_chunk"] <= duration.sum
+    assert {(m.name, m.unit) for m in found.values()} == {make(ConventionalMeter()) for make in made}
+    points = found["gen_ai.client.token.usage"].data.data_points
+    assert {point.attributes["gen_ai.token.type"]: point.sum for point in points} == {
+        kind: attributes[f"gen_ai.usage.{kind}_tokens"] for kind in ("input", "output")
+    }
+    assert (points[0].explicit_bounds[-1], duration.explicit_bounds[-1]) == (67108864, 81.92)
+    assert "gen_ai.response.id" not in duration.attributes
+    assert duration.attributes["gen_ai.request.model"] == name.partition(":")[2]
+
+
+async def test_a_failed_call_is_timed_with_its_error_even_in_an_unsampled_run():
+    reader = InMemoryMetricReader()
+    traces = Traces(sampler=ALWAYS_OFF)
+    with pytest.raises(ModelError):
+        await traces.team(Agent("a"), [ModelError("down")], meter_provider=MeterProvider([reader])).run("hi")
+    [metric] = histograms(reader).values()
+    assert metric.data.data_points[0].attributes["error.type"] == "ModelError"
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+async def test_a_model_span_has_its_input_unless_a_guardrail_holds_text(traces, guarded):
+    guardrails = [Guardrail(lambda text: None, on="output")] if guarded else []
+    model = ScriptedModel([call("lookup", order="A"), "ok"])
+    agent = Agent("a", tools=[lookup])
+    await Team(agent, model=model, guardrails=guardrails, observers=traces.observers(content=True)).run("hi")
+    sent = json.loads(traces.named("chat scripted")[1].attributes.get("gen_ai.input.messages", "[]"))
+    assert [message["role"] for message in sent] == ([] if guarded else ["user", "assistant", "tool"])
+
+
+@pytest.mark.parametrize("content", [False, True])
+async def test_what_a_tool_emits_is_an_event_on_its_span(traces, content):
+    def work(ctx: Context) -> None:
+        """Work."""
+        ctx.emit({"done": 1})
+
+    await traces.team(Agent("a", tools=[work]), [call("work"), "ok"], content=content).run("hi")
+    [event] = traces.named("execute_tool work")[0].events
+    assert (event.name, dict(event.attributes)) == (
+        "tasuki.custom",
+        {"data": '{"done":1}'} if content else {},
+    )

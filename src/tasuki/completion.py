@@ -94,6 +94,34 @@ class Request(Struct):
         return msgspec.structs.replace(self, brief=brief, **changes)
 
 
+class Retry(Struct, frozen=True, gc=False):
+    """An attempt that failed, `after` seconds into its call. The next went to `model`, after `delay`."""
+
+    reason: str
+    model: str
+    after: float
+    delay: float
+
+
+class ResponseInfo(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
+    """How a reply arrived, for traces.
+
+    Attributes:
+        id: The provider's id for it.
+        model: The model as the provider names it, which may be a dated version.
+        first_chunk: If it was streamed, the seconds from the start of its last attempt to its first event.
+        retries: The attempts that failed. The engine fills these in.
+    """
+
+    id: str = ""
+    model: str = ""
+    first_chunk: float | None = None
+    retries: tuple[Retry, ...] = ()
+
+
+NO_RESPONSE = ResponseInfo()
+
+
 class Reply(Struct):
     """A whole reply. Its calls have a `provider_id` at most: the engine gives each its `id`.
 
@@ -113,6 +141,7 @@ class Reply(Struct):
     citations: Sequence[Citation] = ()
     commentary: str = ""
     reasoning: str = ""
+    response: ResponseInfo = NO_RESPONSE
 
     def as_message(self, agent: str, calls: tuple[ToolCall, ...]) -> Message:
         """Return it as the agent's turn. `calls` are its calls, with their ids."""

@@ -4,10 +4,10 @@ def test_a_trace_is_a_tree_with_figures(tasuki):
     assert [row[36:] for row in rows] == [
         "run [done] refund",
         "├ triage",
-        "│ └ model scripted",
+        "│ └ model scripted: calls transfer_to_billing",
         "└ billing",
-        "  ├ model scripted",
-        '  ├ approval [approve]: refund {"order":"A1","cents":450}',
+        "  ├ model scripted: calls refund",
+        '  ├ approval [approved]: refund {"order":"A1","cents":450}',
         '  ├ refund(order="A1", cents=450) → Refunded 450.',
         "  └ model scripted: Result: Refunded 450.",
         "run [done] say hello",

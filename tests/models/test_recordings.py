@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import anthropic
 import openai
@@ -139,6 +140,25 @@ async def test_every_recorded_reply_reads_as_in_the_vendors_sdk(shared, server, 
         for piece in (len(body), 61):
             server.answers = [Answer(body, status, kind, piece=piece)]
             assert await outcome(model) == expected, name
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_a_reply_has_the_first_id_and_model_that_its_provider_gave(shared, server, api):
+    model = Model(f"{APIS[api][0]}:m", base_url=server.url, retries=0)
+    fields = ("responseId", "modelVersion") if api == "gemini" else ("id", "model")
+    for name, exchange in exchanges(shared, api):
+        body, kind = exchange["response"], exchange["content_type"]
+        server.answers = [Answer(body, exchange["status"], kind)]
+        try:
+            response = (await ask(model, Ear())).response
+        except errors.ModelError:
+            continue
+        if "event-stream" in kind:
+            expected = [(re.findall(rf'"{field}": ?"([^"]+)"', body) or [""])[0] for field in fields]
+        else:
+            expected = [json.loads(body).get(field, "") for field in fields]
+        assert [response.id, response.model] == expected, name
+        assert (response.first_chunk is not None) == ("event-stream" in kind)
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -108,6 +108,7 @@ def test_a_team_in_python_is_shown_and_runs_but_cannot_be_edited(launch, folder)
     view = studio.api.get("team").json()
     assert [box["kind"] for box in view["boxes"]] == ["trigger", "agent", "agent", "person"]
     assert [arrow["label"] for arrow in view["arrows"]] == ["", "handoff · summary", "then"]
+    assert {box["model"] for box in view["boxes"] if box["kind"] == "agent"} == {"openai-chat:gpt-5.5"}
     assert all(field["locked"] for part in view["boxes"] + view["arrows"] for field in part["fields"])
     assert "written in Python" in studio.api.post("team/edit", json={"op": "add"}).json()["error"]["message"]
     assert chat(studio, "send", text="Refund me.")[-1]["text"] == "refund"

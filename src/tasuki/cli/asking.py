@@ -13,7 +13,7 @@ from tasuki._utils.schema import to_text
 from tasuki.cli.exits import report
 from tasuki.cli.options import json_object, json_or_text
 from tasuki.cli.terminal import BOLD, YELLOW, has_colour, printable, styled
-from tasuki.cli.transcript import call_text
+from tasuki.tracing.formatting import call_text
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
@@ -35,6 +35,8 @@ def describe(pending: Pending) -> str:
         text = f"{pending.agent} asks: {pending.question}{form}"
     elif pending.kind == "approval":
         text = f"{pending.agent} needs approval for {call}"
+    elif pending.question:
+        text = f"{pending.agent} started {call}. {pending.question}"
     else:
         text = f"{pending.agent} started {call}, and it is not known whether that took effect"
     return printable(text).replace("\n", "\n  ")

@@ -84,6 +84,7 @@ def _workspace(spec: str, model: str | None, store: str | None, deps: str | None
         threads=threads,
         cases=cases,
         prepare=prepare,
+        model=model,
         deps=lambda team: loading.load_deps(team, deps),
     )
 

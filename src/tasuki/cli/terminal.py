@@ -18,22 +18,28 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NARROWEST_COLUMN = 12
 _PIPED_WIDTH = 200
 
-BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+BOLD = "1"
+DIM = "2"
+RED = "31"
+GREEN = "32"
+YELLOW = "33"
+CYAN = "36"
 
 _reserved: list[TextIO] = []
 
 
 def printable(text: str) -> str:
-    """`text` with whatever could drive a terminal spelled out, as in `\\x1b`."""
-    return _UNSAFE.sub(lambda found: "" if found[0] == "\r" else ascii(found[0])[1:-1], text)
+    """Return `text` with whatever could drive a terminal spelled out, as in `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
 
 
 def one_line(text: str, width: int | None = None) -> str:
-    """`text` made printable, on one line, and cut to `width` characters."""
-    line = printable(" ".join((text if width is None else text[: width * 8]).split()))
-    if width is None or (len(line) <= width and len(text) <= width * 8):
-        return line
-    return line[: width - 1] + "…"
+    """Return `text` made printable, on one line, and cut to `width` characters."""
+    if width is None:
+        return printable(" ".join(text.split()))
+    start = text[: width * 8]  # enough to fill the line, without reading all of a long text
+    line = one_line(start)
+    return line if len(line) <= width and start == text else line[: width - 1] + "…"
 
 
 def has_colour(stream: TextIO) -> bool:
@@ -61,7 +67,7 @@ def print_json(value: Any, *, indent: int = 0) -> None:
 
 
 def json_escaped(text: str) -> str:
-    """JSON text of the same meaning. An encoder escapes only some control characters."""
+    """Return JSON text of the same meaning. An encoder escapes only some control characters."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -92,13 +98,17 @@ def print_bytes(data: bytes) -> None:
 def print_columns(
     header: Sequence[str], rows: Sequence[Sequence[str]], *, right: Container[int] = ()
 ) -> None:
-    """An aligned table with one line for each row. On a terminal, the last column is cut to fit."""
+    """Print a table with one line for each row. On a terminal, the last column is cut to fit.
+
+    Rich's own tables take far longer to load and to draw.
+    """
     from rich.cells import cell_len, set_cell_size
 
     lines = [[printable(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths[:-1])
-    is_cut, colour = sys.stdout.isatty() and room >= _NARROWEST_COLUMN, has_colour(sys.stdout)
+    is_cut = sys.stdout.isatty() and room >= _NARROWEST_COLUMN
+    colour = has_colour(sys.stdout)
     for number, cells in enumerate(lines):
         if is_cut and cell_len(cells[-1]) > room:
             cells[-1] = set_cell_size(cells[-1], room - 1) + "…"

@@ -104,14 +104,14 @@ def show(
         is_paused = block_on(opened.info(thread)).status == "paused"
         waiting = block_on(opened.result(thread)).pending if is_paused else []
     if as_json:
-        return print_json([message.replace(native=None) for message in messages])
+        print_json([message.replace(native=None) for message in messages])
+        return
     for message in messages:
         if message.role != "tool" and (message.content or message.attachments):
             text = " ".join([*(f"[{a.name or a.media_type}]" for a in message.attachments), message.content])
             print(printable(f"{message.agent or message.role}: {text}").replace("\n", "\n  "), flush=True)
     for pending in waiting:
         note(f"Paused ({pending.id}): {describe(pending)}", YELLOW)
-    return None
 
 
 @threads.command()
@@ -133,7 +133,7 @@ def transfer(
     team: TeamArgument,
     thread: ThreadArgument,
     to: Annotated[str, typer.Argument(metavar="TO", help="A member of the team.")],
-    told: Annotated[
+    message: Annotated[
         str | None, typer.Option("--note", metavar="TEXT", help="What the agent is told.")
     ] = None,
     human: Annotated[
@@ -153,7 +153,7 @@ def transfer(
     with with_store(import_team(team), store) as opened:
         is_listed = isinstance(opened.members.get(to), Human)
         target = Human(to) if human and not is_listed else to
-        block_on(opened.transfer(thread, target, note=told, context=context, via=via))
+        block_on(opened.transfer(thread, target, note=message, context=context, via=via))
     note(f"{to} has {thread}.")
 
 
@@ -193,12 +193,12 @@ def export(
     with open_threads(store, team) as opened:
         exported = json_escaped(block_on(opened.export(thread))).encode()
     if output is None:
-        return print_bytes(exported)
+        print_bytes(exported)
+        return
     if output.exists():
         raise UsageError(f"{output} already exists. Choose another name, or remove it.")
     with open(output, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(exported)
-    return None
 
 
 @threads.command("import")
@@ -240,7 +240,8 @@ def prune(
     team: TeamOption = None,
 ) -> None:
     """Erase old threads for good, and print their ids."""
-    age, kind = age_of(older_than), None if status == "any" else status
+    age = age_of(older_than)
+    kind = None if status == "any" else status
     with open_threads(store, team) as opened:
         if dry_run:
             gone = [t.id for t in block_on(opened.list(status=kind, before=time() - age.total_seconds()))]

@@ -28,15 +28,14 @@ from tasuki.cli.terminal import (
     styled,
     width_of,
 )
-from tasuki.cli.transcript import call_text
 from tasuki.completion import Request
 from tasuki.spans import Span, spans_of
-from tasuki.tracing.formatting import dollars, duration, spending
-from tasuki.usage import Usage
+from tasuki.tracing.span_rows import SpanRow, span_row, summary
 
-_ROW = "{:>6} {:>9} {:>7} {:>9}  "
+_COLUMNS = "{:>6} {:>9} {:>7} {:>9}  "
 _STYLES = {"run": BOLD, "agent": CYAN, "wait": YELLOW}
-_FAILURES = ("error", "failed", "invalid", "blocked", "unknown")
+_NARROWEST_LABEL = 30
+_LONGEST_CALL = 120
 
 
 def trace(
@@ -56,92 +55,99 @@ def trace(
 ) -> None:
     """Show a thread as a tree of agents and calls, with times, tokens and cost."""
     if context.args:  # TEAM THREAD, as `resume` takes them
-        mended = shlex.join([context.args[0], "--team", thread])
-        raise UsageError(f"Name the team with an option: tasuki trace {mended}")
+        corrected = shlex.join([context.args[0], "--team", thread])
+        raise UsageError(f"Name the team with an option: tasuki trace {corrected}")
     if wire and request is None:
         raise UsageError("--wire needs the model call to show: --request EVENT.")
     with stdout_reserved():
         owner = import_team(team) if team else None
     with open_threads(store, owner) as threads:
         if request is None:
-            spans = spans_of(block_on(threads.events(thread)))
-            starts = [place for place, span in enumerate(spans) if span.kind == "run"]
-            spans = spans[starts[-last] :] if last and last < len(starts) else spans
-            return print_json(spans) if as_json else _print_tree(spans)
+            _print_trace(threads, thread, last, as_json)
+            return
         sent = block_on(threads.request(thread, request))
         if wire:
-            return print_json(_model_of(threads, thread, request, owner).preview(sent), indent=2)
-        return _print_request(sent, as_json)
+            print_json(_model_of(threads, thread, request, owner).preview(sent), indent=2)
+        elif as_json:
+            print_json(_request_fields(sent))
+        else:
+            _print_request(sent)
+
+
+def _print_trace(threads: Threads, thread: str, last: int | None, as_json: bool) -> None:
+    has_crashed = block_on(threads.info(thread)).status == "crashed"
+    spans = spans_of(block_on(threads.events(thread)), crashed=has_crashed)
+    starts = [place for place, span in enumerate(spans) if span.kind == "run"]
+    if last and last < len(starts):
+        spans = spans[starts[-last] :]
+    if as_json:
+        print_json(spans)
+    else:
+        _print_tree(spans)
 
 
 def _print_tree(spans: list[Span]) -> None:
     colour = has_colour(sys.stdout)
     width = width_of(sys.stdout)
-    print(styled(_ROW.format("EVENT", "TIME", "TOKENS", "COST").rstrip(), BOLD, colour))
+    print(styled(_COLUMNS.format("EVENT", "TIME", "TOKENS", "COST").rstrip(), BOLD, colour))
     for top in spans:
-        for branches, span in _rows(top, "", ""):
-            usage = span.usage
-            cost = "?" if usage.cost is None else dollars(usage.cost) if usage.cost else ""
-            tokens = f"{usage.total_tokens:,}" if usage.total_tokens else ""
-            lead = _ROW.format(span.seq, duration(span.seconds), tokens, cost) + branches
-            label = one_line(_label(span), max(width - len(lead), 30))
-            style = RED if span.status in _FAILURES else _STYLES.get(span.kind, "")
+        for branches, span in _with_branches(top, "", ""):
+            row = span_row(span)
+            lead = _COLUMNS.format(span.seq, row.time, row.tokens, row.cost) + branches
+            label = one_line(_label(span, row), max(width - len(lead), _NARROWEST_LABEL))
+            style = RED if row.failed else _STYLES.get(span.kind, "")
             print(lead + styled(label, style, colour and bool(style)))
     sys.stdout.flush()
-    total = sum((span.usage for span in spans), Usage())
-    note(" · ".join([*spending(total), "--request EVENT shows what a model was sent"]))
+    note(" · ".join([*summary(spans), "--request EVENT shows what a model was sent"]))
 
 
-def _rows(span: Span, branch: str, trunk: str) -> Iterator[tuple[str, Span]]:
+def _with_branches(span: Span, branch: str, trunk: str) -> Iterator[tuple[str, Span]]:
+    """Yield each span with the lines that lead to it. Rich's trees take far longer to load and to draw."""
     yield branch, span
-    for place, child in enumerate(span.children, 1):
-        is_last = place == len(span.children)
-        yield from _rows(child, trunk + ("└ " if is_last else "├ "), trunk + ("  " if is_last else "│ "))
+    for child in span.children:
+        if child is span.children[-1]:
+            yield from _with_branches(child, trunk + "└ ", trunk + "  ")
+        else:
+            yield from _with_branches(child, trunk + "├ ", trunk + "│ ")
 
 
-def _label(span: Span) -> str:
-    status = "" if span.status == "ok" else f" [{span.status}]"
-    output = to_text(span.output) if span.output else ""
-    match span.kind:
-        case "run":
-            return f"run{status} {span.input}" + (f" ({output})" if span.status == "failed" else "")
-        case "agent":
-            how = f" ({span.input})" if span.input in ("code", "forced", "delegate", "team") else ""
-            return f"{span.name}{how}{status} {output}"
-        case "fan_out":
-            return f"fan-out to {', '.join(dict.fromkeys(span.input))}"
-        case "model":
-            return f"model {span.name}{status}" + (f": {output}" if output else "")
-        case "router":
-            return f"router chose {output}, {span.input:.0%} sure"
-        case "tool":
-            call = span.name if span.input is None else call_text(span.name, span.input)
-            return f"{one_line(call, 120)}{status}" + (f" → {output}" if output else "")
-        case "wait":
-            return f"{span.name}{status}{f' by {output}' if output else ''}: {span.input}"
-    return f"{span.name}: {output}"
+def _label(span: Span, row: SpanRow) -> str:
+    status = f" [{row.status}]" if row.status else ""
+    if span.kind == "run":
+        return f"run{status} {row.name}" + (f" ({row.detail})" if row.detail else "")
+    if span.kind == "note":
+        return row.detail
+    if span.kind == "agent" and span.input in ("model", "router", "graph") and not span.output:
+        return row.name  # the line before it says how control came
+    name = f"model {row.name}" if span.kind == "model" else one_line(row.name, _LONGEST_CALL)
+    separator = " → " if span.kind == "tool" else ": "
+    return f"{name}{status}{separator}{row.detail}" if row.detail else name + status
 
 
-def _print_request(request: Request, as_json: bool) -> None:
-    brief = request.brief
-    if as_json:
-        fields: dict[str, object] = {
-            "agent": request.agent,
-            "instructions": brief.instructions,
-            "tools": brief.tools,
-        }
-        fields |= {"output": brief.output, "require_tool": request.require_tool, "messages": request.messages}
-        return print_json(fields)
-    _print_part(f"instructions of {request.agent}", brief.instructions)
-    for tool in brief.tools:
+def _request_fields(request: Request) -> dict[str, object]:
+    return {
+        "agent": request.agent,
+        "instructions": request.brief.instructions,
+        "tools": request.brief.tools,
+        "output": request.brief.output,
+        "require_tool": request.require_tool,
+        "messages": request.messages,
+    }
+
+
+def _print_request(request: Request) -> None:
+    prompt = request.brief
+    _print_part(f"instructions of {request.agent}", prompt.instructions)
+    for tool in prompt.tools:
         _print_part(f"tool {tool.name}", f"{tool.description}\n{to_text(tool.parameters)}")
-    if brief.output:
-        _print_part("output schema", to_text(brief.output))
+    if prompt.output:
+        _print_part("output schema", to_text(prompt.output))
     for message in request.messages:
         calls = [f"calls {call.name} {call.arguments}" for call in message.tool_calls]
         parts = filter(None, [message.content, *map(repr, message.attachments), *calls])
         _print_part(f"result of {message.name}" if message.role == "tool" else message.role, "\n".join(parts))
-    return _print_part("a tool call is required", "") if request.require_tool else None
+    if request.require_tool:
+        _print_part("a tool call is required", "")
 
 
 def _print_part(title: str, text: str) -> None:
@@ -151,7 +157,7 @@ def _print_part(title: str, text: str) -> None:
 
 
 def _model_of(threads: Threads, thread: str, seq: int, team: AnyTeam | None) -> Model:
-    """The model that made a call. Its settings are not in the journal, so only its team knows them."""
+    """Return the model that made a call. Its settings are not in the journal, so only its team has them."""
     event = block_on(threads.events(thread, seq - 1))[0]
     name = str(getattr(event, "model", ""))
     if ":" not in name:

@@ -54,6 +54,7 @@ class Run:
     cost: float = 0.0
     originals: Originals = field(default_factory=dict)
     callbacks: CallbackQueue = field(default_factory=CallbackQueue)
+    request_sinks: tuple[Sink, ...] = ()  # observers that are told of each model call as it starts
 
     def to_json(self, value: Any) -> Json:
         """Return a value as JSON.

@@ -262,14 +262,21 @@ class Runner:
 
     def _add_observers(self, so_far: Sequence[ev.StoredEvent]) -> None:
         for observer in self.setup.observers:
-            listener = partial(self._tell_observer, observer(self.journal.id, detached(so_far)))
-            self.cursor.listen(self.cursor.run.callbacks.sink(listener), wants_text=False)
+            listener = observer(self.journal.id, detached(so_far))
+            run = self.cursor.run
+            self.cursor.listen(run.callbacks.sink(partial(self._tell_observer, listener)), wants_text=False)
+            if hasattr(listener, "on_request"):
+                run.request_sinks += (run.callbacks.sink(partial(_call_with, listener.on_request)),)
 
     def _tell_observer(self, listener: Callable[[Any], Any], event: ev.LiveEvent) -> Any:
         outcome = listener(event)
         if type(outcome) is ev.TraceParent and type(event) is ev.RunStarted:
             force_setattr(self.thread.events[event.seq - 1], "trace", str(outcome))  # it has yet to be saved
         return outcome
+
+
+def _call_with(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    return function(*arguments)
 
 
 def _expire(deadline: asyncio.Timeout) -> None:

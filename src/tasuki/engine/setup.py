@@ -20,7 +20,11 @@ from tasuki.limits import Limits
 from tasuki.models import Model
 
 Observer = Callable[[str | None, Sequence[ev.StoredEvent]], Callable[[ev.LiveEvent], Any]]
-"""Called as a run starts or resumes, with its thread's id and its events so far. It returns a listener."""
+"""Called as a run starts or resumes, with its thread's id and its events so far. It returns a listener.
+
+The listener may also have a method `on_request(frame, model, request)`, called before each model call.
+`request` must not be changed, and is None while an output guardrail holds text back.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)

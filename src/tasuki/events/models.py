@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from tasuki.completion import AgentPrompt
+from tasuki.completion import NO_RESPONSE, AgentPrompt, ResponseInfo
 from tasuki.events.base import BaseEvent, Selection, ViewChange
 from tasuki.messages import Message
 from tasuki.usage import Usage
@@ -67,13 +67,15 @@ class ModelReplied(BaseEvent, frozen=True, tag="model_replied"):
     require_tool: bool = False
     draft: bool = True
     sent: Sent | None = None
+    response: ResponseInfo = NO_RESPONSE
 
 
 class ModelSpent(BaseEvent, frozen=True, tag="model_spent"):
     """A model call that gave the conversation no reply. `text` is what was streamed before it stopped.
 
     A "discarded" reply came whole and was not used, as when middleware asked again. A "guardrail" call was
-    made by a guardrail that rewrites, and only its cost is kept.
+    made by a guardrail that rewrites, and only its cost is kept. If the call failed, `error` is the
+    error's class, and `detail` the start of its message, from which a `Model` has removed its keys.
     """
 
     type: ClassVar[Literal["model_spent"]] = "model_spent"
@@ -85,6 +87,8 @@ class ModelSpent(BaseEvent, frozen=True, tag="model_spent"):
     error: str = ""
     draft: bool = True
     sent: Sent | None = None
+    response: ResponseInfo = NO_RESPONSE
+    detail: str = ""
 
 
 class Routed(BaseEvent, frozen=True, tag="routed"):

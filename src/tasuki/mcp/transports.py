@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import os
+import ssl
 import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import anyio
@@ -121,11 +123,18 @@ class Transports:
         client = _HttpClient(
             self,
             is_sse=is_sse,
+            verify=_tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
             headers=await self.headers(),
             auth=await auth.http_auth(url, self._sign_in) if isinstance(auth, OAuth) else auth,
             timeout=httpx2.Timeout(None, connect=self._connect_timeout),  # each tool has its own timeout
         )
         return url, client
+
+
+@lru_cache(maxsize=1)
+def _tls_context(*certificate_settings: str | None) -> ssl.SSLContext:
+    """Loading the certificates costs more than all the rest of a connection, so it is done once."""
+    return httpx2.create_ssl_context()
 
 
 class _HttpClient(httpx2.AsyncClient):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, Self, Unpack
+from urllib.parse import urlsplit
 
 from tasuki.completion import AgentPrompt, ChatModel, Listener, Reply, Request
 from tasuki.errors import TeamError, UsageError, nearest
@@ -53,6 +54,21 @@ class Model:
     def priced(self) -> bool:
         """Whether the cost of every reply can be known, a fallback's included."""
         return all(model.priced for model in (self._own, *self._fallbacks))
+
+    @cached_property
+    def public_settings(self) -> dict[str, Any]:
+        """Its host and port, and whichever sampling settings and limits it was given. None is a secret."""
+        names = ("temperature", "top_p", "max_tokens", "stop")
+        settings = {name: self._given[name] for name in names if self._given.get(name) is not None}
+        if self._name.startswith("local:"):
+            return settings
+        from tasuki.models.providers import locate
+
+        address = {key: value for key, value in self._access.items() if key != "api_key"}
+        url = urlsplit(locate(self._name, self._settings, **address)[1])
+        if not url.hostname:
+            return settings
+        return settings | {"host": url.hostname, "port": url.port or (443 if url.scheme == "https" else 80)}
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         """Answer a request, with retries and fallbacks, or raise a `ModelError`."""

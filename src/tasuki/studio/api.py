@@ -18,6 +18,7 @@ from tasuki.studio import chat, traces
 from tasuki.studio.edits import Edit
 from tasuki.studio.steps import Located
 from tasuki.studio.workspace import Workspace
+from tasuki.tracing.rows import RowFormatter
 
 router = APIRouter()
 
@@ -141,9 +142,11 @@ async def _run(workspace: Workspace, turn: Turn) -> Response:
     first = await anext(feed, None)  # so that a turn that cannot start is refused with its reason
 
     async def chunks() -> AsyncIterator[bytes]:
+        formatter = RowFormatter()
         batch = first
         while batch:
-            yield b"".join(sse(line) for event in batch if (line := chat.line_of(event, picture)))
+            rows = [row for event in batch for row in formatter.rows(event)]
+            yield b"".join(sse(chat.line_of(row, picture)) for row in rows)
             batch = await anext(feed, None)
 
     return EventSourceResponse(chunks(), sep="\n")

@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Literal
+import textwrap
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki import Pending
 from tasuki import events as ev
-from tasuki._utils.schema import to_text
 from tasuki.studio.picture import Picture, box_id
-from tasuki.studio.traces import FAILURES
 from tasuki.studio.workspace import Workspace
+from tasuki.tracing.rows import Row, RowFormatter, RowKind
 
-_HOW = {
+LineKind = Literal["user", "reply", "delta", "move", "tool", "note", "error"]
+
+_PROGRESS_LENGTH = 60
+# For each trigger: its words, and the kinds of arrow that it may have followed.
+_MOVES = {
     "model": ("handed off to", ("handoff",)),
     "router": ("routed to", ("handoff",)),
     "forced": ("was followed by", ("forced",)),
     "graph": ("was followed by", ("edge", "conditional")),
     "code": ("sent to", ("handoff", "conditional", "edge")),
-    "person": ("was relieved by", ()),
+    "person": ("gave the thread to", ()),
+    "delegation": ("asked", ("tool",)),
 }
-_ENDINGS = {
-    "cancelled": "Stopped.",
-    "held": "A person now holds this chat. Start a new one to reach the agents.",
+_KINDS: dict[RowKind, LineKind] = {
+    "user": "user",
+    "delta": "delta",
+    "reply": "reply",
+    "speech": "reply",
+    "call": "tool",
+    "waiting": "tool",
+    "progress": "tool",
+    "result": "tool",
 }
 
 
@@ -33,7 +44,7 @@ class Line(Struct, frozen=True):
     """It takes the place of an earlier line with its `key`. A `reply` also ends its frame's `delta`s."""
 
     key: str
-    kind: Literal["user", "reply", "delta", "move", "tool", "note", "error"]
+    kind: LineKind
     agent: str
     frame: int
     box: str
@@ -62,13 +73,18 @@ class Conversation(Struct):
 
 
 async def conversation(workspace: Workspace, thread: str) -> Conversation:
-    threads, picture = workspace.threads(), workspace.picture
+    threads = workspace.threads()
     is_busy = await workspace.is_busy(thread)  # first, so that a run that ends meanwhile is read as ended
-    events, result = await threads.events(thread), await threads.result(thread)
-    lines = {line.key: line for event in events if (line := line_of(event, picture))}
+    events = await threads.events(thread)
+    result = await threads.result(thread)
     status: str = result.status
     if status in ("running", "crashed"):
         status = "running" if is_busy else "interrupted"
+    formatter = RowFormatter()
+    rows = [row for event in events for row in formatter.rows(event)]
+    if status == "interrupted":
+        rows += formatter.stop()
+    lines = {row.key: line_of(row, workspace.picture) for row in rows}
     pending = [*map(_waiting, result.pending)] if status == "paused" else []
     return Conversation(status, [*lines.values()], pending)
 
@@ -78,73 +94,43 @@ def _waiting(asked: Pending) -> Waiting:
     return Waiting(asked.id, asked.kind, asked.agent, asked.tool, asked.question, arguments)
 
 
-def line_of(event: ev.LiveEvent, picture: Picture) -> Line | None:
-    line = Line(str(event.seq), "note", event.agent, event.frame, box_id(event.agent or ev.START))
-    changes = _speech(event) or _movement(event, picture) or _work(event)
-    if isinstance(event, ev.RunStarted):
-        changes["arrow"] = picture.arrow_between(ev.START, event.agent, "start")
-    return replace(line, **changes) if changes else None
+def line_of(row: Row, picture: Picture) -> Line:
+    line = Line(
+        key=row.key,
+        kind=_KINDS.get(row.kind, "note"),
+        agent=row.agent,
+        frame=row.frame,
+        box=box_id(row.agent or ev.START),
+        text=row.text,
+        detail=row.detail,
+        status=row.status,
+        failed=row.failed,
+    )
+    match row.kind:
+        case "user":
+            return replace(line, arrow=picture.arrow_between(ev.START, row.agent, "start"))
+        case "handoff" | "delegation":
+            return _move(line, row, picture)
+        case "result" if not row.text:  # a transfer has a line of its own, so its call's is blanked
+            return replace(line, kind="note")
+        case "progress":
+            return replace(
+                line, status=textwrap.shorten(row.detail[:1000], _PROGRESS_LENGTH, placeholder="…")
+            )
+        case "ending" if row.status == "held":
+            return replace(line, text=f"{row.text} Start a new chat to reach the agents.")
+        case "ending" if row.failed:
+            return replace(line, kind="error")
+    return line
 
 
-def _speech(event: ev.LiveEvent) -> dict[str, Any]:
-    match event:
-        case ev.RunStarted():
-            said = [message.content for message in event.messages if message.role == "user"]
-            return {"kind": "user", "text": said[-1] if said else ""}
-        case ev.TextDelta() if event.outlook != "repeated":
-            return {"kind": "delta", "text": event.text}
-        case ev.ModelReplied():
-            return {"kind": "reply", "text": event.message.content}
-        case ev.ModelRetried() | ev.ModelSpent(reason="compaction" | "discarded"):
-            return {"kind": "reply"}
-        case ev.ModelSpent(reason="error" | "cancelled") | ev.Posted():
-            return {"kind": "reply", "text": event.text}
-        case ev.Answered(spoken=False, silent=False) if event.output is not None:
-            return {"kind": "reply", "text": to_text(event.output)}
-    return {}
-
-
-def _movement(event: ev.LiveEvent, picture: Picture) -> dict[str, Any]:
-    if isinstance(event, ev.HandedOff) and event.to not in (ev.START, ev.END):
-        source, target, (how, kinds) = event.agent, event.to, _HOW[event.trigger]
-    elif isinstance(event, ev.FrameOpened) and event.kind == "delegate" and event.path:
-        source, target, how, kinds = event.path[-1], event.agent, "asked", ("tool",)
-    else:
-        return {}
-    arrow = picture.arrow_between(source, target, *kinds)
-    if not arrow and kinds == ("forced",):  # the edge of an agent that has since handed off
-        owed = (key for key, link in picture.links.items() if (link.kind, link.target) == ("forced", target))
-        arrow = next(owed, "")
-    agent, how = ("The message", "went to") if source == ev.START else (source, how)
-    return {
-        "kind": "move",
-        "agent": agent,
-        "detail": how,
-        "text": target,
-        "box": box_id(target),
-        "arrow": arrow,
-    }
-
-
-def _work(event: ev.LiveEvent) -> dict[str, Any]:
-    match event:
-        case ev.ToolStarted():
-            return _call(event, "running", to_text(event.arguments))
-        case ev.Asked():
-            return _call(event, "waiting", to_text(event.arguments))
-        case ev.ToolFinished(outcome="ok", move=ev.Move(trigger="model" | "router")):
-            return {"key": event.call_id}  # a transfer has a line of its own, so its call's is blanked
-        case ev.ToolFinished():
-            status, failed = event.outcome.replace("_", " "), event.outcome in FAILURES
-            return _call(event, status, event.content) | {"failed": failed}
-        case ev.Repaired():
-            return {"text": f"That reply could not be used, so {event.agent} is asked again."}
-        case ev.RunEnded(status="failed"):
-            return {"kind": "error", "text": event.error}
-        case ev.RunEnded() if event.status in _ENDINGS:
-            return {"text": _ENDINGS[event.status]}
-    return {}
-
-
-def _call(event: ev.ToolStarted | ev.Asked | ev.ToolFinished, status: str, detail: str) -> dict[str, Any]:
-    return {"key": event.call_id, "kind": "tool", "text": event.tool, "status": status, "detail": detail}
+def _move(line: Line, row: Row, picture: Picture) -> Line:
+    words, kinds = _MOVES[row.status or row.kind]
+    arrow = picture.arrow_between(row.agent, row.text, *kinds)
+    if not arrow and row.status == "forced":  # the edge of an agent that has since handed off
+        forced = (
+            key for key, link in picture.links.items() if (link.kind, link.target) == ("forced", row.text)
+        )
+        arrow = next(forced, "")
+    line = replace(line, kind="move", detail=words, status="", box=box_id(row.text), arrow=arrow)
+    return replace(line, agent="The message", detail="went to") if row.agent == ev.START else line

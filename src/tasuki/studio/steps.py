@@ -13,10 +13,11 @@ from tasuki import events as ev
 from tasuki.completion import Request
 from tasuki.evals import Case, case_from_thread
 from tasuki.evals.checks import calls_made, tool_names
-from tasuki.spans import spans_of
+from tasuki.spans import Span, spans_of
 from tasuki.studio.traces import name_of, step_id
-from tasuki.tracing.formatting import counted, duration, spending
+from tasuki.tracing.formatting import counted, duration
 from tasuki.tracing.hidden_messages import left_out
+from tasuki.tracing.span_rows import summary
 
 _PARTS = {
     "run": ("Message", "Outcome"),
@@ -25,6 +26,8 @@ _PARTS = {
     "wait": ("Asked", "Decided by"),
     "fan_out": ("Branches", ""),
 }
+_WAIT_PARTS = {"retry": ("Next attempt on", "Failure"), "edit": ("Approved", "Decided by")}
+_DECISION_PARTS = {"edit": "Edited", "reject": "Reason", "answer": "Answer"}
 _CAUSES = {
     "model": "The model of {} chose this edge.",
     "router": "The router of {} chose this edge, with no model call.",
@@ -72,17 +75,21 @@ class Located:
         for place, top in enumerate(tops):
             for _, span in top.walk():
                 if step_id(span) == step:
-                    self._earlier, self._turn, self._span = tops[:place], top, span
+                    self._earlier = tops[:place]
+                    self._turn = top
+                    self._span = span
                     return
         raise UsageError(f"This thread has no step {step!r}.")
 
     async def describe(self, threads: Threads, thread: str, members: list[str]) -> Step:
-        span, sections = self._span, [*self._own_sections()]
-        calls = [span] if span.kind == "model" else span.children if span.kind == "agent" else []
-        if call := next((c for c in calls if c.kind == "model" and c.status != "compaction"), None):
+        span = self._span
+        sections = [*self._own_sections()]
+        call = next(filter(self._is_agents_call, span.children if span.kind == "agent" else [span]), None)
+        if call:
             sections += _shown(await threads.request(thread, call.seq), left_out(self._events, call.seq))
         facts = [span.agent] * (span.kind not in ("run", "agent")) + [duration(span.seconds)]
-        facts += spending(span.usage) if span.usage.requests else []
+        if any(inner.kind == "model" for _, inner in span.walk()):
+            facts += summary([span])
         is_turn = self._turn.kind == "run"
         answered_by = self._turn_events()[-1].agent if is_turn else ""
         agents = [name for name in dict.fromkeys([*members, answered_by]) if name != ev.START]
@@ -109,6 +116,11 @@ class Located:
         tools = tool_names(calls_made(self._turn_events())) if with_tools else None
         return await case_from_thread(threads, thread, number, agent=agent, tools=tools)
 
+    def _is_agents_call(self, span: Span) -> bool:
+        """Return True for a model call whose request can be rebuilt, which a summary's cannot."""
+        reason = getattr(self._events[span.seq - 1], "reason", "")
+        return span.kind == "model" and reason not in ("compaction", "guardrail")
+
     def _turn_events(self) -> list[ev.StoredEvent]:
         events = self._events[self._turn.seq - 1 :]
         later = next((n for n, event in enumerate(events) if n and isinstance(event, ev.RunStarted)), None)
@@ -117,17 +129,22 @@ class Located:
         return events[:ending]
 
     def _own_sections(self) -> Iterator[Section]:
-        span, event = self._span, self._events[self._span.seq - 1]
-        if isinstance(event, ev.ModelReplied):
+        span = self._span
+        event = self._events[span.seq - 1]
+        if isinstance(event, ev.ModelReplied) and span.kind == "model":
             yield Section("Reply", _blocks(event.message, ""))
             return
         if isinstance(event, ev.HandedOff) and span.kind == "agent" and event.agent != ev.START:
             yield Section(
                 "Handoff", [], f"{_CAUSES[event.trigger].format(event.agent)} {_SHARES[event.context]}"
             )
-        for title, value in zip(
-            _PARTS.get(span.kind, ("", "Outcome")), (span.input, span.output), strict=True
-        ):
+        titles = _PARTS.get(span.kind, ("", "Outcome"))
+        if span.kind == "wait":
+            titles = _WAIT_PARTS.get(span.name) or _WAIT_PARTS.get(span.status) or titles
+        parts = [*zip(titles, (span.input, span.output), strict=True)]
+        if span.kind == "wait":
+            parts.append((_DECISION_PARTS.get(span.status, ""), span.detail))
+        for title, value in parts:
             if title and value not in (None, ""):
                 yield Section(title, [Block("", _pretty(value), code=not isinstance(value, str))])
 

@@ -6,25 +6,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from tasuki import Threads, Usage
+from tasuki import Threads
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
-from tasuki.spans import Span, spans_of
 from tasuki.stores import ThreadInfo
-from tasuki.tracing.formatting import counted, dollars, duration, spending
+from tasuki.tracing.builder import Gap, TraceBuilder
+from tasuki.tracing.formatting import counted
+from tasuki.tracing.span import Span
+from tasuki.tracing.span_rows import span_row, summary
 
 MAX_LISTED = 200
-FAILURES = ("error", "failed", "invalid", "blocked", "unknown")
 
 _DETAIL_LENGTH = 120
-_STATUSES = {"ok": "", "done": "", "approve": "approved", "reject": "rejected", "answer": "answered"}
-_ARRIVALS = {
-    "graph": "by the graph",
-    "model": "by handoff",
-    "router": "by router",
-    "delegate": "as a tool",
-    "code": "sent by code",
-}
 
 
 class Row(Struct):
@@ -51,11 +44,13 @@ class Trace(Struct):
 
 
 async def search(threads: Threads, query: str) -> list[ThreadInfo]:
-    """The latest threads that hold every word of `query`: in their id, status, agents, tools or text."""
-    words, found = query.casefold().split(), []
+    """Return the latest threads whose id, status, agents, tools and text hold every word of `query`."""
+    words = query.casefold().split()
+    found = []
     for info in await threads.list(limit=None if words else MAX_LISTED):
         listed = f"{info.id} {info.status} {info.title} {to_text(info.metadata)}".casefold()
-        if missing := [word for word in words if word not in listed]:
+        missing = [word for word in words if word not in listed]
+        if missing:
             text = "\n".join(_texts(await threads.store.read(info.id))).casefold()
             if not all(word in text for word in missing):
                 continue
@@ -76,70 +71,69 @@ def _texts(events: Sequence[ev.StoredEvent]) -> Iterator[str]:
                 yield from (f"{call.name} {call.arguments}" for call in event.message.tool_calls)
             case ev.ToolFinished():
                 yield event.content
+            case ev.Decided() if event.value is not None:
+                yield to_text(event.value)
             case ev.Posted():
                 yield event.text
 
 
 def trace_of(info: ThreadInfo, events: Sequence[ev.StoredEvent]) -> Trace:
-    spans = spans_of(events)
+    builder = TraceBuilder(events)
+    spans = builder.finish(crashed=info.status == "crashed")
     turns = counted(sum(span.kind == "run" for span in spans), "turn")
-    summary = " · ".join([turns, *spending(sum((span.usage for span in spans), Usage())), info.id])
-    rows = [row for top in spans for row in _rows(top, events)]
-    return Trace(info.title or info.id, summary, info.status, rows)
+    rows = [row for top in spans for row in _rows(top, builder.gaps(top))]
+    return Trace(info.title or info.id, " · ".join([turns, *summary(spans), info.id]), info.status, rows)
 
 
 def step_id(span: Span) -> str:
-    return f"{span.kind}-{span.seq}"
+    return f"{span.kind}-{span.seq}.{span.part}" if span.part else f"{span.kind}-{span.seq}"
 
 
 def name_of(span: Span) -> str:
-    names = {
-        "run": str(span.input) or "Turn",
-        "model": span.name.partition(":")[2] or span.name or "model",
-        "wait": f"Wait for {span.name}",
-    }
-    return names.get(span.kind, span.name.replace("_", " ") if span.kind == "note" else span.name)
+    """Return a span's name for a narrow column: without a call's arguments, or a model's provider."""
+    if span.kind == "tool":
+        return span.name
+    if span.kind == "wait" and span.name in ("approval", "question"):
+        return f"Wait for {span.name}"
+    name = span_row(span).name
+    if span.kind == "model":
+        return name.partition(":")[2] or name or "model"
+    return name or "Turn"
 
 
-def _rows(top: Span, events: Sequence[ev.StoredEvent]) -> Iterator[Row]:
-    clock = _Clock(top)
+def _rows(top: Span, gaps: list[Gap]) -> Iterator[Row]:
+    clock = _Clock(top, gaps)
     for depth, span in top.walk():
-        usage, left = span.usage, clock.share(span.start)
+        row = span_row(span)
+        status = "" if span.status == "done" else row.status
+        left = clock.share(span.start)
         yield Row(
-            step_id(span),
-            span.kind,
-            depth,
-            name_of(span)[:_DETAIL_LENGTH],
-            _detail(span, events[span.seq - 1])[:_DETAIL_LENGTH],
-            span.status in FAILURES,
-            left,
-            round(clock.share(span.end) - left, 4),
-            duration(span.seconds) if span.kind != "note" else "",
-            f"{usage.total_tokens:,}" if usage.total_tokens else "",
-            "?" if usage.cost is None else dollars(usage.cost) if usage.cost else "",
+            id=step_id(span),
+            kind=span.kind,
+            depth=depth,
+            name=name_of(span)[:_DETAIL_LENGTH],
+            detail=" · ".join(filter(None, [status, row.detail[:_DETAIL_LENGTH]])),
+            failed=row.failed,
+            left=left,
+            width=round(clock.share(span.end) - left, 4),
+            time=row.time,
+            tokens=row.tokens,
+            cost=row.cost,
         )
 
 
-def _detail(span: Span, event: ev.StoredEvent) -> str:
-    status = _STATUSES.get(span.status, span.status.replace("_", " "))
-    if isinstance(event, ev.ModelReplied) and event.message.tool_calls:
-        return "calls " + ", ".join(call.name for call in event.message.tool_calls)
-    if span.kind == "agent":
-        return status or _ARRIVALS.get(span.input, span.input)
-    if span.kind == "tool" and span.status == "error":
-        return to_text(span.output)
-    return status or ("" if span.kind == "run" or span.output in (None, "null") else to_text(span.output))
-
-
 class _Clock:
-    """A turn's time axis. A person can take days to approve, so waits share a fifth of it at most."""
+    """A turn's time axis, without its gaps. A person can take days, so their waits share a fifth at most."""
 
-    def __init__(self, turn: Span) -> None:
+    def __init__(self, turn: Span, gaps: list[Gap]) -> None:
         self._start = turn.start
-        self._waits: list[tuple[float, float]] = []
-        for start, end in sorted((span.start, span.end) for _, span in turn.walk() if span.kind == "wait"):
-            start = max(start, self._waits[-1][1]) if self._waits else start
-            self._waits += [(start, end)] * (end > start)
+        self._gaps = gaps
+        self._waits: list[Gap] = []
+        waits = [span for _, span in turn.walk() if span.kind == "wait" and span.name != "retry"]
+        for span in sorted(waits, key=lambda span: span.start):
+            start = max(self._active(span.start), self._waits[-1].end if self._waits else 0)
+            if self._active(span.end) > start:
+                self._waits.append(Gap(start, self._active(span.end)))
         waited = sum(end - start for start, end in self._waits)
         self._cut = max(0.0, 1 - (turn.seconds - waited) / 4 / waited) if waited else 0.0
         self._length = self._elapsed(turn.end)
@@ -147,6 +141,14 @@ class _Clock:
     def share(self, time: float) -> float:
         return round(self._elapsed(time) / self._length, 4) if self._length > 0 else 0.0
 
+    def _active(self, time: float) -> float:
+        """Return the seconds from the turn's start to `time`, less its gaps."""
+        return time - self._start - _seconds_before(time, self._gaps)
+
     def _elapsed(self, time: float) -> float:
-        waited = sum(min(time, end) - start for start, end in self._waits if start < time)
-        return time - self._start - waited * self._cut
+        active = self._active(time)
+        return active - _seconds_before(active, self._waits) * self._cut
+
+
+def _seconds_before(time: float, periods: list[Gap]) -> float:
+    return sum(min(time, end) - start for start, end in periods if start < time)

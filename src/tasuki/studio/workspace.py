@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tasuki import Team, Threads, UsageError
 from tasuki.server import LocalTurns
@@ -50,6 +51,7 @@ class Workspace:
         threads: Where to look for traces until the team has been built.
         cases: The file to which turns are added as eval cases.
         prepare: Gives each build of the team the model and the store that it lacks.
+        model: The model that `prepare` puts in place of every agent's own, if it does.
         deps: Makes the deps that the runs of a build share.
     """
 
@@ -61,10 +63,12 @@ class Workspace:
         threads: Callable[[], Threads],
         cases: Path,
         prepare: Callable[[AnyTeam], AnyTeam],
+        model: str | None = None,
         deps: Callable[[AnyTeam], Any] = lambda team: None,
     ) -> None:
         self.name, self.cases = name, cases
         self._source, self._spare_threads, self._prepare = source, threads, prepare
+        self._model = model
         self._deps = lru_cache(maxsize=1)(deps)
         self._built: Version | AnyTeam | None = None
         self._builds: dict[LocalTurns, AnyTeam] = {}  # the newest is last
@@ -85,7 +89,10 @@ class Workspace:
         if isinstance(draft, Draft):
             draft.sync()
         picture = self.picture
-        view = TeamView(self.name, [*picture.boxes.values()], picture.arrows, picture.findings)
+        boxes = [*picture.boxes.values()]
+        if self._model:
+            boxes = [replace(box, model=self._model) if box.kind == "agent" else box for box in boxes]
+        view = TeamView(self.name, boxes, picture.arrows, picture.findings)
         if isinstance(draft, Draft):
             view.editable, view.unsaved, view.conflict = True, draft.unsaved, draft.conflict
             view.can_undo, view.can_redo = bool(draft.earlier), bool(draft.later)

@@ -1,6 +1,11 @@
-"""Times, money and counts, as people read them."""
+"""Times, money, counts and calls, as people read them."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
 
 from tasuki.usage import Usage
 
@@ -11,22 +16,33 @@ def duration(seconds: float) -> str:
     for unit, size in _UNITS:
         if seconds >= size:
             return f"{seconds / size:.1f} {unit}"
-    return f"{max(seconds, 0) * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+    decimals = 1 if seconds < 0.01 else 0
+    return f"{max(seconds, 0) * 1000:.{decimals}f} ms"
 
 
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
-    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
+    if cost >= 1 or not cost:
+        return f"${cost:,.2f}"
+    return f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def spending(usage: Usage) -> list[str]:
-    """Model calls, and tokens and cost if there were any."""
-    parts = [counted(usage.requests, "model call")]
+    """Return the model calls, and then the tokens and cost if there were any."""
+    return [counted(usage.requests, "model call"), *tokens_and_cost(usage)]
+
+
+def tokens_and_cost(usage: Usage) -> list[str]:
     if usage.total_tokens:
-        parts.append(counted(usage.total_tokens, "token"))
-    return [*parts, dollars(usage.cost)] if usage.total_tokens or usage.cost else parts
+        return [counted(usage.total_tokens, "token"), dollars(usage.cost)]
+    return [dollars(usage.cost)] if usage.cost else []
+
+
+def call_text(tool: str, arguments: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{name}={msgspec.json.encode(value).decode()}" for name, value in arguments.items())
+    return f"{tool}({listed})"

@@ -1,54 +1,59 @@
-"""Runs as OpenTelemetry spans, by the GenAI semantic conventions."""
+"""Runs as OpenTelemetry spans and metrics."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
+from tasuki.completion import ChatModel, Request
 from tasuki.errors import MissingExtra
 from tasuki.messages import Message
+from tasuki.tracing.builder import TraceBuilder
+from tasuki.tracing.span import Span
 
 try:
-    from opentelemetry import context, trace
+    from opentelemetry import context, metrics, trace
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 except ImportError as error:
     raise MissingExtra("OpenTelemetry", "otel") from error
 
+from tasuki.tracing import conventions
+from tasuki.tracing.conventions import Attributes
+
 _W3C = TraceContextTextMapPropagator()
-_PROVIDERS = {
-    "openai-chat": "openai",
-    "azure": "azure.ai.openai",
-    "azure-chat": "azure.ai.openai",
-    "google": "gcp.gemini",
-    "vertex": "gcp.vertex_ai",
-    "mistral": "mistral_ai",
-}
 
 
 class OpenTelemetry:
-    """Traces every run: `Team(agent, observers=[OpenTelemetry()])`. It sends nothing by itself.
+    """Traces and measures every run: `Team(agent, observers=[OpenTelemetry()])`. It sends nothing by itself.
 
     Args:
         name: What to call the team, as `gen_ai.workflow.name`.
         content: Also record messages, answers, and tools' arguments and results.
         tracer_provider: In place of the global one.
+        meter_provider: In place of the global one.
     """
 
     def __init__(
-        self, name: str = "", *, content: bool = False, tracer_provider: trace.TracerProvider | None = None
+        self,
+        name: str = "",
+        *,
+        content: bool = False,
+        tracer_provider: trace.TracerProvider | None = None,
+        meter_provider: metrics.MeterProvider | None = None,
     ) -> None:
-        self.name, self.content = name, content
+        self.name = name
+        self.content = content
         self.tracer = trace.get_tracer("tasuki", tracer_provider=tracer_provider)
+        self.metrics = conventions.ModelMetrics(metrics.get_meter("tasuki", meter_provider=meter_provider))
 
     def __call__(self, thread: str | None, so_far: Sequence[ev.StoredEvent]) -> Callable[[Any], Any]:
-        return _Stretch(self, thread, so_far).hear
+        return _Exporter(self, thread, so_far)
 
 
 def current_trace() -> str:
-    """The current span as a W3C `traceparent`, or nothing."""
+    """Return the current span as a W3C `traceparent`, or nothing."""
     carrier: dict[str, str] = {}
     _W3C.inject(carrier)
     return carrier.get("traceparent", "")
@@ -59,204 +64,173 @@ def continue_trace(traceparent: str) -> None:
     context.attach(_W3C.extract({"traceparent": traceparent}, context.get_current()))
 
 
-@dataclass(slots=True)
-class _Frame:
-    """`since` and `arrival` are kept for the agent's span, which opens only once it has done something."""
-
-    opened: ev.FrameOpened | None = None
-    since: float = 0.0
-    arrival: ev.HandedOff | None = None
-    visit: trace.Span | None = None
-
-
-class _Stretch:
-    """The spans from one start or resume to the next stop. Earlier events give it context, never spans.
+class _Exporter:
+    """Exports a trace's spans from one start or resume to the next stop. Earlier events only give context.
 
     The engine calls it in the task that does the work, so it can make a tool's span the current one.
+    An agent's span is opened only once something happens beneath it.
     """
 
     def __init__(self, options: OpenTelemetry, thread: str | None, so_far: Sequence[ev.StoredEvent]) -> None:
-        self.options, self.thread = options, thread
-        self.started = so_far[0] if so_far else None
-        self.frames = {0: _Frame()} | {e.frame: _Frame(e) for e in so_far if type(e) is ev.FrameOpened}
-        self.begun_calls = {event.call_id for event in so_far if type(event) is ev.ToolStarted}
-        self.calls: dict[str, tuple[trace.Span, context.Context]] = {}  # each with the context before it
-        self.outside = context.get_current()
-        self.run: trace.Span = trace.INVALID_SPAN
-        self.resumed_at = 0.0
+        self._options = options
+        self._thread = thread
+        self._builder = TraceBuilder(so_far)
+        self._open: dict[int, trace.Span] = {}  # by the `id` of the builder's span, parents first
+        self._calls: dict[str, tuple[trace.Span, context.Context]] = {}  # each with the context before it
+        self._requests: dict[int, tuple[ChatModel, Request | None]] = {}  # the latest, by frame
+        self._outside = context.get_current()
+        self._run: trace.Span = trace.INVALID_SPAN
+        self._resumed: ev.RunResumed | None = None
 
-    def hear(self, event: ev.LiveEvent) -> ev.TraceParent | None:
+    def on_request(self, frame: int, model: ChatModel, request: Request | None) -> None:
+        self._requests[frame] = (model, request)
+
+    def __call__(self, event: Any) -> ev.TraceParent | None:
+        self._add_span_event(event)
+        if not event.seq:
+            return None
+        started, ended = self._builder.add(event)
+        if isinstance(event, ev.RunStarted | ev.RunResumed):
+            self._start_run(started[0], event)
+            return ev.TraceParent(current_trace())  # whoever resumes the run finds this
         match event:
-            case ev.RunStarted() | ev.RunResumed():
-                self._start_run(event)
-                return ev.TraceParent(current_trace())  # whoever resumes the run finds this
             case ev.RunEnded():
                 self._end_run(event)
             case ev.ModelReplied() | ev.ModelSpent():
-                self._model_call(event)
-            case ev.ToolStarted():
-                self._start_call(event)
-            case ev.ToolFinished() | ev.ToolSuspended() if event.call_id in self.calls:
-                self._end_call(event)
-            case ev.HandedOff() | ev.FrameOpened() | ev.FrameClosed() | ev.FannedOut():
-                self._move(event)
+                self._model_call(ended[0], event)
             case ev.Routed():
-                self._visit(event.frame, event.agent)
-            case _ if remark := _remark(event):
-                self.run.add_event(f"tasuki.{event.type}", remark, _nanoseconds(event.time))
+                self._parent_of(started[0])
+            case ev.ToolStarted():
+                self._start_call(started[0], event)
+            case ev.ToolFinished() | ev.ToolSuspended():
+                self._leave_call(event)
+        for span in ended:
+            self._end_span(span, event.time)
         return None
 
-    def _start_run(self, event: ev.RunStarted | ev.RunResumed) -> None:
-        name, caller = self.options.name, trace.get_current_span().get_span_context()
-        attributes: dict[str, Any] = {"gen_ai.workflow.name": name} if name else {}
+    def _start_run(self, run: Span, event: ev.RunStarted | ev.RunResumed) -> None:
+        name = self._options.name
+        attributes: Attributes = {"gen_ai.operation.name": "invoke_workflow"}
+        if name:
+            attributes["gen_ai.workflow.name"] = name
         links = []
         if isinstance(event, ev.RunResumed):
-            attributes["tasuki.resumed"], self.resumed_at = True, event.time
-            if first := getattr(self.started, "trace", ""):
+            self._resumed = event
+            caller = trace.get_current_span().get_span_context()
+            first = getattr(self._builder.origin(run).event, "trace", "")
+            if first:
                 continue_trace(first)
                 links = [trace.Link(caller)] if caller.is_valid else []
-        elif self.options.content:
-            attributes["gen_ai.input.messages"] = to_text([_message(m) for m in event.messages])
-        self.run = self._span("invoke_workflow", name, None, event.time, attributes, links=links)
-        context.attach(trace.set_span_in_context(self.run))
-        if isinstance(event, ev.RunStarted):
-            self.frames[0].since = event.time
+        elif self._options.content:
+            attributes["gen_ai.input.messages"] = conventions.input_messages(event.messages)
+        self._run = self._start_span(run, name, attributes, links=links)
+        context.attach(trace.set_span_in_context(self._run))
 
     def _end_run(self, event: ev.RunEnded) -> None:
+        self._run.set_attribute("tasuki.status", event.status)
+        if self._options.content and event.output is not None:
+            answer = Message("assistant", to_text(event.output))
+            self._run.set_attribute("gen_ai.output.messages", conventions.output_messages(answer))
         # The recorded error may quote a provider or a guardrail, so only its type is used.
         failure = "cancelled" if event.status == "cancelled" else event.error.partition(":")[0]
-        for span, _ in self.calls.values():
-            _end(span, event.time, failure)
-        for frame in self.frames.values():
-            _leave(frame, event.time, failure)
-        self.run.set_attribute("tasuki.status", event.status)
-        if self.options.content and event.output is not None:
-            self.run.set_attribute(
-                "gen_ai.output.messages", _output(Message("assistant", to_text(event.output)))
-            )
-        _end(self.run, event.time, failure)
-        context.attach(self.outside)
+        while self._open:
+            _end(self._open.popitem()[1], event.time, failure)
+        context.attach(self._outside)
 
-    def _move(self, event: ev.HandedOff | ev.FrameOpened | ev.FrameClosed | ev.FannedOut) -> None:
-        if isinstance(event, ev.FrameOpened):
-            self.frames[event.frame] = _Frame(event, event.time)
-            return
-        frame = self.frames[event.frame]
-        _leave(frame, event.time, "error" if isinstance(event, ev.FrameClosed) and event.error else "")
-        frame.since, frame.arrival = event.time, event if isinstance(event, ev.HandedOff) else None
-
-    def _visit(self, frame_id: int, agent: str) -> trace.Span:
-        frame = self.frames[frame_id]
-        if frame.visit is None:
-            attributes: dict[str, Any] = {"gen_ai.agent.name": agent}
-            if arrival := frame.arrival:
-                attributes |= {
-                    "tasuki.handoff.from": arrival.agent,
-                    "tasuki.handoff.trigger": arrival.trigger,
-                }
-            elif not frame.since:
-                attributes["tasuki.resumed"] = True
-            home, since = self._home(frame), frame.since or self.resumed_at
-            frame.visit = self._span("invoke_agent", agent, home, since, attributes)
-        return frame.visit
-
-    def _home(self, frame: _Frame) -> trace.Span:
-        """The span that a frame's agents go under."""
-        if (opened := frame.opened) is None:
-            return self.run
-        if opened.call_id in self.calls:
-            return self.calls[opened.call_id][0]
-        if opened.kind == "team":
-            return self._visit(opened.parent, opened.path[-1])
-        return self._home(self.frames[opened.parent])
-
-    def _model_call(self, event: ev.ModelReplied | ev.ModelSpent) -> None:
-        prefix, _, model = event.model.partition(":")
-        provider, model, usage = _PROVIDERS.get(prefix, prefix), model or prefix, event.usage
-        visit = self._visit(event.frame, event.agent)
-        visit.set_attribute("gen_ai.provider.name", provider)
-        attributes = {
-            "gen_ai.provider.name": provider,
-            "gen_ai.request.model": model,
-            "gen_ai.usage.input_tokens": usage.input_tokens,
-            "gen_ai.usage.output_tokens": usage.output_tokens,
-            "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
-            "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
-        }
+    def _model_call(self, span: Span, event: conventions.ModelCall) -> None:
+        model, request = self._requests.pop(event.frame, (None, None))
+        attributes = conventions.model_attributes(event, model)
         failure = ""
         if isinstance(event, ev.ModelSpent):
             failure = "cancelled" if event.reason == "cancelled" else event.error
-        elif self.options.content:
-            attributes["gen_ai.output.messages"] = _output(event.message)
-        operation = "generate_content" if provider.startswith("gcp.") else "chat"
+        if event.usage.requests or failure:  # middleware may have answered in the model's place
+            self._options.metrics.record(attributes, event.seconds, failure)
+        if self._options.content and request:
+            attributes["gen_ai.input.messages"] = conventions.input_messages(request.messages)
+        if self._options.content and isinstance(event, ev.ModelReplied):
+            attributes["gen_ai.output.messages"] = conventions.output_messages(event.message)
+        provider = attributes["gen_ai.provider.name"]
+        self._parent_of(span).set_attribute("gen_ai.provider.name", provider)
         kind = trace.SpanKind.INTERNAL if provider == "local" else trace.SpanKind.CLIENT
-        span = self._span(operation, model, visit, event.time - event.seconds, attributes, kind=kind)
-        _end(span, event.time, failure)
+        self._start_span(span, attributes["gen_ai.request.model"], attributes, kind=kind)
+        _end(self._open.pop(id(span)), event.time, failure)
 
-    def _start_call(self, event: ev.ToolStarted) -> None:
-        attributes: dict[str, Any] = {
+    def _start_call(self, span: Span, event: ev.ToolStarted) -> None:
+        exported = self._exported(span)
+        self._calls[event.call_id] = (exported, context.get_current())
+        context.attach(trace.set_span_in_context(exported))
+
+    def _leave_call(self, event: ev.ToolFinished | ev.ToolSuspended) -> None:
+        exported, before = self._calls.pop(event.call_id, (None, None))
+        if before is not None and trace.get_current_span() is exported:
+            context.attach(before)
+
+    def _end_span(self, span: Span, time: float) -> None:
+        exported = self._open.pop(id(span), None)
+        if exported is None:
+            return
+        if span.kind == "tool" and self._options.content:
+            exported.set_attribute("gen_ai.tool.call.result", span.output)
+        _end(exported, time, "" if span.status == "ok" else span.status)
+
+    def _parent_of(self, span: Span) -> trace.Span:
+        parent = self._builder.origin(span).parent
+        assert parent is not None
+        return self._parent_of(parent) if parent.kind == "fan_out" else self._exported(parent)
+
+    def _exported(self, span: Span) -> trace.Span:
+        """Return the open span for a run, an agent or a call. Open it if it is not."""
+        if id(span) in self._open:
+            return self._open[id(span)]
+        event = self._builder.origin(span).event
+        if isinstance(event, ev.ToolStarted):
+            return self._start_span(span, span.name, self._call_attributes(span, event))
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": span.name}
+        if isinstance(event, ev.HandedOff):
+            attributes["tasuki.handoff.from"] = event.agent
+            attributes["tasuki.handoff.trigger"] = event.trigger
+        return self._start_span(span, span.name, attributes)
+
+    def _call_attributes(self, span: Span, event: ev.ToolStarted) -> Attributes:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": event.tool,
             "gen_ai.tool.call.id": event.call_id,
             "gen_ai.tool.type": "function",
         }
-        if event.call_id in self.begun_calls:
+        if self._options.content:
+            attributes["gen_ai.tool.call.arguments"] = to_text(span.input)
+        return attributes
+
+    def _start_span(self, span: Span, subject: str, attributes: Attributes, **options: Any) -> trace.Span:
+        start = span.start
+        if self._resumed and span.seq < self._resumed.seq:
             attributes["tasuki.resumed"] = True
-        if self.options.content:
-            attributes["gen_ai.tool.call.arguments"] = to_text(event.arguments)
-        span = self._span(
-            "execute_tool", event.tool, self._visit(event.frame, event.agent), event.time, attributes
-        )
-        self.calls[event.call_id] = span, context.get_current()
-        context.attach(trace.set_span_in_context(span))
-
-    def _end_call(self, event: ev.ToolFinished | ev.ToolSuspended) -> None:
-        span, before = self.calls[event.call_id]
-        if trace.get_current_span() is span:
-            context.attach(before)
-        if isinstance(event, ev.ToolSuspended):
-            return  # how the run ends will tell whether it failed or only waits
-        del self.calls[event.call_id]
-        if self.options.content:
-            span.set_attribute("gen_ai.tool.call.result", event.content)
-        _end(span, event.time, "" if event.outcome == "ok" else event.outcome)
-
-    def _span(
-        self,
-        operation: str,
-        subject: str,
-        parent: trace.Span | None,
-        start: float,
-        attributes: dict[str, Any],
-        **options: Any,
-    ) -> trace.Span:
-        attributes["gen_ai.operation.name"] = operation
-        if self.thread:
-            attributes["gen_ai.conversation.id"] = self.thread
-        return self.options.tracer.start_span(
-            f"{operation} {subject}".strip(),
-            trace.set_span_in_context(parent) if parent else None,
+            start = self._resumed.time
+        if self._thread:
+            attributes["gen_ai.conversation.id"] = self._thread
+        exported = self._options.tracer.start_span(
+            f"{attributes['gen_ai.operation.name']} {subject}".strip(),
+            None if span.kind == "run" else trace.set_span_in_context(self._parent_of(span)),
             attributes=attributes,
             start_time=_nanoseconds(start),
             **options,
         )
+        self._open[id(span)] = exported
+        return exported
+
+    def _add_span_event(self, event: ev.LiveEvent) -> None:
+        attributes = _event_attributes(event)
+        if attributes is not None:
+            self._run.add_event(f"tasuki.{event.type}", attributes, _nanoseconds(event.time))
+        elif isinstance(event, ev.Custom):
+            exported, _ = self._calls.get(event.call_id, (self._run, None))
+            data = {"data": to_text(event.data)} if self._options.content else {}
+            exported.add_event("tasuki.custom", data, _nanoseconds(event.time))
 
 
-def _leave(frame: _Frame, time: float, failure: str) -> None:
-    if frame.visit is not None:
-        _end(frame.visit, time, failure)
-        frame.visit = None
-
-
-def _end(span: trace.Span, time: float, failure: str) -> None:
-    if failure:
-        span.set_attribute("error.type", failure)
-        span.set_status(trace.StatusCode.ERROR)
-    span.end(_nanoseconds(time))
-
-
-def _remark(event: ev.LiveEvent) -> dict[str, str] | None:
-    """What to note on the run's span about an event that takes no time."""
+def _event_attributes(event: ev.BaseEvent) -> Attributes | None:
+    """Return what to note on the run's span about an event that takes no time. It holds nobody's text."""
     match event:
         case ev.Asked():
             return {"kind": event.kind, "gen_ai.tool.name": event.tool, "gen_ai.tool.call.id": event.call_id}
@@ -264,26 +238,24 @@ def _remark(event: ev.LiveEvent) -> dict[str, str] | None:
             return {"decision": event.decision, "gen_ai.tool.call.id": event.call_id}
         case ev.Checked() if event.guardrail:
             return {"stage": event.stage, "guardrail": event.guardrail}
+        case ev.Reviewed() if event.rewritten:
+            return {"stage": event.stage, "guardrail": event.rewritten}
         case ev.ModelRetried():
-            return {"model": event.model}
+            return {"model": event.model, "delay": event.delay}
+        case ev.Trimmed():
+            return {"gen_ai.agent.name": event.agent, "reason": event.reason, "left_out": event.left_out}
+        case ev.Filtered() | ev.FrameAbandoned():
+            return {"gen_ai.agent.name": event.agent}
+        case ev.StateChanged() if event.refused:
+            return {"gen_ai.agent.name": event.agent, "saved": False}
     return None
 
 
-def _message(message: Message) -> dict[str, Any]:
-    parts: list[dict[str, Any]] = []
-    if message.role == "tool":
-        parts.append({"type": "tool_call_response", "id": message.call_id, "response": message.content})
-    elif message.content:
-        parts.append({"type": "text", "content": message.content})
-    parts += [
-        {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}
-        for call in message.tool_calls
-    ]
-    return {"role": message.role, "parts": parts}
-
-
-def _output(message: Message) -> str:
-    return to_text([_message(message) | {"finish_reason": "tool_call" if message.tool_calls else "stop"}])
+def _end(span: trace.Span, time: float, failure: str) -> None:
+    if failure:
+        span.set_attribute("error.type", failure)
+        span.set_status(trace.StatusCode.ERROR)
+    span.end(_nanoseconds(time))
 
 
 def _nanoseconds(seconds: float) -> int:

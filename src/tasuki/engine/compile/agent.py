@@ -112,6 +112,8 @@ class CompiledAgent:
 
 
 def _prompt(instructions: str, tools: dict[str, AgentCallable], output: TypeSchema | None) -> AgentPrompt:
+    added = dict.fromkeys(item.instructions for item in tools.values() if isinstance(item, Tool))
+    instructions = "\n\n".join(filter(None, [instructions, *map(well_formed, added)]))
     specs = tuple(item.tool if isinstance(item, Handoff) else item.spec for item in tools.values())
     if output is None:
         return AgentPrompt(instructions=instructions, tools=specs)

@@ -75,6 +75,7 @@ async def call_model(
         require_tool=request.require_tool,
         draft=relay.is_draft,
         sent=None if request is call.request else sent_as(cursor, call.request, request),
+        response=reply.response,
     )
     cursor.record(event)
 

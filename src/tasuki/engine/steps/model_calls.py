@@ -7,12 +7,23 @@ from collections.abc import Callable
 from time import time
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki._utils.names import TRANSFER_PREFIX
 from tasuki._utils.partial import PartialReader
-from tasuki._utils.schema import TypeSchema
+from tasuki._utils.schema import TypeSchema, well_formed
 from tasuki.agent import ModelChoice
-from tasuki.completion import FINAL_ANSWER, ChatModel, Reply, Request, replay_steps
+from tasuki.completion import (
+    FINAL_ANSWER,
+    NO_RESPONSE,
+    ChatModel,
+    Reply,
+    Request,
+    ResponseInfo,
+    Retry,
+    replay_steps,
+)
 from tasuki.engine.budget import charge
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.sent import difference
@@ -22,6 +33,8 @@ from tasuki.errors import ModelError, TeamError
 from tasuki.handoff import Handoff
 from tasuki.messages import HostedCall, Message, ToolCall
 from tasuki.usage import Usage
+
+_LONGEST_FAILURE = 300
 
 
 class ModelCall(NamedTuple):
@@ -40,13 +53,24 @@ class TextRelay:
     reasoning and commentary then, which may hold the same words.
     """
 
-    __slots__ = ("_call", "_cursor", "_has_relayed", "_outlook", "_partial", "is_draft", "parts", "streaming")
+    __slots__ = (
+        "_call",
+        "_cursor",
+        "_has_relayed",
+        "_outlook",
+        "_partial",
+        "failures",
+        "is_draft",
+        "parts",
+        "streaming",
+    )
 
     def __init__(self, cursor: FrameCursor, call: ModelCall) -> None:
         is_silent = call.is_silent or cursor.options.holds_text
         self.streaming = cursor.is_streaming and not is_silent
         self.is_draft = is_silent or cursor.writes_draft
         self.parts: list[str] = []
+        self.failures: tuple[ev.ModelRetried, ...] = ()  # of the current request's attempts
         self._cursor = cursor
         self._call = call
         self._has_relayed = False  # anything but text
@@ -129,11 +153,11 @@ class TextRelay:
         self._has_relayed = False
         self._partial = self._new_reader()
         frame = self._cursor.frame
-        self._cursor.publish(
-            ev.ModelRetried(
-                reason=reason, model=model, delay=delay, agent=frame.agent, frame=frame.id, time=time()
-            )
+        event = ev.ModelRetried(
+            reason=reason, model=model, delay=delay, agent=frame.agent, frame=frame.id, time=time()
         )
+        self.failures += (event,)
+        self._cursor.publish(event)
 
 
 def _outlook(cursor: FrameCursor, call: ModelCall) -> Literal["final", "open", "typed"]:
@@ -176,33 +200,37 @@ async def request_reply(
     if journal.claim:
         await journal.save()
         journal.check_interrupt()
+    if cursor.sinks:
+        for sink in cursor.run.request_sinks:
+            sink((cursor.frame.id, model, None if cursor.options.holds_text else request))
+    relay.failures = ()
     started = time()
     try:
         pending = model.complete(request, relay)
         reply = await pending if hasattr(pending, "__await__") else None
     except asyncio.CancelledError:
-        text = "".join(relay.parts)
-        seconds = time() - started
-        cursor.record(
-            ev.ModelSpent(
-                reason="cancelled",
-                model=model.name,
-                seconds=seconds,
-                text=text,
-                draft=relay.is_draft,
-                sent=sent_as(cursor, on_record, request),
-            )
+        event = ev.ModelSpent(
+            reason="cancelled",
+            model=_last_tried(model, relay),
+            seconds=time() - started,
+            text="".join(relay.parts),
+            draft=relay.is_draft,
+            sent=sent_as(cursor, on_record, request),
+            response=_with_retries(NO_RESPONSE, relay, started),
         )
+        cursor.record(event)
         raise
     except ModelError as error:
         error.agent = error.agent or request.agent
         event = ev.ModelSpent(
             reason="compaction" if is_summary else "error",
-            model=model.name,
+            model=_last_tried(model, relay),
             usage=charge(cursor, error.usage or Usage(), model.name, started),
             seconds=time() - started,
             error=type(error).__name__,
+            detail=_excerpt(str(error.args[0])),
             sent=sent_as(cursor, on_record, request),
+            response=_with_retries(NO_RESPONSE, relay, started),
         )
         cursor.record(event)
         raise
@@ -210,7 +238,32 @@ async def request_reply(
         raise TeamError(f"{type(model).__name__}.complete must be an `async def` that returns a Reply.")
     relay.finish(reply)
     reply.usage = charge(cursor, reply.usage, reply.model or model.name, started)
+    reply.response = _with_retries(reply.response, relay, started)
     return reply, round(time() - started, 4)
+
+
+def _last_tried(model: ChatModel, relay: TextRelay) -> str:
+    """Return the name of the model that a call ended on, which may be a fallback."""
+    return relay.failures[-1].model if relay.failures else model.name
+
+
+def _with_retries(response: ResponseInfo, relay: TextRelay, started: float) -> ResponseInfo:
+    if not relay.failures:
+        return response
+    retries = [
+        Retry(
+            reason=_excerpt(failure.reason),
+            model=failure.model,
+            after=round(failure.time - started, 4),
+            delay=round(failure.delay, 4),
+        )
+        for failure in relay.failures
+    ]
+    return replace(response, retries=tuple(retries))
+
+
+def _excerpt(message: str) -> str:
+    return well_formed(message.partition("\n")[0][:_LONGEST_FAILURE])
 
 
 def sent_as(cursor: FrameCursor, on_record: Request | None, request: Request) -> ev.Sent | None:

@@ -59,6 +59,7 @@ def record_discarded(
         usage=exchange.reply.usage,
         seconds=exchange.seconds,
         sent=sent_as(cursor, on_record, exchange.request),
+        response=exchange.reply.response,
     )
     cursor.record(event)
 
@@ -97,7 +98,9 @@ class _WrappedRequest:
         # A provider's own record of a reply would bring back what the middleware has changed.
         is_same = reply.text == last.reply.text and tuple(reply.calls) == last.reply.calls
         native = last.reply.native if is_same else None
-        reply = replace(reply, usage=last.reply.usage, model=last.reply.model, native=native)
+        reply = replace(
+            reply, usage=last.reply.usage, model=last.reply.model, native=native, response=last.reply.response
+        )
         self._relay.correct(reply)
         return last._replace(reply=reply)
 

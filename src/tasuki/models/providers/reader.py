@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tasuki.completion import Listener, Reply, Request
+from tasuki.completion import Listener, Reply, Request, ResponseInfo
 from tasuki.messages import Native, ToolCall
 from tasuki.models.http.errors import Failure, cut_off
 from tasuki.models.prices import with_cost
@@ -22,12 +22,28 @@ from tasuki.models.providers.target import Target
 from tasuki.models.providers.wire import Json, dumps
 from tasuki.usage import Usage
 
+_OPENING_EVENTS = 3  # a stream may open with a ping, or a filter's verdict
+
 
 class Continuation(Struct, frozen=True):
     """What to add to a request so that the provider goes on with a reply that it paused."""
 
     fields: Json
     turn: Any = None
+
+
+class _Names(Struct, rename="camel"):
+    """Where the APIs put a response's id and model: at the top of a body or an event, or one level down."""
+
+    id: str | None = None
+    model: str | None = None
+    response_id: str | None = None
+    model_version: str | None = None
+    message: _Names | None = None
+    response: _Names | None = None
+
+
+_decode_names = msgspec.json.Decoder(_Names).decode
 
 
 class Reader(ABC):
@@ -51,6 +67,9 @@ class Reader(ABC):
         self._earlier_usage: Usage | None = None  # of the responses that were continued
         self._continuations = 0
         self._whole = False
+        self._started = time()
+        self._first_chunk: float | None = None
+        self._opening: list[bytes] = []  # the body, or the first events
         self._has_streamed = False
         self._reasoning: list[str] = []
         self._held_commentary: list[str] = []
@@ -83,11 +102,16 @@ class Reader(ABC):
     def body(self, data: bytes) -> None:
         """Read a whole JSON reply."""
         self._whole = True
+        self._opening = [data]
         self._read(self.on_body, [data])
 
     def events(self, events: Sequence[bytes]) -> bool:
         """Read the data of some stream events. Return True if the reply advanced."""
         self.idle_events = 0
+        if len(self._opening) < _OPENING_EVENTS and events:
+            self._opening += events[:_OPENING_EVENTS]
+            if self._first_chunk is None:
+                self._first_chunk = round(time() - self._started, 4)
         self._read(self.on_event, events)
         return self.idle_events < len(events)
 
@@ -117,9 +141,23 @@ class Reader(ABC):
         reply.model = self.target.name
         reply.usage = self.spent() or Usage(requests=1, cost=None)
         reply.reasoning = "".join(self._reasoning)
+        reply.response = self._response_info()
         if self._on_text:
             self._finish_stream(reply, self._on_text)
         return reply
+
+    def _response_info(self) -> ResponseInfo:
+        for data in self._opening:
+            try:
+                top = _decode_names(data)
+            except (ValueError, RecursionError):
+                continue
+            names = top.message or top.response or top
+            model = names.model or names.model_version or ""
+            response_id = names.id or names.response_id or ""
+            if model or response_id:
+                return ResponseInfo(id=response_id, model=model, first_chunk=self._first_chunk)
+        return ResponseInfo(first_chunk=self._first_chunk)
 
     def spent(self) -> Usage | None:
         """Return the usage that has been reported so far."""

@@ -134,7 +134,8 @@ class GeminiWriter(Writer):
             "thoughtsTokenCount": usage.reasoning_tokens,
             "totalTokenCount": usage.total_tokens,
         }
-        return {"candidates": [candidate], "usageMetadata": counts, "modelVersion": self.model}
+        names = {"modelVersion": self.model, "responseId": f"response_{self.number}"}
+        return {"candidates": [candidate], "usageMetadata": counts, **names}
 
 
 def _segment(text: str, citation: Citation) -> Json:
