@@ -67,17 +67,17 @@ def report(title, rounds):
     return medians
 
 
-def new_fleet(stack, source=None):
+def new_fleet(stack, checkout=None):
     postgres = Postgres()
     stack.callback(postgres.remove)
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    return stack.enter_context(Fleet(postgres.url, folder, source=source))
+    return stack.enter_context(Fleet(postgres.url, folder, checkout=checkout))
 
 
-async def through_cluster(source, options):
+async def through_cluster(checkout, options):
     """Start a database, a server and workers, and return the figures for one client and for many."""
     with ExitStack() as stack:
-        fleet = new_fleet(stack, source)
+        fleet = new_fleet(stack, checkout)
         server, *workers = await asyncio.gather(
             fleet.server(), *(fleet.worker() for _ in range(options.workers))
         )
@@ -115,13 +115,13 @@ async def in_this_process(options):
 
 
 async def run(options):
-    sources = {"this code": None}
+    checkouts = {"this code": None}
     if options.against:
-        sources["the other"] = options.against / "src"
-    results = {name: [] for name in sources}
+        checkouts["the other"] = options.against.resolve()
+    results = {name: [] for name in checkouts}
     for _ in range(options.rounds):
-        for name, source in sources.items():
-            results[name].append(await through_cluster(source, options))
+        for name, checkout in checkouts.items():
+            results[name].append(await through_cluster(checkout, options))
     rates = []
     for name, rounds in results.items():
         report(f"{name}, one client", [alone for alone, _ in rounds])

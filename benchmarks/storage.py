@@ -2,9 +2,9 @@
 
     python benchmarks/storage.py [--turns 16000] [--threads 100000] [--postgres URL]
 
-A turn is a handoff, a tool call and an answer, from a scripted model. Opening is the work of a process that has
-not seen the thread: connecting, reading the journal and folding it into a result. Requests go to the server's
-app in this process. Figures are medians of this process's CPU time, in milliseconds.
+A turn is a handoff, a tool call and an answer, from a scripted model. Opening is the work of a process that
+has not seen the thread: connecting, reading the journal and folding it. Requests go to the server's app in
+this process. Figures are medians of this process's CPU time, in milliseconds.
 """
 
 import argparse
@@ -41,7 +41,7 @@ def build_team(store):
 
 
 async def compare(title, work, cases, repeats=21, clock=time.process_time):
-    """Print a row with the median cost of `work` for each case. The cases take turns, so they share any noise."""
+    """Print the median cost of `work` for each case. The cases take turns, so they share any noise."""
     costs = [[] for _ in cases]
     for _ in range(repeats):
         for case, found in zip(cases, costs, strict=True):

@@ -46,14 +46,16 @@ async def working(team, **options):
 
 
 class Fleet:
-    def __init__(self, url, folder, delay=0.0, source=None):
-        """`source` is a folder from which the processes import another version of Tasuki."""
+    def __init__(self, url, folder, delay=0.0, checkout=None):
+        """With `checkout`, the processes run the Tasuki and the team that are in that folder."""
         self.url = url
         self.folder = Path(folder)
         self.processes = []
         self._env = os.environ | {"TASUKI_STORE": url, "SHOP_FOLDER": str(folder), "SHOP_DELAY": str(delay)}
-        if source:
-            self._env["PYTHONPATH"] = str(Path(source).resolve())
+        self._team = TEAM
+        if checkout:
+            self._env["PYTHONPATH"] = str(checkout / "src")
+            self._team = str(checkout / "tests/cluster/shop.py")
         self._numbers = itertools.count()
 
     def __enter__(self):
@@ -65,11 +67,13 @@ class Fleet:
             process.wait()
 
     async def worker(self, *options):
-        process, _ = await self._start("Working", "worker", TEAM, "--deps", f"{TEAM}:deps", *options)
+        process, _ = await self._start(
+            "Working", "worker", self._team, "--deps", f"{self._team}:deps", *options
+        )
         return process
 
     async def server(self):
-        process, found = await self._start(r"(http://\S+\d)", "serve", TEAM, "--workers", "--port", "0")
+        process, found = await self._start(r"(http://\S+\d)", "serve", self._team, "--workers", "--port", "0")
         process.url = found[1]
         return process
 
