@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 from typing import Annotated
 
@@ -32,8 +33,13 @@ def worker(
     make_deps = deps_factory(opened, deps) if deps else None
     running = Worker(opened, deps=make_deps, concurrency=concurrency, drain_seconds=drain)
 
+    def on_ready() -> None:
+        gc.freeze()  # or each full collection walks all that the imports made, while every run waits
+        note(f"Working for {team}. Ctrl+C stops it.")
+
     async def work() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
 
         def on_signal(number: int, _: object) -> None:
             signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
@@ -42,6 +48,6 @@ def worker(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, on_signal)
         async with opened:
-            await running.run(stop, lambda: note(f"Working for {team}. Ctrl+C stops it."))
+            await running.run(stop, on_ready)
 
     asyncio.run(work())

@@ -6,6 +6,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from weakref import WeakSet
 
 import msgspec
@@ -137,9 +138,16 @@ class Subscriptions:
 
     def add(self, subscription: Subscription) -> Callable[[], None]:
         """Return the function that removes it again."""
-        subscriptions = self._by_address.setdefault(subscription.address, WeakSet())
-        subscriptions.add(subscription)
-        return lambda: subscriptions.discard(subscription)
+        self._by_address.setdefault(subscription.address, WeakSet()).add(subscription)
+        self._inbox.pool.runs_in_flight = len(self._by_address)
+        return partial(self._remove, subscription)
+
+    def _remove(self, subscription: Subscription) -> None:
+        subscriptions = self._by_address.get(subscription.address, WeakSet())
+        subscriptions.discard(subscription)
+        if not subscriptions:
+            self._by_address.pop(subscription.address, None)
+        self._inbox.pool.runs_in_flight = len(self._by_address)
 
     def waiting(self) -> list[Subscription]:
         """Return the subscriptions whose jobs have yet to end."""

@@ -108,6 +108,7 @@ class Worker:
         assert task is not None
         self._leases[task] = lease
         task.add_done_callback(self._leases.pop)
+        self._inbox.pool.runs_in_flight = len(self._leases)
         current_lease.set(lease)
         failures = 0
         while assignment := await _until_reachable(partial(self._inbox.assign, lease.job, lease.worker)):

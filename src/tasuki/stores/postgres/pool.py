@@ -27,6 +27,9 @@ T = TypeVar("T")
 _IDLE_SECONDS = 10.0
 _CHECK_EVERY = 1.0
 _NO_GROWTH_SECONDS = 5.0
+_MANY_RUNS = 16
+_GATHER_PER_RUN = 0.0001
+_LONGEST_GATHER = 0.005
 
 _IS_SERVER_FULL = """
     SELECT count(*) >= current_setting('max_connections')::int
@@ -44,10 +47,14 @@ class Pool:
 
     An extra connection closes when it is idle, or when the server has none free for another process. A task
     whose connection breaks runs again on another, so its statements must be safe to repeat.
+
+    Attributes:
+        runs_in_flight: Set by a server or a worker, whose runs do not move in step and so need time to gather.
     """
 
     def __init__(self, server: Server, size: int) -> None:
         self.server = server
+        self.runs_in_flight = 0
         self._size = size
         self._reset()
         _pools.add(self)
@@ -86,8 +93,9 @@ class Pool:
         future = new_future()
         with self._changed:
             self._is_wanted = True
-            if self._queue.add_to_batch(run, request, future):
-                self._dispatch_soon()
+            task = self._queue.add_to_batch(run, request, future)
+            if len(task.requests) == 1:
+                self._gather(task)
         return future
 
     def pin(self, owner: Hashable, connection: Connection) -> None:
@@ -114,17 +122,26 @@ class Pool:
             self._pinned.clear()
             self.close()
 
-    def _dispatch_soon(self) -> None:
-        """Dispatch once the event loop's ready tasks have run, so that their requests join the batch."""
-        loop = asyncio._get_running_loop()
-        # Should the loop stop first, an open connection finds the task within a second.
-        if loop is not None and self._connections:
-            loop.call_soon(self._lock_and_dispatch)
-        else:
-            self._dispatch()
+    def _gather(self, task: Task) -> None:
+        """Hold a new batch back, so that more requests join it. A statement costs far more than a request.
 
-    def _lock_and_dispatch(self) -> None:
+        It waits for the event loop's ready tasks, and for a few milliseconds if many runs are in flight.
+        """
+        loop = asyncio._get_running_loop()
+        if loop is None or not self._connections:
+            self._dispatch()
+            return
+        task.not_before = time.monotonic() + _CHECK_EVERY / 2  # In case the loop stops or is blocked.
+        if self.runs_in_flight < _MANY_RUNS:
+            loop.call_soon(self._start_batch, task)
+        else:
+            loop.call_later(
+                min(self.runs_in_flight * _GATHER_PER_RUN, _LONGEST_GATHER), self._start_batch, task
+            )
+
+    def _start_batch(self, task: Task) -> None:
         with self._changed:
+            task.not_before = 0.0
             self._dispatch()
 
     def _dispatch(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Task:
     requests: list[Any] = field(default_factory=list)
     futures: list[Future[Any]] = field(default_factory=list)
     attempts: int = 0
+    not_before: float = 0.0
 
     def split(self) -> list[Task]:
         pairs = zip(self.requests, self.futures, strict=True)
@@ -44,19 +46,22 @@ class TaskQueue:
     def add_first(self, tasks: list[Task]) -> None:
         self._tasks[:0] = tasks
 
-    def add_to_batch(self, run: BatchFunction, request: Any, future: Future[Any]) -> bool:
-        """Return True if the request starts a new batch."""
+    def add_to_batch(self, run: BatchFunction, request: Any, future: Future[Any]) -> Task:
         task = self._gathering.get(run)
         if task is None or len(task.requests) >= _LARGEST_BATCH:
             task = self._gathering[run] = Task(run=run, lane=run)
             self._tasks.append(task)
         task.requests.append(request)
         task.futures.append(future)
-        return len(task.futures) == 1
+        return task
 
     def peek(self) -> Task | None:
         """Return the first task that can start."""
-        return next((task for task in self._tasks if task.lane not in self._busy_lanes), None)
+        now = time.monotonic()
+        for task in self._tasks:
+            if task.not_before <= now and task.lane not in self._busy_lanes:
+                return task
+        return None
 
     def start_next(self) -> Task | None:
         task = self.peek()
