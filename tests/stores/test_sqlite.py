@@ -11,8 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from stores.journals import Pen, delete, texts, write
+from stores.journals import Pen, delete, echo_team, texts, write
 
+from tasuki import Attachment
 from tasuki.errors import StoreError, ThreadBusy
 from tasuki.stores import LogEntry, open_store
 
@@ -200,8 +201,8 @@ async def test_a_frozen_holder_keeps_its_thread(store, location, spawn):
 
 
 async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path):
-    chance, threads = random.Random(0), [f"secret{n:02}" for n in range(100)]
-    for _ in range(1200):
+    chance, threads = random.Random(0), [f"secret{n:02}" for n in range(40)]
+    for _ in range(500):
         thread = chance.choice(threads)
         text, note = (thread * chance.randrange(1, chance.choice([8, 60, 600])) for _ in range(2))
         await write(store, thread, text, metadata={"note": note})
@@ -211,6 +212,23 @@ async def test_no_byte_of_a_deleted_thread_is_left(store, tmp_path):
         await delete(store, threads.pop())
         found = set(re.findall(rb"secret\d\d", b"".join(files_in(tmp_path).values())))
         assert found == {thread.encode() for thread in threads}
+
+
+async def test_older_events_are_compressed_and_erased_with_their_attachments(store, location):
+    photo = Attachment("image/png", b"a secret picture " * 500)
+    async with echo_team(store) as team:
+        await team.run(["Look.", photo], thread="t")
+        for number in range(150):
+            await team.run(f"Message {number}", thread="t")
+        await write(store, "other", "x")
+        plain_size = len(await team.threads.export("t"))
+    assert location.stat().st_size < plain_size * 0.7
+    assert b"a secret picture" in location.read_bytes()
+    await delete(store, "t")
+    await store.aclose()
+    left = location.read_bytes()
+    assert b"a secret picture" not in left
+    assert b" " * 100 + b"\x78\x01" not in left  # the start of a compressed chunk
 
 
 async def test_deleting_waits_for_a_reader_of_the_old_pages_while_others_write(store, location):

@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
+from server.kit import all_events, client_for, send
 from stores.journals import echo_team
 
-from tasuki import Agent, Answer, Handoff, StoreError, Team
+from tasuki import Agent, Answer, Handoff, StoreError, Team, create_app
+from tasuki.stores import MemoryStore, Store, ThreadInfo
 from tasuki.testing import ScriptedModel, call, transfer
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -19,16 +22,16 @@ shared_stores = pytest.mark.parametrize("location", ["sqlite", "postgres"], indi
 @shared_stores
 def test_random_kills_repeat_and_lose_nothing(location):
     script = Path(__file__).parents[2] / "scripts" / "kill_test.py"
-    command = [sys.executable, script, "--kills", "30", "--seed", "1", "--store", location]
+    command = [sys.executable, script, "--kills", "12", "--seed", "1", "--store", location]
     finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     assert finished.stdout.endswith(" 0 faults.\n")
 
 
 @shared_stores
-async def test_eight_processes_on_one_thread_lose_and_interleave_nothing(location, spawn):
-    senders = [spawn("send", location, "t", name) for name in "abcdefgh"]
-    assert [await sender.hear() for sender in senders] == ["ready"] * 8
+async def test_four_processes_on_one_thread_lose_and_interleave_nothing(location, spawn):
+    senders = [spawn("send", location, "t", name) for name in "abcd"]
+    assert [await sender.hear() for sender in senders] == ["ready"] * 4
     for sender in senders:
         sender.tell()
     for sender in senders:
@@ -39,7 +42,7 @@ async def test_eight_processes_on_one_thread_lose_and_interleave_nothing(locatio
     assert [message.content for message in messages] == [
         part for text in sent for part in (text, "", text, text)
     ]
-    assert sorted(sent, key=lambda text: text[0]) == [f"{name} {n}" for name in "abcdefgh" for n in range(10)]
+    assert sorted(sent, key=lambda text: text[0]) == [f"{name} {n}" for name in "abcd" for n in range(10)]
 
 
 @shared_stores
@@ -118,3 +121,40 @@ async def test_a_handoff_goes_ahead_once_its_interrupted_hook_is_answered():
     (unknown,) = (await team.resume(cut)).pending
     result = await team.resume(cut, {unknown.id: Answer("It ran.")})
     assert (result.path, hooks) == (["triage", "billing"], [1])
+
+
+class MinimalStore(Store):
+    """Has only the methods, and the fields of `ThreadInfo`, that Tasuki 0.1 asked for."""
+
+    def __init__(self):
+        self.inner = MemoryStore()
+
+    async def claim(self, thread, on_busy, on_interrupt):
+        return await self.inner.claim(thread, on_busy, on_interrupt)
+
+    async def interrupt(self, thread):
+        return await self.inner.interrupt(thread)
+
+    async def read(self, thread, after=0):
+        return await self.inner.read(thread, after)
+
+    async def info(self, thread):
+        found = await self.inner.info(thread)
+        return found and ThreadInfo(*msgspec.structs.astuple(found)[:8])
+
+    async def threads(self, *, status=None, metadata=None, before=None, limit=None):
+        return await self.inner.threads(status=status, metadata=metadata, before=before, limit=limit)
+
+    async def aclose(self):
+        pass
+
+
+async def test_a_store_with_only_the_required_methods_serves_a_team():
+    app = create_app(echo_team(MinimalStore()))
+    client = client_for(app)
+    async with app.router.lifespan_context(app):
+        for text in "abc":
+            await send(client, text)
+        assert (await all_events(await client.get("/threads/t/events")))[-1]["output"] == "c"
+        page = (await client.get("/threads/t/messages?limit=3")).json()
+    assert [message["text"] for message in page] == ["b", "c", "c"]

@@ -49,7 +49,7 @@ class Pool:
     whose connection breaks runs again on another, so its statements must be safe to repeat.
 
     Attributes:
-        runs_in_flight: Set by a server or a worker, whose runs do not move in step and so need time to gather.
+        runs_in_flight: Set by a server or a worker, whose runs are out of step and so need time to gather.
     """
 
     def __init__(self, server: Server, size: int) -> None:
