@@ -47,7 +47,7 @@ class Result(Generic[Output, State]):
 
     Attributes:
         status: `"done"`, `"paused"`, or `"held"` by a person. The partial result on an error is `"failed"`
-            or `"cancelled"`, and that of a run still under way, or crashed, `"running"`.
+            or `"cancelled"`, and `threads.result` may also give `"running"` or `"crashed"`.
         agent: Who had control last.
         path: The agents and nodes that had control, in order. Delegates are in `events`.
         thread: The thread's id, or `None` if the run left nothing behind.
