@@ -157,10 +157,14 @@ async def run(postgres, fleet, conversations, clients, seed):
                 held.append(f"t{number}")
 
         breaking = asyncio.create_task(break_things(fleet, postgres, started[:3], rng, faults))
+        talking = asyncio.gather(*(client() for _ in range(clients)))
         try:
-            await asyncio.gather(*(client() for _ in range(clients)))
+            # The faults never end by themselves. If they fail, so must the test.
+            done, _ = await asyncio.wait([breaking, talking], return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
         finally:
             breaking.cancel()
+            talking.cancel()
     seconds = time.monotonic() - began
     await asyncio.get_running_loop().shutdown_default_executor()  # a restart may be under way
 

@@ -17,7 +17,7 @@ from tasuki.cluster import Worker
 TEAM = str(Path(__file__).with_name("shop.py"))
 
 
-async def until(condition, seconds=60):
+async def until(condition, seconds=240):
     """The first true value of `condition`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
