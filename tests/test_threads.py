@@ -21,7 +21,7 @@ from tasuki import (
     UsageError,
     tool,
 )
-from tasuki.engine.journal.journals import MOST_CACHED_THREADS
+from tasuki.engine.journal.cache import MOST_THREADS
 from tasuki.engine.journal.thread import Thread
 from tasuki.testing import ScriptedModel, call, transfer
 
@@ -273,6 +273,6 @@ async def test_memory_holds_a_bounded_number_of_stored_threads(tmp_path):
 
     team = Team(Agent("a"), model=ScriptedModel(["ok"], repeat=True, record=False), store=tmp_path / "t.db")
     before = live_threads()
-    for number in range(MOST_CACHED_THREADS + 50):
+    for number in range(MOST_THREADS + 50):
         await team.run("go", thread=f"t{number}")
-    assert live_threads() - before <= MOST_CACHED_THREADS
+    assert live_threads() - before <= MOST_THREADS
