@@ -16,6 +16,7 @@ from tasuki import (
     Middleware,
     ModelError,
     Reply,
+    StateError,
     Team,
     TeamError,
     ToolError,
@@ -191,6 +192,16 @@ async def test_a_refusal_stops_the_run_which_can_be_resumed():
     with pytest.raises(CallbackError, match="no credit"):
         await team.run("go", thread="t", deps=0)
     assert (await team.resume("t", deps=5)).output == "ok"
+
+
+async def test_around_a_model_call_the_state_can_only_be_read():
+    async def count(ctx, request, call_next):
+        ctx.state["calls"] = 1
+        return await call_next(request)
+
+    with pytest.raises(StateError, match="may only read") as failed:
+        await Team(Agent("a"), model=ScriptedModel(["ok"]), middleware=[around_model(count)]).run("go")
+    assert failed.value.result.usage.requests == 1
 
 
 async def test_middleware_that_asks_a_model_does_not_wrap_itself():

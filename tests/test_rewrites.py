@@ -220,6 +220,13 @@ async def test_arguments_are_rewritten_once_before_approval_and_again_after_an_e
     await watched.assert_no_card()
 
 
+async def test_a_client_gets_a_remark_once_though_its_call_is_rewritten():
+    model = ScriptedModel([["Noting that.", call("note", text=CARD)], "Done."])
+    team = Team(Agent("a", tools=[note]), model=model, guardrails=[Guardrail(masked_arguments, on="tool")])
+    types = [event.type async for event in team.stream("go")]
+    assert types[types.index("text_delta") :][:4] == ["text_delta", "text_delta", "model_replied", "reviewed"]
+
+
 class Note(BaseModel):
     text: str
     copies: int = 1

@@ -10,7 +10,7 @@ import pytest
 from helpers import result_of
 from pydantic import BaseModel, Field
 
-from tasuki import Agent, Attachment, Context, Team, Tool, tool
+from tasuki import Agent, Attachment, ChatModel, Context, Team, TeamError, Tool, tool
 from tasuki.testing import FakeContext, ScriptedModel, ScriptError, call
 
 
@@ -144,3 +144,28 @@ async def test_a_script_fails_on_a_surprise_and_on_an_unused_step():
         await Team(Agent("a"), model=ScriptedModel({"b": ["ok"]})).run("go")
     with pytest.raises(ScriptError, match="unused"), ScriptedModel(["one", "two"]) as model:
         await Team(Agent("a"), model=model).run("go")
+
+
+class Incomplete:
+    async def complete(self, request): ...
+
+
+class Silent(ChatModel):
+    async def complete(self, request, listener): ...
+
+
+@pytest.mark.parametrize(
+    ("model", "complaint"),
+    [
+        (Incomplete(), r"lacks `async def complete\(self, request, listener\)` and `name`"),
+        (Silent, "an instance"),
+    ],
+)
+def test_a_custom_model_is_told_what_it_lacks(model, complaint):
+    with pytest.raises(TeamError, match=complaint):
+        Team(Agent("a"), model=model)
+
+
+async def test_a_custom_model_must_return_a_reply():
+    with pytest.raises(TeamError, match="returns a Reply"):
+        await Team(Agent("a"), model=Silent()).run("go")

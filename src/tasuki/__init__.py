@@ -45,6 +45,7 @@ from tasuki.handoff import Handoff
 from tasuki.hosted import CodeExecution, ProviderTool, WebFetch, WebSearch
 from tasuki.limits import Limits, Window
 from tasuki.messages import Attachment, Citation, HostedCall, Message, ToolCall
+from tasuki.middleware import Middleware
 from tasuki.models import Model, Price, Profile
 from tasuki.nodes import Human
 from tasuki.page_tools import PageTools
@@ -55,7 +56,6 @@ from tasuki.stores import Claim, Store, ThreadInfo
 from tasuki.team import Team
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset, tool
-from tasuki.tools.middleware import Middleware
 from tasuki.usage import Usage
 
 if TYPE_CHECKING:

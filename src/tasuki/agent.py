@@ -19,11 +19,11 @@ from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
 from tasuki.limits import Window
+from tasuki.middleware import Middleware
 from tasuki.nodes import Node, Output, TypedNode
 from tasuki.tools import Tool, Toolset
 from tasuki.tools.base import Deps
 from tasuki.tools.decorator import PlainFunction
-from tasuki.tools.middleware import Middleware
 
 if TYPE_CHECKING:
     from tasuki.routing import BaseRouter

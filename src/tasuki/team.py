@@ -36,13 +36,13 @@ from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.inputs import read_input
 from tasuki.limits import Limits, checked_limits
+from tasuki.middleware import Middleware, stack_of
 from tasuki.nodes import Human, Node
 from tasuki.result import Event, Result, TypedEvent
 from tasuki.routing import BaseRouter, as_router
 from tasuki.stores import OnBusy, Store
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
-from tasuki.tools.middleware import Middleware, stack_of
 
 Deps = TypeVar("Deps", default=Any)
 State = TypeVar("State", default=Any)

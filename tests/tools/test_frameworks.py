@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 from pydantic import BaseModel
 
-from tasuki import Agent, Approve, Team, tool
+from tasuki import Agent, Approve, MCPServer, Team, tool
 from tasuki.testing import ScriptedModel, call
 
 DJANGO = """
@@ -194,3 +194,8 @@ def test_a_team_that_has_run_works_in_a_process_pool(tmp_path):
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             done = pool.submit(team.resume_sync, paused.thread, {paused.pending[0].id: Approve()}).result()
     assert done.output == Answer(text="ok")
+
+
+def test_a_team_with_an_mcp_server_can_be_pickled():
+    team = Team(Agent("a", tools=[MCPServer("python", ["server.py"], prefix="crm")]))
+    assert pickle.loads(pickle.dumps(team)).tools_of("a")[0].prefix == "crm_"

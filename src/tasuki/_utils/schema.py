@@ -21,6 +21,7 @@ Schema = dict[str, Any]
 
 _WRAPPER = "value"
 _PLAIN = (str, int, bool, type(None))
+_decode_object = msgspec.json.Decoder(dict[str, Json]).decode
 
 
 class SchemaValidationError(TasukiError, ValueError):
@@ -167,6 +168,13 @@ def _is_lack(error: Any) -> bool:
 def read_arguments(text: str) -> dict[str, Json]:
     """Decode the arguments of a model's call, or raise `SchemaValidationError`."""
     try:
+        return _decode_object(text)
+    except (ValueError, RecursionError):
+        return _find_arguments(text)
+
+
+def _find_arguments(text: str) -> dict[str, Json]:
+    try:
         data = lenient.find_json(text) if text.strip() else None
         if isinstance(data, str):  # some hosts encode them twice
             data = lenient.decode(data or "{}")
@@ -248,6 +256,8 @@ def to_json(value: Any, *, by_alias: bool = True) -> Json:
     """Return plain JSON for any value that pydantic can write, or raise `ValueError`."""
     if type(value) in _PLAIN:
         return well_formed(value) if type(value) is str else value
+    if type(value) is dict and _is_flat(value):  # as most calls' arguments are
+        return dict(value)
     from pydantic_core import to_jsonable_python
 
     plain = to_jsonable_python(value, by_alias=by_alias, round_trip=True, bytes_mode="base64")
@@ -256,6 +266,14 @@ def to_json(value: Any, *, by_alias: bool = True) -> Json:
         return msgspec.json.decode(msgspec.json.encode(plain))
     except UnicodeEncodeError:
         return json.loads(well_formed(json.dumps(plain, ensure_ascii=False)))
+
+
+def _is_flat(fields: dict[Any, Any]) -> bool:
+    for name, value in fields.items():
+        is_plain = value.isascii() if type(value) is str else type(value) in _PLAIN
+        if not (is_plain and type(name) is str and name.isascii()):
+            return False
+    return True
 
 
 def to_text(data: Json) -> str:

@@ -26,9 +26,9 @@ from tasuki.engine.stream import CallbackQueue, Sink, outgoing
 from tasuki.errors import ResumeError, nearest
 from tasuki.guardrails import Guardrail
 from tasuki.limits import Limits
+from tasuki.middleware import Stack
 from tasuki.nodes import Node
 from tasuki.routing import BaseRouter
-from tasuki.tools.middleware import Stack
 
 Originals = dict[int, tuple[Json, Any]]
 """By the id of a value's JSON: that JSON, and the value that it came from."""

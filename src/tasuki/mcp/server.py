@@ -7,6 +7,7 @@ import logging
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
@@ -68,6 +69,8 @@ class MCPServer(Toolset):
         connect_timeout: Seconds that the server may take to start, and to answer anything but a call.
     """
 
+    _rebuild: Callable[[], MCPServer]
+
     def __init__(
         self,
         command: str | os.PathLike[str] | None = None,
@@ -124,6 +127,14 @@ class MCPServer(Toolset):
         self._links = Links(options)
         # A tool finds its connection from the Context of each call, so users can share one that is alike.
         self._shared_tools: weakref.WeakValueDictionary[bytes, Tool] = weakref.WeakValueDictionary()
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        server = super().__new__(cls)
+        server._rebuild = partial(cls, *args, **options)
+        return server
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._rebuild, ()  # a copy makes connections of its own
 
     def __repr__(self) -> str:
         return f"MCPServer({self.name!r})"

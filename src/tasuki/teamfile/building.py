@@ -19,6 +19,7 @@ from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
 from tasuki.limits import Limits, Window
+from tasuki.middleware import Middleware
 from tasuki.nodes import Human
 from tasuki.routing import Router
 from tasuki.team import Team, TeamOptions
@@ -30,7 +31,6 @@ from tasuki.teamfile.resources import Resources
 from tasuki.teamfile.schemas import state_type
 from tasuki.teamfile.source_map import place_of_refusal
 from tasuki.tools import Tool, Toolset
-from tasuki.tools.middleware import Middleware
 
 MAX_NESTING = 16
 

@@ -65,8 +65,10 @@ async def _call(tool: Tool, function: Callable[[], Any], job: Job | None, ctx: C
     value = function() if job is None else await _run_sync(tool, job)
     if type(value) is Returned:
         return value
-    while inspect.isawaitable(value):
+    while type(value) is not str and inspect.isawaitable(value):
         value = await value
+    if type(value) is str:
+        return Returned(value, to_content(value))
     if tool.is_generator and isinstance(value, AsyncGenerator):
         value = await _relay_async(value, ctx)
     return await read_async(value)
@@ -130,8 +132,6 @@ def _movable(command: Command, content: Content) -> Command:
 
 async def read_async(value: Any) -> Returned:
     """`read`, for a value that was made on the event loop. It may be an async iterable."""
-    if type(value) is str:
-        return Returned(value, to_content(value))
     if _is_async_only(_result_of(value)):
         try:
             value = _with_result(value, await _collect(_result_of(value)))

@@ -52,10 +52,7 @@ def as_data(value: Any) -> Any:
         data = reader(value)
         if data is not NotImplemented:
             return data
-    raise UnsendableError(
-        f"it holds a value of type {type(value).__name__}, which has no form as data. "
-        "The tool must return text, or values such as dicts and lists."
-    )
+    raise UnsendableError(f"it holds a value of type {type(value).__name__}, which has no form as data.")
 
 
 @lru_cache(maxsize=512)

@@ -76,7 +76,9 @@ def unsent(error: Exception) -> Content:
     """Tell the model that the tool finished, and why it does not get the result."""
     if isinstance(error, UnsendableError):
         reason = str(error)
-        log.error("A tool's result could not be sent: %s", reason)
+        log.error(
+            "A tool's result could not be sent: %s Return text, or data such as dicts and lists.", reason
+        )
     else:
         reason = f"reading it raised {type(error).__name__}."  # its message may hold secrets
         log.error("A tool's result could not be read", exc_info=error)

@@ -16,9 +16,9 @@ from tasuki.engine import prompts
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool, ProviderTool
+from tasuki.middleware import stack_of
 from tasuki.routing import BaseRouter, as_router
 from tasuki.tools import Tool, Toolset
-from tasuki.tools.middleware import stack_of
 
 _MOST_PROMPTS = 32
 

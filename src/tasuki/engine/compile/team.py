@@ -20,10 +20,10 @@ from tasuki.events import END
 from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
+from tasuki.middleware import Stack
 from tasuki.nodes import Node
 from tasuki.routing import BaseRouter
 from tasuki.tools import Tool, Toolset
-from tasuki.tools.middleware import Stack
 
 _EdgeIndex = tuple[dict[str, Handoff], dict[str, Handoff]]
 

@@ -64,8 +64,10 @@ async def _execute(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Reb
     journal = cursor.run.journal
     ctx = LiveContext(cursor, call.id, call.state_before if call.attempts else None)
     if rebuild and (stack := stack_at(cursor).tool):
-        wrapped = WrappedCall(call.name, effect, rebuild, partial(_start, cursor, call, effect, ctx))
-        work: Callable[[], Awaitable[Any]] = partial(wrapped.run, stack, ctx)
+        wrapped = WrappedCall(
+            stack, ctx, call.name, effect, rebuild, partial(_start, cursor, call, effect, ctx)
+        )
+        work: Callable[[], Awaitable[Any]] = wrapped.run
     else:
         await _record_start(cursor, call, effect)
         work = partial(_run, cursor, call, effect, ctx)

@@ -54,9 +54,7 @@ async def check_output(cursor: FrameCursor, output: Json, load: Callable[[Json],
         verdict = _Verdict()
         if rewriting := rewriters(cursor.team.settings.guardrails, "output"):
             schema = cursor.team.settings.output
-            output, review = await rewrite_output(
-                cursor, rewriting, output, load(output), schema, is_recorded=True
-            )
+            output, review = await rewrite_output(cursor, rewriting, output, load(output), schema)
             verdict = _Verdict(review.blocker, review.reason)
         if verdict.guardrail is None:
             verdict = await _first_objection(cursor, _own(cursor, "output"), load(output), "output")

@@ -12,8 +12,8 @@ from typing import Any
 
 from tasuki.completion import Request
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.steps.model_calls import ModelCall, TextRelay
-from tasuki.engine.steps.model_middleware import Exchange, ask_model, record_discarded
+from tasuki.engine.steps.model_calls import Exchange, ModelCall, TextRelay
+from tasuki.engine.steps.model_middleware import ask_model, record_discarded
 
 
 class HeadStart:

@@ -2,60 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
-from tasuki.context import Context
 from tasuki.engine.cursor import FrameCursor
-from tasuki.tools.middleware import Middleware, Stack
+from tasuki.engine.steps.context import LiveContext
+from tasuki.middleware import Middleware, Stack
 
-_running: ContextVar[tuple[Middleware, ...]] = ContextVar("tasuki_middleware", default=())
+running: ContextVar[tuple[Middleware, ...]] = ContextVar("tasuki_middleware", default=())
 """The middleware whose own code led to this call, as by `ctx.run`. It would wrap itself without end."""
 
 
 def stack_at(cursor: FrameCursor) -> Stack:
     """Return the middleware of the member in control, inside that of its teams."""
+    stack = cursor.options.middleware
     compiled = cursor.team.agents.get(cursor.frame.agent)
-    return cursor.options.middleware.around(compiled.middleware) if compiled else cursor.options.middleware
+    if compiled and compiled.agent.middleware:
+        stack = stack.around(compiled.middleware)
+    if callers := running.get():
+        stack = stack.without(callers)
+    return stack
 
 
 class Chain:
     """One call on its way through middleware.
 
-    Args:
-        method: The name of the method to call on each.
-        innermost: Makes the call itself.
-        check: Turns what a middleware returned into what the next one out is given.
+    Attributes:
+        callers: The value of `running` outside this call, which is the one for the call itself.
     """
 
-    __slots__ = ("_callers", "_check", "_ctx", "_innermost", "_method", "_stack")
+    __slots__ = ("callers", "ctx", "stack")
 
-    def __init__(
-        self,
-        stack: Sequence[Middleware],
-        method: str,
-        ctx: Context,
-        innermost: Callable[[Any], Awaitable[Any]],
-        check: Callable[[Middleware, Any], Any] | None = None,
-    ) -> None:
-        self._callers = _running.get()
-        self._stack = [m for m in stack if all(m is not c for c in self._callers)] if self._callers else stack
-        self._method = method
-        self._ctx = ctx
-        self._innermost = innermost
-        self._check = check
+    method: ClassVar[str]
+    """The name of the method to call on each middleware."""
 
-    async def call(self, value: Any, depth: int = 0) -> Any:
-        is_innermost = depth == len(self._stack)
-        outside = _running.get()
-        _running.set(self._callers if is_innermost else (*self._callers, self._stack[depth]))
+    def __init__(self, stack: Sequence[Middleware], ctx: LiveContext) -> None:
+        self.stack = stack
+        self.ctx = ctx
+        self.callers = running.get()
+
+    async def enter(self, depth: int, value: Any) -> Any:
+        """Call the middleware at `depth`, with the rest of the chain as its `call_next`."""
+        middleware = self.stack[depth]
+        call_next = self.innermost if depth + 1 == len(self.stack) else partial(self.enter, depth + 1)
+        outside = running.get()
+        running.set(self.callers + (middleware,))  # noqa: RUF005 (quicker)
         try:
-            if is_innermost:
-                return await self._innermost(value)
-            middleware = self._stack[depth]
-            wrap = getattr(middleware, self._method)
-            result = await wrap(self._ctx, value, lambda passed: self.call(passed, depth + 1))
-            return self._check(middleware, result) if self._check else result
+            return self.checked(
+                middleware, await getattr(middleware, self.method)(self.ctx, value, call_next)
+            )
         finally:
-            _running.set(outside)
+            running.set(outside)
+
+    async def innermost(self, value: Any, /) -> Any:
+        """Make the call itself."""
+        raise NotImplementedError
+
+    def checked(self, middleware: Middleware, returned: Any) -> Any:
+        """Turn what a middleware returned into what the next one out is given."""
+        return returned

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tasuki import events as ev
 from tasuki.agent import Agent
-from tasuki.completion import AgentPrompt, Request
+from tasuki.completion import AgentPrompt, Reply, Request
 from tasuki.engine import prompts
 from tasuki.engine.budget import check_model_call
 from tasuki.engine.compile.agent import CompiledAgent
@@ -18,8 +18,15 @@ from tasuki.engine.steps.compaction import fit_window
 from tasuki.engine.steps.context import call_read_only
 from tasuki.engine.steps.handoffs import take_move
 from tasuki.engine.steps.head_start import HeadStart
-from tasuki.engine.steps.model_calls import ModelCall, TextRelay, choose_model, reply_message, sent_as
-from tasuki.engine.steps.model_middleware import Exchange, ask_model, record_discarded
+from tasuki.engine.steps.model_calls import (
+    Exchange,
+    ModelCall,
+    TextRelay,
+    choose_model,
+    reply_message,
+    sent_as,
+)
+from tasuki.engine.steps.model_middleware import ask_model, record_discarded
 from tasuki.engine.steps.recovery import recover
 from tasuki.engine.steps.replies import must_route_now, unused_tools
 from tasuki.engine.steps.rewrite_outputs import rewrite_reply
@@ -64,20 +71,25 @@ async def call_model(
         if await recover(cursor, call.model, error):
             return
         raise
+    reply = exchange.reply
+    request = exchange.request
+    # These follow the reply, because clients take any stored event for the end of the text before it.
+    reviews: list[ev.StoredEvent] = []
     if cursor.options.guardrails:
-        exchange = await _rewritten(cursor, call, exchange, tools)
-    reply, seconds, request = exchange
+        reply = await _rewritten(cursor, call, exchange, tools, reviews)
     event = ev.ModelReplied(
         message=reply_message(cursor, reply, tools),
         model=reply.model or call.model.name,
         usage=reply.usage,
-        seconds=seconds,
+        seconds=exchange.seconds,
         require_tool=request.require_tool,
         draft=relay.is_draft,
         sent=None if request is call.request else sent_as(cursor, call.request, request),
         response=reply.response,
     )
     cursor.record(event)
+    for review in reviews:
+        cursor.record(review)
 
 
 async def prepare_call(
@@ -115,13 +127,19 @@ async def prepare_call(
 
 
 async def _rewritten(
-    cursor: FrameCursor, call: ModelCall, exchange: Exchange, tools: ToolsByName
-) -> Exchange:
+    cursor: FrameCursor,
+    call: ModelCall,
+    exchange: Exchange,
+    tools: ToolsByName,
+    reviews: list[ev.StoredEvent],
+) -> Reply:
     """Apply the guardrails that rewrite. If one fails, keep only the reply's cost: a resume asks again."""
     try:
-        return exchange._replace(reply=await rewrite_reply(cursor, exchange.reply, tools, call.schema))
+        return await rewrite_reply(cursor, exchange.reply, tools, call.schema, reviews.append)
     except BaseException:
         record_discarded(cursor, exchange, call.model, call.request)
+        for review in reviews:
+            cursor.record(review)
         raise
 
 

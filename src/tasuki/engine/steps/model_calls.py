@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from time import time
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki import events as ev
@@ -37,13 +38,21 @@ from tasuki.usage import Usage
 _LONGEST_FAILURE = 300
 
 
-class ModelCall(NamedTuple):
+class ModelCall(Struct, frozen=True):
     """A request that is ready to send. Its answer must fit `schema`, and is not streamed if `is_silent`."""
 
     model: ChatModel
     request: Request
     schema: TypeSchema | None = None
     is_silent: bool = False
+
+
+class Exchange(Struct, frozen=True):
+    """A reply, the seconds that it took, and the request that was really sent."""
+
+    reply: Reply
+    seconds: float
+    request: Request
 
 
 class TextRelay:
@@ -122,7 +131,7 @@ class TextRelay:
 
     def silenced(self) -> TextRelay:
         """Return a relay for the same call that passes on no text."""
-        return TextRelay(self._cursor, self._call._replace(is_silent=True))
+        return TextRelay(self._cursor, replace(self._call, is_silent=True))
 
     def drop(self) -> None:
         """Forget the text, so that a cancelled call leaves none in the conversation."""
@@ -191,8 +200,8 @@ async def request_reply(
     *,
     on_record: Request | None = None,
     is_summary: bool = False,
-) -> tuple[Reply, float]:
-    """Call the model. Return its reply, and the seconds that it took.
+) -> Exchange:
+    """Call the model.
 
     `on_record` is the request that the journal implies, if `request` may differ from it.
     """
@@ -239,7 +248,7 @@ async def request_reply(
     relay.finish(reply)
     reply.usage = charge(cursor, reply.usage, reply.model or model.name, started)
     reply.response = _with_retries(reply.response, relay, started)
-    return reply, round(time() - started, 4)
+    return Exchange(reply, round(time() - started, 4), request)
 
 
 def _last_tried(model: ChatModel, relay: TextRelay) -> str:

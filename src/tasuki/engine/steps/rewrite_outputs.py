@@ -17,7 +17,7 @@ from tasuki.commands import Command, ToolOutput
 from tasuki.completion import FINAL_ANSWER, Reply
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.steps.rewriting import Review, digest_of, rewriters, was_reviewed
+from tasuki.engine.steps.rewriting import Record, Review, digest_of, rewriters, was_reviewed
 from tasuki.guardrails import Guardrail, ToolResult, ToolUse
 from tasuki.handoff import Handoff
 from tasuki.messages import ToolCall
@@ -27,13 +27,13 @@ from tasuki.tools.results import Content, to_content
 
 
 async def rewrite_reply(
-    cursor: FrameCursor, reply: Reply, tools: dict[str, Any], schema: TypeSchema | None
+    cursor: FrameCursor, reply: Reply, tools: dict[str, Any], schema: TypeSchema | None, record: Record
 ) -> Reply:
     """Return a model's reply with its calls rewritten, and its answer too if that may become the run's."""
     text = reply.text
     if text.strip() and not reply.calls:
-        text = await _rewrite_answer(cursor, text, schema)
-    calls = [await _rewrite_call(cursor, call, tools, schema) for call in reply.calls]
+        text = await _rewrite_answer(cursor, text, schema, record)
+    calls = [await _rewrite_call(cursor, call, tools, schema, record) for call in reply.calls]
     if text == reply.text and calls == list(reply.calls):
         return reply
     # The provider's own record of the reply, and its commentary, may repeat the original.
@@ -41,11 +41,11 @@ async def rewrite_reply(
 
 
 async def _rewrite_call(
-    cursor: FrameCursor, call: ToolCall, tools: dict[str, Any], schema: TypeSchema | None
+    cursor: FrameCursor, call: ToolCall, tools: dict[str, Any], schema: TypeSchema | None, record: Record
 ) -> ToolCall:
     try:
         if call.name == FINAL_ANSWER and schema:
-            return replace(call, arguments=await _rewrite_answer(cursor, call.arguments, schema))
+            return replace(call, arguments=await _rewrite_answer(cursor, call.arguments, schema, record))
         if call.name not in tools or not rewriters(cursor.options.guardrails, "tool"):
             return call
         parse = partial(_as_checked, tools[call.name])
@@ -53,7 +53,7 @@ async def _rewrite_call(
         arguments = parse(written)
     except SchemaValidationError:
         return call  # it will be sent back
-    new, _ = await rewrite_arguments(cursor, call.name, arguments, parse)
+    new, _ = await rewrite_arguments(cursor, call.name, arguments, parse, record)
     return call if new == arguments else replace(call, arguments=to_text(as_written(written, arguments, new)))
 
 
@@ -82,6 +82,7 @@ async def rewrite_arguments(
     name: str,
     arguments: dict[str, Any],
     parse: Callable[[dict[str, Any]], dict[str, Any]],
+    record: Record | None = None,
 ) -> tuple[dict[str, Any], str]:
     """Return a call's arguments after the guardrails that rewrite, and any reason to block it."""
     guardrails = rewriters(cursor.options.guardrails, "tool")
@@ -94,7 +95,7 @@ async def rewrite_arguments(
             raise ValueError("it must be a ToolUse or a dict of arguments")
         return ToolUse(name, parse(to_json(given)))
 
-    review = Review(cursor, "tool")
+    review = Review(cursor, "tool", record=record)
     try:
         use = await review.apply(guardrails, ToolUse(name, to_json(arguments)), adopt)
     finally:
@@ -104,7 +105,7 @@ async def rewrite_arguments(
     return use.arguments, review.reason
 
 
-async def _rewrite_answer(cursor: FrameCursor, text: str, schema: TypeSchema | None) -> str:
+async def _rewrite_answer(cursor: FrameCursor, text: str, schema: TypeSchema | None, record: Record) -> str:
     """Apply the output guardrails of each team whose answer this may become, innermost first."""
     for owner in _teams_answered_for(cursor):
         guardrails = rewriters(owner.team.settings.guardrails, "output")
@@ -115,7 +116,9 @@ async def _rewrite_answer(cursor: FrameCursor, text: str, schema: TypeSchema | N
             output = kind.read(text) if kind else text
         except SchemaValidationError:
             break  # it will be sent back
-        new, _ = await rewrite_output(cursor, guardrails, output, kind.load(output) if kind else output, kind)
+        new, _ = await rewrite_output(
+            cursor, guardrails, output, kind.load(output) if kind else output, kind, record
+        )
         if new != output:
             text = to_text({"value": new} if schema and schema.wrapped else new)
     return text
@@ -146,14 +149,13 @@ async def rewrite_output(
     output: Json,
     typed: Any,
     schema: TypeSchema | None,
-    *,
-    is_recorded: bool = False,
+    record: Record | None = None,
 ) -> tuple[Json, Review]:
     """Return an output after the guardrails that rewrite, unless it has been through them already.
 
-    It `is_recorded` if code made it, and not a model. Then the rewrite is recorded as its replacement.
+    Without `record`, the output is on record already, so a rewrite is recorded as its replacement.
     """
-    review = Review(cursor, "output")
+    review = Review(cursor, "output", record=record)
     if was_reviewed(cursor, digest_of("output", guardrails, output)):
         return output, review
 
@@ -176,7 +178,7 @@ async def rewrite_output(
         new = output
     if new != output and not review.rewritten:  # changed in place
         review.rewritten = [guardrail.name for guardrail in guardrails]
-    review.record(digest_of("output", guardrails, new), new if is_recorded and new != output else None)
+    review.record(digest_of("output", guardrails, new), new if record is None and new != output else None)
     return new, review
 
 

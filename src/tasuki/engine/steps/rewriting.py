@@ -26,6 +26,8 @@ from tasuki.errors import CallbackError
 from tasuki.guardrails import Guardrail, Rewrite, Stage
 from tasuki.messages import Message
 
+Record = Callable[[ev.StoredEvent], None]
+
 
 def rewriters(guardrails: Iterable[Guardrail], stage: Stage) -> list[Guardrail]:
     return [guardrail for guardrail in guardrails if guardrail.rewrites and guardrail.on == stage]
@@ -34,19 +36,28 @@ def rewriters(guardrails: Iterable[Guardrail], stage: Stage) -> list[Guardrail]:
 class Review:
     """One value's way through the guardrails that may rewrite it.
 
-    `opening` is the start of the run, while that has yet to be recorded.
+    `opening` is the start of the run, while that has yet to be recorded. `record` takes its events, if they
+    are not to be recorded at once.
 
     Attributes:
         rewritten: The names of those that changed it.
         blocker: The one that blocked it, if any, and its `reason`.
     """
 
-    def __init__(self, cursor: FrameCursor, stage: Stage, *, opening: ev.RunStarted | None = None) -> None:
+    def __init__(
+        self,
+        cursor: FrameCursor,
+        stage: Stage,
+        *,
+        opening: ev.RunStarted | None = None,
+        record: Record | None = None,
+    ) -> None:
         self.rewritten: list[str] = []
         self.blocker: Guardrail | None = None
         self.reason = ""
         self._cursor = cursor
         self._stage = stage
+        self._record = record or cursor.record
         self._opening = opening
         self._spent: list[ev.ModelSpent] = []
 
@@ -89,13 +100,13 @@ class Review:
         self.record_cost()
         digest = "" if self.blocker else digest
         if self.rewritten or digest:
-            self._cursor.record(
+            self._record(
                 ev.Reviewed(stage=self._stage, rewritten=tuple(self.rewritten), digest=digest, output=output)
             )
 
     def record_cost(self) -> None:
         for event in self._spent:
-            self._cursor.record(event)
+            self._record(event)
         self._spent = []
 
     async def _call(self, guardrail: Guardrail, value: Any) -> Any:

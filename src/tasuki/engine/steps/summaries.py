@@ -90,9 +90,12 @@ class _Summariser:
         check_spending(cursor, self._model)
         request = Request(agent=cursor.frame.agent, brief=self._prompt, messages=[Message("user", text)])
         call = ModelCall(self._model, request, is_silent=True)
-        reply, seconds, _ = await ask_model(cursor, call, TextRelay(cursor, call), is_summary=True)
+        exchange = await ask_model(cursor, call, TextRelay(cursor, call), is_summary=True)
+        reply = exchange.reply
         model = reply.model or self._model.name
-        cursor.record(ev.ModelSpent(reason="compaction", model=model, usage=reply.usage, seconds=seconds))
+        cursor.record(
+            ev.ModelSpent(reason="compaction", model=model, usage=reply.usage, seconds=exchange.seconds)
+        )
         return well_formed(reply.text).strip()
 
 

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from tasuki._utils.schema import to_json
 from tasuki.engine import prompts
 from tasuki.engine.steps.context import LiveContext
-from tasuki.engine.steps.middleware import Chain
+from tasuki.engine.steps.middleware import Chain, running
 from tasuki.engine.steps.permission import Effect
 from tasuki.engine.steps.results import Moved
 from tasuki.errors import OutcomeUnknown, ToolError, UsageError
 from tasuki.events.copying import detached
 from tasuki.guardrails import ToolUse
+from tasuki.middleware import Middleware
 from tasuki.tools.calling import Returned, read_async
-from tasuki.tools.middleware import Middleware
 from tasuki.tools.results import Content
 
 log = logging.getLogger("tasuki")
@@ -32,16 +32,27 @@ def moved_with(moved: Moved, answer: Any) -> Moved:
     return Moved(result=answer, move=replace(moved.move, input=answer) if moved.move else None)
 
 
-class WrappedCall:
+class WrappedCall(Chain):
     """Passes a call through middleware, whose innermost `call_next` records its start and runs it.
 
     Args:
         start: Records the start of an effect, and runs it.
     """
 
+    __slots__ = ("_effect", "_last", "_name", "_rebuild", "_start", "_unknown")
+
+    method = "wrap_tool_call"
+
     def __init__(
-        self, name: str, effect: Effect, rebuild: Rebuild, start: Callable[[Effect], Awaitable[Any]]
+        self,
+        stack: Sequence[Middleware],
+        ctx: LiveContext,
+        name: str,
+        effect: Effect,
+        rebuild: Rebuild,
+        start: Callable[[Effect], Awaitable[Any]],
     ) -> None:
+        super().__init__(stack, ctx)
         self._name = name
         self._effect = effect
         self._rebuild = rebuild
@@ -49,26 +60,33 @@ class WrappedCall:
         self._last: Returned | Moved | None = None
         self._unknown: OutcomeUnknown | None = None
 
-    async def run(self, stack: Sequence[Middleware], ctx: LiveContext) -> Returned | Moved:
+    async def run(self) -> Returned | Moved:
         use = ToolUse(self._name, detached(self._effect.arguments))
         try:
-            value = await Chain(stack, "wrap_tool_call", ctx, self._call).call(use)
+            value = await self.enter(0, use)
         except Exception as error:
             if self._unknown:
                 raise self._unknown from None
-            if self._last is None or (ctx.children and ctx.children.halt):
+            if self._last is None or (self.ctx.children and self.ctx.children.halt):
                 raise
             return self._withheld(error)
+        last = self._last
+        if type(value) is str and type(last) is Returned and value is last.value and last.content:
+            return last
         return await self._returned(value)
 
-    async def _call(self, use: ToolUse) -> Any:
+    async def innermost(self, use: ToolUse) -> Any:
         if self._unknown:  # a blind retry must not repeat an effect
             raise self._unknown
+        outside = running.get()
+        running.set(self.callers)
         try:
             outcome = await self._start(self._effect_for(use))
         except OutcomeUnknown as error:
             self._unknown = None if self._effect.is_repeatable else error
             raise
+        finally:
+            running.set(outside)
         if isinstance(outcome, Moved):
             self._last = outcome
             return detached(outcome.result)
@@ -84,9 +102,9 @@ class WrappedCall:
 
     async def _returned(self, value: Any) -> Returned | Moved:
         last = self._last
-        # Other values are read again, because the middleware may have changed them in place.
+        # It is read again, because the middleware may have changed it in place.
         content = last.content if isinstance(last, Returned) and value is last.value else None
-        if content and (type(value) is str or content.unsent):
+        if content and content.unsent:
             return Returned(value, content)
         returned = await read_async(value)
         if isinstance(last, Moved) and last.move and returned.content and not returned.content.unsent:

@@ -46,7 +46,15 @@ class Stack(NamedTuple):
         """Return this stack with `inner` inside it. Middleware that is in both runs once."""
         if not (inner.model or inner.tool):
             return self
-        return Stack(model=_joined(self.model, inner.model), tool=_joined(self.tool, inner.tool))
+        if not (self.model or self.tool):
+            return inner
+        inner = inner.without((*self.model, *self.tool))
+        return Stack(model=self.model + inner.model, tool=self.tool + inner.tool)
+
+    def without(self, others: tuple[Middleware, ...]) -> Stack:
+        """Return this stack less those very instances. One may be a dataclass, equal to another."""
+        ids = set(map(id, others))
+        return Stack(*(tuple(each for each in listed if id(each) not in ids) for listed in self))
 
 
 def stack_of(listed: Iterable[Middleware] | None, owner: str) -> Stack:
@@ -72,7 +80,3 @@ def _overrides(middleware: Middleware, name: str) -> bool:
     if not (inspect.iscoroutinefunction(method) or inspect.iscoroutinefunction(inspect.unwrap(method))):
         raise TeamError(f"{type(middleware).__name__}.{name} must be an `async def`, which awaits call_next.")
     return True
-
-
-def _joined(outer: tuple[Middleware, ...], inner: tuple[Middleware, ...]) -> tuple[Middleware, ...]:
-    return (*outer, *(each for each in inner if not any(each is other for other in outer)))
