@@ -33,7 +33,7 @@ _MIDPOINT = 0.5
 _MIDPOINT_SPREAD = 0.6
 # The prior on the slope: each part's weight, median and spread in logs. Most of it is on a shallow slope,
 # which expects mistakes well above the scores where they are common. Only many trials prove a steeper one.
-_SLOPES = ((0.7, 3.27, 0.07), (0.3, 5.0, 0.3))
+_SLOPES = ((0.7, 3.27, 0.07), (0.3, 5.5, 0.18))
 _NO_FLOOR = 0.85
 _FLOORS = (0.02, 0.035, 0.05, 0.07)
 # A model that slips mostly picks another edge. Messages that it keeps are more often a gap in the router.

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tasuki._utils.schema import well_formed
@@ -30,16 +30,23 @@ LOAD_SECONDS = 2.0
 """How long after a start messages may wait for what was learned before."""
 
 UNCHECKED_WHEN_TRUSTING = 50
+_NEAR_MISS = 0.3
 _MAX_UNREPORTED_SCORES = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Reading:
-    """A message's embedding and the best guess for it. It has a `confidence` if it is sure enough to take."""
+    """A message with its embedding and the best guess for it.
 
+    It has a `confidence` if the guess is sure enough to take. Otherwise it may be a `near_miss`.
+    """
+
+    message: str
+    reply: str
     vector: Matrix
     guess: Guess | None = None
     confidence: float | None = None
+    near_miss: bool = False
 
 
 class Policy:
@@ -65,9 +72,8 @@ class Policy:
     async def choose(self, turn: Turn, message: str, reply: str, *, can_learn: bool) -> Choice | None:
         """Return the decision for `message`, or arrange to learn from the model's."""
         await self._prepare(turn)
-        message = well_formed(message)
         reply = well_formed(reply[-REPLY_CHARACTERS:])
-        reading = await compute(partial(self._read, turn, message, reply))
+        reading = await compute(partial(self._read, turn, well_formed(message), reply))
         if reading is None:
             return None
         guess = reading.guess
@@ -80,7 +86,7 @@ class Policy:
                 self._scores[turn.agent].append(round(guess.score, 3))
                 return Choice(route, reading.confidence)
             checked = guess.label
-        turn.listeners.append(partial(self._observe, turn, message, reply, reading.vector, checked))
+        turn.listeners.append(partial(self._observe, turn, reading, checked))
         return None
 
     def restart(self) -> None:
@@ -106,34 +112,37 @@ class Policy:
         vector = self._embedder.embed_whole(message)
         if vector is None:  # what it asks for may be in the part that was cut
             return None
+        reading = _Reading(message=message, reply=reply, vector=vector)
         snapshot = self.learner.snapshot
         if snapshot is None:
-            return _Reading(vector)
+            return reading
         row = snapshot.encoder.row(vector, message, reply, turn.agent)
         guess = snapshot.fit.guess(row, turn.agent, list(turn.agents.labels[turn.agent]))
         calibration = snapshot.calibration(turn.agents.version, turn.agent)
-        if calibration is None or (self._settings.precision and guess.score < calibration.threshold):
-            return _Reading(vector, guess)
-        return _Reading(vector, guess, calibration.confidence(guess.score))
+        if calibration is None:
+            return replace(reading, guess=guess)
+        if self._settings.precision and guess.score < calibration.threshold:
+            return replace(reading, guess=guess, near_miss=guess.score >= calibration.threshold - _NEAR_MISS)
+        return replace(reading, guess=guess, confidence=calibration.confidence(guess.score))
 
-    async def _observe(
-        self, turn: Turn, message: str, reply: str, vector: Matrix, checked: str | None, edge: str | None
-    ) -> None:
+    async def _observe(self, turn: Turn, reading: _Reading, checked: str | None, edge: str | None) -> None:
         labels = turn.agents.labels[turn.agent]
         label = next((label for label, route in labels.items() if route.name == edge), STAY)
         if checked is not None:
-            self._checks[turn.agent].record(checked, passed=label == checked)
+            self._checks[turn.agent].record(checked, label)
+        elif reading.guess and reading.near_miss:
+            self._checks[turn.agent].record_near_miss(reading.guess.label, label)
         observation = Observation(
             id=uuid.uuid4().hex,
             agent=turn.agent,
             version=turn.agents.version,
-            message=message,
-            reply=reply,
+            message=reading.message,
+            reply=reading.reply,
             label=label,
             checked=checked,
             decided=tuple(self._scores.pop(turn.agent, ())),
             embedder=self._settings.model,
-            vector=vector.astype("<f2").tobytes(),
+            vector=reading.vector.astype("<f2").tobytes(),
         )
         self._experience.add([observation])
         self.learner.wake()
