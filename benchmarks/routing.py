@@ -66,6 +66,7 @@ class Score:
     wanted: int = 0
     caught: int = 0
     milliseconds: list[float] = field(default_factory=list)
+    cpu_seconds: float = 0
 
 
 current: ContextVar[Turn] = ContextVar("turn")
@@ -182,7 +183,9 @@ async def measure(scenario, options):
             await converse(team, scenario, number, score, has_thread=options.threads or scenario.is_swarm)
 
     async with build_team(scenario, router) as team:
+        start = time.process_time()
         await asyncio.gather(*(send() for _ in range(options.at_once)))
+        score.cpu_seconds = time.process_time() - start
     return score
 
 
@@ -198,7 +201,9 @@ def report(name, scores):
     print(f"  decisions: {statistics.mean(score.decided for score in scores):.0f}")
     print(f"  wrong: {spread(wrong)}; at most 2.5%, or 2, in {within} of {len(scores)}")
     print(f"  handoffs made rightly with no model call: {spread([s.caught / s.wanted for s in scores])}")
-    print(f"  a decision: median {times[9]:.1f} ms, 95% within {times[18]:.1f} ms", flush=True)
+    print(f"  a decision: median {times[9]:.1f} ms, 95% within {times[18]:.1f} ms")
+    cpu = sum(score.cpu_seconds for score in scores) / sum(len(score.milliseconds) for score in scores)
+    print(f"  CPU for a message, with its run and all learning: {cpu * 1000:.1f} ms", flush=True)
 
 
 async def tool_search(folder, options):

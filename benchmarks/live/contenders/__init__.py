@@ -13,7 +13,7 @@ MODEL = "embedded"
 KEY = "none"
 
 SETUPS = {
-    "tasuki": ("default",),
+    "tasuki": ("default", "router"),
     "openai_agents": ("default", "recommended", "filtered"),
     "langgraph": ("default", "recommended"),
     "maf": ("default", "recommended"),

@@ -34,10 +34,10 @@ _MIDPOINT_SPREAD = 0.6
 # The prior on the slope: each part's weight, median and spread in logs. Most of it is on a shallow slope,
 # which expects mistakes well above the scores where they are common. Only many trials prove a steeper one.
 _SLOPES = ((0.7, 3.27, 0.07), (0.3, 5.5, 0.18))
-_NO_FLOOR = 0.85
+_NO_FLOOR = 0.78
 _FLOORS = (0.02, 0.035, 0.05, 0.07)
 # A model that slips mostly picks another edge. Messages that it keeps are more often a gap in the router.
-_KEPT_SHARES = {0.05: 0.95, 0.7: 0.05}
+_KEPT_SHARES = {0.05: 0.75, 0.5: 0.17, 0.95: 0.08}
 
 # A threshold needs this many trials above it for each decision in which `precision` allows one mistake.
 _TRIALS_NEEDED = 0.4
@@ -151,7 +151,7 @@ def _grid() -> _Grid:
     return _Grid(mistakes=mistakes, floors=list(floors), log_prior=log_prior)
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=2)
 def _log_likelihoods(kept_share: float) -> Floats:
     """Return the log chance of each verdict in each slot, for each point of the grid.
 
