@@ -30,6 +30,8 @@ from tasuki import Agent, Team
 from tasuki.completion import Listener, Reply, Request
 
 AT_ONCE = 20
+LONG_CHAT = 200
+PROTOCOLS = ("REST", "Chat Completions", "AI SDK", "AG-UI")
 DELTAS_A_SECOND = (30, 100)  # at the first rate each has a write of its own
 
 
@@ -89,6 +91,35 @@ class Client:
             raise SystemExit(f"A run did not finish: {body[-300:]!r}")
 
 
+class Chat:
+    """One conversation, as a client of that protocol sends it."""
+
+    def __init__(self, client: Client, protocol: str) -> None:
+        self._session = client.session
+        self._protocol = protocol
+        self._id = os.urandom(12).hex()
+        self._messages: list[dict[str, Any]] = []
+
+    async def send(self, text: str) -> None:
+        self._add("user", text)
+        messages = self._messages
+        path, body = {
+            "REST": (f"/threads/{self._id}/messages", {"input": text, "stream": True}),
+            "Chat Completions": ("/v1/chat/completions", {"messages": messages, "stream": True}),
+            "AI SDK": ("/ai-sdk", {"id": self._id, "messages": messages}),
+            "AG-UI": ("/ag-ui", {"threadId": self._id, "runId": str(len(messages)), "messages": messages}),
+        }[self._protocol]
+        async with self._session.post(path, json=body, headers={"X-Tasuki-Chat": self._id}) as response:
+            if b"xxxx " not in await response.read():
+                raise SystemExit(f"A run on {self._protocol} gave no text.")
+        self._add("assistant", "xxxx ")
+
+    def _add(self, role: str, text: str) -> None:
+        parts = [{"type": "text", "text": text}]
+        content = {"parts": parts} if self._protocol == "AI SDK" else {"content": text}
+        self._messages.append({"id": str(len(self._messages)), "role": role, **content})
+
+
 async def cpu_per_run(
     run: Callable[[], Awaitable[Any]], clock: Callable[[], Awaitable[float]], runs: int
 ) -> float:
@@ -124,6 +155,29 @@ async def compare_cpu(client: Client, team: Team) -> None:
     names = ["run", *(f"delta at {rate} a second" for rate in DELTAS_A_SECOND)]
     for name, alone, served in zip(names, library, server, strict=True):
         print(f"CPU per {name}: library {alone:.0f} µs, server {served:.0f} µs ({served / alone:.1f}x)")
+
+
+async def compare_protocols(client: Client) -> None:
+    """Time a turn of one word in a new chat and in a long one, which its client sends whole, and a delta."""
+    for protocol in PROTOCOLS:
+        clock = partial(client.spent, "cpu")
+
+        async def first_turn(words: int, protocol: str = protocol) -> None:
+            await Chat(client, protocol).send(orders(words))
+
+        short = await cpu_per_run(partial(first_turn, 1), clock, 400)
+        delta = (await cpu_per_run(partial(first_turn, 501), clock, 40) - short) / 500
+        chat = Chat(client, protocol)
+        for _ in range(LONG_CHAT):
+            await chat.send(orders(1))
+        started = await clock()
+        for _ in range(50):
+            await chat.send(orders(1))
+        long = (await clock() - started) / 50
+        print(
+            f"{protocol}: first turn {short * 1e3:.2f} ms, after {LONG_CHAT} turns {long * 1e3:.2f} ms, "
+            f"delta {delta * 1e6:.0f} µs"
+        )
 
 
 async def hold_streams(client: Client, count: int) -> None:
@@ -163,6 +217,7 @@ async def measure(url: str, folder: Path, streams: int) -> None:
         client = Client(session)
         await hold_streams(client, streams)
         await compare_cpu(client, team)
+        await compare_protocols(client)
         await stall_readers(client, int(url.rpartition(":")[2]))
 
 

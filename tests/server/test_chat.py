@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel
 from server.kit import RETRY, SlowModel, Support, as_, auth, client_of, serving
 
-from tasuki import END, START, Agent, Graph, ModelError, Team
+from tasuki import END, START, Agent, Context, Graph, Guardrail, ModelError, Team, tool
 from tasuki.testing import ScriptedModel, call, transfer
 
 HI = [{"role": "user", "content": "Hi"}]
@@ -186,3 +186,61 @@ async def test_the_thread_header_is_read_as_utf8_or_refused():
         response = await client.post("/v1/chat/completions", json={"messages": HI}, headers=headers)
         assert response.status_code == status
     assert [thread.id for thread in await team.threads.list()] == ["日本"]
+
+
+async def chat(client, *texts, **headers):
+    messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+    return (await client.post("/v1/chat/completions", json={"messages": messages}, headers=headers)).json()
+
+
+@pytest.mark.parametrize("header", ["X-Tasuki-Thread", "X-Tasuki-Chat"])
+async def test_a_named_thread_is_regenerated_and_edited(header):
+    sent = []
+    mail = tool(lambda: sent.append(1), name="mail")
+    script = ["A.", call("mail"), "B.", call("mail"), "Again.", "C.", "D."]
+    team = Team(Agent("a", tools=[mail]), model=ScriptedModel(script))
+    client = client_of(team)
+    for texts in (["a"], ["a", "A.", "b"], ["a", "A.", "b"], ["a", "A.", "c"], ["a", "A.", "c", "C.", "d"]):
+        await chat(client, *texts, **{header: "t"})
+    assert [m.content for m in await team.threads.messages("t")] == ["a", "A.", "c", "C.", "d", "D."]
+    assert sent == [1]
+
+
+@pytest.mark.parametrize(("header", "kept"), [("X-Tasuki-Thread", ["a", "A."]), ("X-Tasuki-Chat", [])])
+async def test_a_lone_message_replaces_the_first_only_in_a_chat(header, kept):
+    team = alone("A.", "B.")
+    for text in "ab":
+        await chat(client_of(team), text, **{header: "t"})
+    assert [m.content for m in await team.threads.messages("t")] == [*kept, "b", "B."]
+
+
+async def test_a_client_that_sends_only_its_last_few_messages_loses_none():
+    team = alone("A.", "B.", "C.", "D.")
+    for texts in (["a"], ["a", "A.", "b"], ["b", "B.", "c"], ["c", "C.", "d"]):
+        await chat(client_of(team), *texts, **{"X-Tasuki-Thread": "t"})
+    assert len(await team.threads.messages("t")) == 8
+
+
+async def test_the_second_model_has_no_tools_instructions_or_thread_but_has_the_guardrails():
+    support = Support(["A title."], guardrails=[Guardrail(lambda text: "bad" not in text, on="input")])
+    ask = {"model": "tasuki-no-tools", "extra_headers": {"X-Tasuki-Chat": "t"}}
+    async with serving(support.team) as client, openai_for(client) as ai:
+        messages = [{"role": "system", "content": "Write a title."}, {"role": "user", "content": "Refund 7"}]
+        reply = await ai.chat.completions.create(messages=messages, **ask)
+        with pytest.raises(openai.BadRequestError, match="guardrail"):
+            await ai.chat.completions.create(messages=[{"role": "user", "content": "bad"}], **ask)
+    [request] = support.model.requests
+    assert (request.brief.tools, request.brief.instructions, len(request.messages)) == ((), "", 2)
+    assert (reply.choices[0].message.content, await support.team.threads.list()) == ("A title.", [])
+
+
+async def test_a_file_is_a_link_and_keeps_its_run():
+    def receipt(ctx: Context) -> None:
+        ctx.send_file("a](b.txt", "Paid.")
+
+    team = Team(Agent("a", tools=[receipt]), model=ScriptedModel([call("receipt"), "Here."]))
+    client = client_of(team, auth=auth)
+    text = (await chat(client, "Hi", **as_("alice")))["choices"][0]["message"]["content"]
+    url = text.removeprefix("Here.\n\n[a\\](b.txt](").removesuffix(")")
+    assert (await client.get(url, headers=as_("alice"))).text == "Paid."
+    assert (await client.get(url, headers=as_("bob"))).status_code == 404

@@ -24,6 +24,8 @@ _SHOWN: dict[type, str] = {
     ev.Checked: "stage guardrail reason decision message",
     ev.Reviewed: "stage rewritten",
     ev.Posted: "text",
+    ev.Forked: "at",
+    ev.FileSent: "call_id name media_type size",
     ev.Briefed: "digest",
     ev.Trimmed: "reason left_out summarised",
     ev.ModelReplied: "model usage seconds require_tool draft response",
@@ -32,9 +34,9 @@ _SHOWN: dict[type, str] = {
     ev.Repaired: "slip note",
     ev.ToolStarted: "call_id tool delegation",
     ev.ToolSuspended: "call_id tool",
-    ev.ToolFinished: "call_id tool outcome left_out review unsent",
+    ev.ToolFinished: "call_id tool outcome left_out review unsent reused",
     ev.ToolReviewed: "call_id tool",
-    ev.Asked: "id kind call_id tool arguments question schema",
+    ev.Asked: "id kind call_id tool arguments question schema repeat",
     ev.Decided: "id call_id decision by",
     ev.StateChanged: "refused note call_id",
     ev.HandedOff: "to trigger edge has_input by note context owes",
@@ -59,7 +61,7 @@ def _partly_shown(event: ev.BaseEvent, frame: Frame) -> dict[str, Any]:
             calls = [replace(c, arguments="{}") if c.name == FINAL_ANSWER else c for c in message.tool_calls]
             return {"message": Message("assistant", agent=message.agent, tool_calls=tuple(calls))}
         case ev.ToolStarted() if frame.step.calls[event.call_id].from_model:
-            return {"arguments": event.arguments}
+            return {"arguments": event.arguments, "requested": event.requested}
         case ev.Answered():
             return {"silent": True}
         case ev.Filtered():

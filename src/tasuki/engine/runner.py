@@ -288,7 +288,7 @@ def _end_of_run(events: Sequence[ev.StoredEvent], start: int) -> int:
     """Return the event at which the run that began at `start` was done or held, or was left behind."""
     for index in range(start, len(events)):
         event = events[index]
-        if type(event) is ev.RunStarted:
+        if isinstance(event, ev.RunStarted | ev.Forked):
             return index
         if type(event) is ev.RunEnded and event.status in ("done", "held"):
             return event.seq

@@ -14,6 +14,7 @@ from tasuki.events import START
 from tasuki.server import public_events as public
 from tasuki.server.chats import Chat
 from tasuki.server.schemas import File, Outcome, PendingCall
+from tasuki.server.streaming import sse
 from tasuki.server.subscriptions import RunSubscription
 from tasuki.server.transcripts import answer_id
 
@@ -52,9 +53,16 @@ class EventStream:
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         yield _encode([ag.RunStartedEvent(**self._ids, protocol_version=ag.PROTOCOL_VERSION)])
-        async for chunk in self._subscription.chunks(lambda event: _encode(self._translate(event))):
+        async for chunk in self._subscription.chunks(self._render):
             yield chunk
         yield _encode(self._finish(await self._subscription.outcome()))
+
+    def _render(self, event: public.Event) -> bytes:
+        if type(event) is public.TextDelta and self._text and not self._reasoning_id:
+            # Most events are these, and building the protocol's model of each would double their cost.
+            self._text.append(event.text)
+            return sse({"type": "TEXT_MESSAGE_CONTENT", "messageId": self._text_id, "delta": event.text})
+        return _encode(self._translate(event))
 
     def _translate(self, event: public.Event) -> Events:
         if self._reasoning_id and type(event) is not public.ReasoningDelta:

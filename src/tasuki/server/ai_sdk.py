@@ -157,6 +157,8 @@ def _transcript(body: UIChatRequest) -> Transcript:
 
 
 def _content(message: UIMessage) -> Any:
+    if len(message.parts) == 1 and message.parts[0].type == "text":
+        return message.parts[0].text
     text = "\n\n".join(part.text for part in message.parts if part.type == "text" and part.text)
     files = [_file(part) for part in message.parts if part.type == "file" and message.role == "user"]
     if not files:

@@ -181,12 +181,7 @@ class MessageStream:
             case public.Commentary():
                 chunk = {"type": "data-commentary", "data": {"agent": event.agent, "text": event.text}}
             case public.File():
-                chunk = {
-                    "type": "file",
-                    "url": event.url,
-                    "mediaType": event.media_type,
-                    "filename": event.name,
-                }
+                chunk = _file(event)
             case public.State():  # as metadata would be merged, a key could never go
                 yield {"type": "data-state", "data": event.state, "transient": True}
                 return
@@ -236,6 +231,17 @@ class MessageStream:
 
 def _delegate(part_id: str, agent: str, status: str) -> Chunk:
     return {"type": "data-delegate", "id": part_id, "data": {"agent": agent, "status": status}}
+
+
+def _file(event: public.File) -> Chunk:
+    """Clients before 7.1 drop `filename`, so the metadata has the name too."""
+    return {
+        "type": "file",
+        "url": event.url,
+        "mediaType": event.media_type,
+        "filename": event.name,
+        "providerMetadata": {"tasuki": {"name": event.name, "size": event.size}},
+    }
 
 
 def _sources(outcome: Outcome) -> Chunks:

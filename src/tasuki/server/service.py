@@ -205,10 +205,11 @@ class Service:
         return subscription
 
     def _files_url(self, stored_id: str) -> str:
-        url = self._request.url
-        root = quote(self._request.scope.get("root_path", ""))  # it includes the path of a mount
+        scope = self._request.scope
+        host = self._request.headers.get("host", "localhost")
+        root = quote(scope.get("root_path", ""))  # it includes the path of a mount
         thread = quote(self.caller.shown_id(stored_id), safe="")
-        return f"{url.scheme}://{url.netloc}{root}/threads/{thread}/files"
+        return f"{scope.get('scheme', 'http')}://{host}{root}/threads/{thread}/files"
 
 
 async def count_reader(request: Request) -> AsyncIterator[None]:

@@ -16,7 +16,6 @@ from tasuki.server.errors import HTTPError, as_http_error, failure_of
 from tasuki.server.exposure import Exposure, public_pending, public_state
 from tasuki.server.resumable import ResumableStream, StreamEvent
 from tasuki.server.schemas import File, Outcome, Source, TokenCounts
-from tasuki.server.streaming import sse as sse
 from tasuki.server.turns import Feed
 from tasuki.team import Team
 from tasuki.usage import Usage

@@ -7,6 +7,8 @@ runs after the last one that the client still has, the new message forks from th
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
@@ -93,7 +95,7 @@ class Transcript:
 
     def tag(self, context: str, attempt: str) -> Tag:
         return Tag(
-            message=self._keys[self._users[-1]],
+            message=next(reversed(self._recent_keys)),
             content=digest(self.messages[-1].content),
             context=digest(context) if context else "",
             attempt=digest(attempt),
@@ -128,17 +130,35 @@ class Transcript:
         tag = Tag.of(replaced)
         return tag is None or tag.content == digest(self.messages[-1].content)
 
+    def _keys(self, indexes: Sequence[int]) -> dict[str, int]:
+        """Map these messages' identities to their indexes. An identity is an id, or all the text so far."""
+        keys = {}
+        text = hashlib.sha256()
+        hashed = 0
+        for index in indexes:
+            message_id = self.messages[index].id
+            if message_id:
+                keys[digest(message_id)] = index
+                continue
+            text.update(b"".join([ascii(m.content).encode() for m in self.messages[hashed : index + 1]]))
+            hashed = index + 1
+            keys[digest(text.digest())] = index
+        return keys
+
     @cached_property
-    def _keys(self) -> list[str]:
-        """The identity of each message: its id, or else all the text up to it."""
-        keys = [""]
-        for message in self.messages:
-            keys.append(digest(message.id) if message.id else digest(keys[-1], message.role, message.content))
-        return keys[1:]
+    def _recent_keys(self) -> dict[str, int]:
+        return self._keys(self._users[-2:])
+
+    @cached_property
+    def _all_keys(self) -> dict[str, int]:
+        return self._keys(self._users)
+
+    def _index_of(self, key: str) -> int:
+        """Return the index of the user's message with this identity, or -1. It is nearly always recent."""
+        return self._recent_keys[key] if key in self._recent_keys else self._all_keys.get(key, -1)
 
     async def _find(self, store: Store, info: ThreadInfo) -> _Match:
         """Read back to the run of the client's latest message that the thread has."""
-        indexes = {self._keys[index]: index for index in self._users}
         near_the_end = self._users[-2:][0]
         match = _Match()
         next_turn = None
@@ -146,7 +166,7 @@ class Transcript:
             tag = Tag.of(event)
             if type(event) is ev.RunStarted:
                 match.latest = match.latest or (event if event.messages else None)
-                index = indexes.get(tag.message, -1) if tag else -1
+                index = self._index_of(tag.message) if tag else -1
                 if index > match.index and self._has_answer_of(index, event):
                     match.index = index
                     match.run = event

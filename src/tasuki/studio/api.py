@@ -12,7 +12,7 @@ from tasuki.evals import append_case
 from tasuki.server import Turn
 from tasuki.server.schemas import Body
 from tasuki.server.service import new_id
-from tasuki.server.subscriptions import sse
+from tasuki.server.streaming import sse
 from tasuki.server.turns import Verdict
 from tasuki.studio import chat, traces
 from tasuki.studio.edits import Edit

@@ -68,6 +68,9 @@ class TraceBuilder:
         elif isinstance(event, ev.HandedOff) and event.trigger == "person":
             self._stop_unended_run()
             self._note_between_runs(event, Note("transfer", f"A person gave the thread to {event.to}."))
+        elif isinstance(event, ev.Forked) and (note := note_of(event)):
+            self._stop_unended_run()
+            self._note_between_runs(event, note)
         elif run is not None:
             self._follow_run(run, event)
             self._follow_control(event)

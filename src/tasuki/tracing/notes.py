@@ -48,7 +48,17 @@ def status_text(status: str) -> str:
 
 
 def note_of(event: ev.BaseEvent) -> Note | None:
-    return _context_note(event) or _control_note(event)
+    return _context_note(event) or _control_note(event) or _user_note(event)
+
+
+def _user_note(event: ev.BaseEvent) -> Note | None:
+    match event:
+        case ev.FileSent():
+            return Note("file", f"{event.agent} sent the user {event.name} ({event.size:,} bytes).")
+        case ev.Forked():
+            point = f"event {event.at}" if event.at else "its start"
+            return Note("fork", f"The conversation went back to {point}.")
+    return None
 
 
 def _context_note(event: ev.BaseEvent) -> Note | None:
