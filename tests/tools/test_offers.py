@@ -140,5 +140,5 @@ def test_the_command_line_shows_progress_and_a_typed_answer_on_one_line():
     model = ScriptedModel([call("returning"), transfer("b"), ["two", "words here"]])
     team = Team(Agent("a", tools=[returning], handoffs=[Agent("b", output=list[str])]), model=model)
     team.run_sync("go", on_event=Transcript(out).show)
-    assert '… 1\n  … {"of":2}\n' in out.getvalue()
+    assert '… returning: 1\n  … returning: {"of":2}\n' in out.getvalue()
     assert 'b: ["two","words here"]\n' in out.getvalue()
