@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tasuki.agent import Agent, ToolNode
-from tasuki.approvals import Answer, Approve, Decision, Pending, Reject
+from tasuki.approvals import Answer, Approve, Deadline, Decision, Pending, Reject
 from tasuki.commands import Command, Question, Send, ToolOutput
 from tasuki.completion import ChatModel, Listener, Reply, Request
 from tasuki.context import Context
@@ -48,9 +48,10 @@ from tasuki.messages import Attachment, Citation, HostedCall, Message, ToolCall
 from tasuki.middleware import Middleware
 from tasuki.models import Model, Price, Profile
 from tasuki.nodes import Human
+from tasuki.notices import Notice
 from tasuki.page_tools import PageTools
 from tasuki.patterns import pipeline, supervisor, swarm
-from tasuki.result import Event, Result
+from tasuki.result import BackgroundJob, Event, Result
 from tasuki.routing import BaseRouter, Choice, Route, Router
 from tasuki.stores import Claim, Store, ThreadInfo
 from tasuki.team import Team
@@ -89,6 +90,7 @@ __all__ = [
     "Approve",
     "Attachment",
     "AuthenticationError",
+    "BackgroundJob",
     "BaseRouter",
     "CallbackError",
     "Case",
@@ -100,6 +102,7 @@ __all__ = [
     "Command",
     "Context",
     "ContextOverflow",
+    "Deadline",
     "Decision",
     "DecisionConflict",
     "Event",
@@ -120,6 +123,7 @@ __all__ = [
     "ModelBehaviorError",
     "ModelError",
     "ModelRefusal",
+    "Notice",
     "Observer",
     "OutcomeUnknown",
     "OutputError",

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tasuki._utils.schema import SchemaValidationError, schema_of
+from tasuki.approvals import Answer, Deadline, Reject, check_deadline
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.nodes import Node
@@ -43,10 +45,21 @@ class Question:
     """Returned by a tool or a graph node to pause for a person, whose `Answer` becomes its result.
 
     The function has finished by then and never runs again. `answer` is the type that the answer must have.
+    A `deadline` says how long the person has, and what is answered if they take longer.
     """
 
     text: str
     answer: Any = None
+    deadline: Deadline | None = None
+
+    def __post_init__(self) -> None:
+        check_deadline(self.deadline, "A Question", Answer, Reject)
+        schema = schema_of(self.answer) if self.deadline and isinstance(self.deadline.then, Answer) else None
+        try:
+            if schema and self.deadline:
+                schema.load(self.deadline.expiry().value)
+        except SchemaValidationError as error:
+            raise TeamError(f"The Answer in a Question's deadline must be {schema}: {error}") from None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

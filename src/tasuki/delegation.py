@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from tasuki._utils.names import tool_name
 from tasuki._utils.schema import Json, SchemaValidationError
+from tasuki.approvals import Answer, Approve, Deadline, Reject, check_deadline
 from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError
@@ -33,6 +34,8 @@ class DelegationOptions(TypedDict, total=False):
         final: Make the child's answer the parent's answer, word for word.
         remember: Let the child see its own earlier calls in this thread.
         approval: Whether a person must approve the call.
+        deadline: How long that person has, and what is decided if they take longer.
+        background: Tell the model at once that the child has started, and give it the answer when it comes.
         when: A predicate on `Context`. It is offered, and can be called, only while that is true.
         label: A caption for drawings of the team.
     """
@@ -44,6 +47,8 @@ class DelegationOptions(TypedDict, total=False):
     final: bool
     remember: bool
     approval: Approval
+    deadline: Deadline | None
+    background: bool
     when: Condition | None
     label: str
 
@@ -80,6 +85,13 @@ class AgentTool:
         self.final = options.get("final", False)
         self.remember = options.get("remember", False)
         self.approval = options.get("approval", False)
+        self.deadline = options.get("deadline")
+        check_deadline(self.deadline, f"The tool {self.name!r}", Approve, Reject, Answer, waits=self.approval)
+        self.background = options.get("background", False)
+        if self.background and self.final:
+            raise TeamError(
+                f"The tool {self.name!r} cannot be final, since it runs in the background. Drop one."
+            )
         self.when = options.get("when")
         check_condition(self.when)
         self.label = options.get("label", "")

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, Union, Unpack, get_args, get_origin
 
 from tasuki._utils.callbacks import required_arguments
 from tasuki.agent import Agent, ToolNode
+from tasuki.approvals import Deadline
 from tasuki.commands import Command, Question
 from tasuki.context import Context
 from tasuki.engine.compile.team import TeamNode
@@ -45,14 +46,15 @@ class Graph(Generic[State]):
         *,
         input: Any = None,
         approval: bool = False,
+        deadline: Deadline | None = None,
         idempotent: bool = False,
     ) -> Self:
         """Add an agent, a team, a `ToolNode`, a `Human` or a function of `Context`, by `name` or its own.
 
         A function returns a dict of state updates, a new state, a `Command`, a `Question`, `None`, or any
         other value as its output. It is recorded like a tool, and the keyword options are for functions
-        alone: the type of `ctx.input`, whether a person must approve it, and whether it may start again,
-        unasked, after a crash or a failure.
+        alone: the type of `ctx.input`, whether a person must approve it and by when, and whether it may
+        start again, unasked, after a crash or a failure.
         """
         if not isinstance(name, str):
             node = name
@@ -64,9 +66,9 @@ class Graph(Generic[State]):
             )
         if callable(node):
             self._nodes[name] = function_node(
-                name, node, input=input, approval=approval, idempotent=idempotent
+                name, node, input=input, approval=approval, deadline=deadline, idempotent=idempotent
             )
-        elif input or approval or idempotent:
+        elif input or approval or deadline or idempotent:
             raise TeamError(
                 f"The node {name!r} is not a function, so set these options on it or on its edge."
             )
@@ -153,6 +155,7 @@ def function_node(name: str, function: Callable[..., Any], **options: Any) -> Fu
     if isinstance(function, Tool):  # `@tool(idempotent=True)` marks a node as it does a tool
         options["idempotent"] = options.get("idempotent") or function.idempotent
         options["approval"] = options.get("approval") or function.approval
+        options["deadline"] = options.get("deadline") or function.deadline
         function = function.function
     return FunctionNode(name, function, output=_output_type(Signature(function, name).returns), **options)
 

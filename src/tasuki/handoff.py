@@ -9,6 +9,7 @@ from typing import Any
 
 from tasuki._utils.names import TRANSFER_PREFIX, tool_name
 from tasuki._utils.schema import TypeSchema, schema_of
+from tasuki.approvals import Approve, Deadline, Reject, check_deadline
 from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError
@@ -36,6 +37,7 @@ class Handoff:
         on_handoff: Called with `(ctx, payload)` before control moves, and recorded like a tool.
         examples: Messages that belong on this edge, for the router to learn from.
         approval: Whether a person must approve the handoff: `True`, or a predicate on its arguments.
+        deadline: How long that person has, and what is decided if they take longer.
         label: A caption for drawings of the team. No model sees it.
     """
 
@@ -52,6 +54,7 @@ class Handoff:
         on_handoff: Callable[[Context, Any], Any] | None = None,
         examples: Sequence[str] = (),
         approval: Approval = False,
+        deadline: Deadline | None = None,
         label: str = "",
     ) -> None:
         if not isinstance(to, Node | str):
@@ -63,6 +66,8 @@ class Handoff:
         self.on_handoff = on_handoff
         self.examples = (examples,) if isinstance(examples, str) else tuple(examples)
         self.approval = approval
+        self.deadline = deadline
+        check_deadline(deadline, f"The handoff to {self.target!r}", Approve, Reject, waits=approval)
         self.label = label
         self._name = checked_name(name) if name else None
         self._description = description

@@ -19,7 +19,7 @@ def _refuse_below(least: int, settings: object, *names: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Bounds on a whole run, across its frames, pauses and crashes. `None` lifts one.
+    """Bounds on a whole run, across its frames, pauses, crashes and background jobs. `None` lifts one.
 
     Those given to `run` or `resume` change only the bounds that they name; the team's others still hold.
 
@@ -29,6 +29,7 @@ class Limits:
         model_calls: Model calls in one visit.
         depth: Frames within frames.
         repairs: Invalid replies in a row that may be sent back to the model.
+        jobs: Background jobs in all, with those that their follow-up runs start.
         steps: Model calls and graph nodes in all.
         tokens: Input and output tokens in all.
         cost: US dollars in all.
@@ -41,6 +42,7 @@ class Limits:
     model_calls: int | None = 50
     depth: int | None = 16
     repairs: int | None = 3
+    jobs: int | None = 50
     steps: int | None = None
     tokens: int | None = None
     cost: float | None = None

@@ -139,6 +139,9 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
     an answer, which are no part of it.
     `team` names the nested teams that `agent` is in. `position` numbers the messages that a context filter
     is given, and is 0 everywhere else.
+
+    When a background job finishes, its call is repeated with its real result. Both have the number of the
+    `job`, and are `hidden_from` the members whom an edge has since denied that part of the conversation.
     """
 
     role: Role
@@ -156,6 +159,8 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
     commentary: str = ""
     team: tuple[str, ...] = ()
     position: int = 0
+    job: int = 0
+    hidden_from: tuple[tuple[str, ...], ...] = ()
 
     @property
     def has_extras(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from tasuki._utils.schema import TypeSchema, schema_of
+from tasuki.approvals import Answer, Approve, Deadline, Reject, check_deadline
 from tasuki.errors import TeamError
 from tasuki.events import END
 
@@ -54,13 +55,19 @@ class TypedNode(Node, Generic[Output]):
 class Human(Node):
     """A person as the target of a handoff. While they hold a thread, no model is called.
 
-    They write with `team.post`, and hand the thread back with `team.transfer`.
+    They write with `team.post`, and hand the thread back with `team.transfer`. With a `deadline`, an agent
+    gets it back once they have gone that long without a post.
     """
 
     name: str
     _: KW_ONLY
     description: str | None = "A person, who takes over the conversation."
     input: Any = None
+    deadline: Deadline | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_deadline(self.deadline, repr(self), str)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,5 +84,10 @@ class FunctionNode(Node):
     input: Any = None
     output: Any = None
     approval: bool | Callable[..., Any] = False
+    deadline: Deadline | None = None
     idempotent: bool = False
     writes_dicts: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_deadline(self.deadline, f"The node {self.name!r}", Approve, Reject, Answer, waits=self.approval)

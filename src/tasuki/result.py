@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Literal
 
@@ -27,6 +28,17 @@ _NEXT_STEP = {
 }
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BackgroundJob:
+    """A background call that has yet to finish. It is `"paused"` while it waits for a person."""
+
+    id: int
+    status: Literal["running", "paused"]
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+
+
 class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A run as its journal has it. It shares the journal's values, so a `Result` gives out only copies."""
 
@@ -36,7 +48,9 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     thread: str | None
     events: list[ev.StoredEvent]
     messages: list[Message]
-    pending: list[ev.Asked]
+    pending: list[tuple[ev.Asked, int]]
+    jobs: list[BackgroundJob]
+    job_calls: list[ev.ModelReplied | ev.ModelSpent]
     closed: list[ev.Asked]
     output: Any
     state: Any
@@ -90,8 +104,13 @@ class Result(Generic[Output, State]):
 
     @cached_property
     def pending(self) -> list[Pending]:
-        """The calls that wait for a person, at any depth."""
-        return list(map(as_pending, self._record.pending))
+        """The calls that wait for a person, at any depth. Those of background jobs outlast the run."""
+        return [as_pending(asked, job) for asked, job in self._record.pending]
+
+    @cached_property
+    def jobs(self) -> list[BackgroundJob]:
+        """The thread's background jobs that had yet to finish."""
+        return [replace(job, arguments=detached(job.arguments)) for job in self._record.jobs]
 
     @cached_property
     def closed(self) -> list[Pending]:
@@ -121,9 +140,9 @@ class Result(Generic[Output, State]):
 
     @cached_property
     def usage(self) -> RunUsage:
-        """Tokens and cost, in total and `by_agent`, delegates included."""
+        """Tokens and cost, in total and `by_agent`, with its delegates and the jobs whose outcomes it got."""
         by_agent: dict[str, Usage] = {}
-        for event in self._record.events:
+        for event in (*self._record.job_calls, *self._record.events):
             if isinstance(event, ev.ModelReplied | ev.ModelSpent):
                 by_agent[event.agent] = by_agent.get(event.agent, Usage()) + usage_of(event)
         return RunUsage(**msgspec.structs.asdict(sum(by_agent.values(), Usage())), by_agent=by_agent)
@@ -140,6 +159,7 @@ class Result(Generic[Output, State]):
             "state": self._record.state,
             "pending": self.pending,
             "closed": self.closed,
+            "jobs": self.jobs,
             "citations": self.citations,
             "usage": msgspec.structs.asdict(self.usage) | {"by_agent": shares},
         }
@@ -161,7 +181,7 @@ def answer_citations(events: Sequence[ev.BaseEvent], output: Any) -> list[Citati
     return []
 
 
-def as_pending(asked: ev.Asked) -> Pending:
+def as_pending(asked: ev.Asked, job: int = 0) -> Pending:
     return Pending(
         id=asked.id,
         kind=asked.kind,
@@ -172,6 +192,8 @@ def as_pending(asked: ev.Asked) -> Pending:
         schema=detached(asked.schema),
         call_id=asked.call_id,
         repeat=asked.repeat,
+        job=job,
+        deadline=asked.deadline,
     )
 
 

@@ -13,34 +13,37 @@ from typing_extensions import TypeForm, TypeVar
 
 from tasuki import events as ev
 from tasuki._utils.blocking import block_on
+from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki._utils.schema import Schema, schema_of, well_formed
 from tasuki.agent import Agent, ModelChoice, ToolLike, as_tools, check_model
 from tasuki.approvals import Decision
 from tasuki.delegation import AgentTool, DelegationOptions
+from tasuki.engine.background.watch import Watcher
 from tasuki.engine.compile.edges import Edge, edges_of
+from tasuki.engine.compile.job_tools import JOB_TOOLS
 from tasuki.engine.compile.routing import Routing, Surroundings, all_routing, model_name
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
 from tasuki.engine.compile.validation import check_contexts, validate
 from tasuki.engine.compile.wiring import Wiring
-from tasuki.engine.forking import fork_in_place
+from tasuki.engine.dispatch import Dispatcher, WhenBusy
 from tasuki.engine.members import check_runners
-from tasuki.engine.runner import Runner
+from tasuki.engine.runner import Runner, typed_result
 from tasuki.engine.setup import Observer, Setup
 from tasuki.engine.state_type import StateType
 from tasuki.engine.stream import Sink, events_of
 from tasuki.engine.takeover import Takeover
-from tasuki.errors import StateError, TeamError, ThreadNotFound, UsageError, nearest
+from tasuki.errors import StateError, TeamError, UsageError, nearest
 from tasuki.expose import Expose
 from tasuki.filters import ContextRule, checked_context
 from tasuki.guardrails import Guardrail, ToolUse
 from tasuki.handoff import Handoff
-from tasuki.inputs import read_input
 from tasuki.limits import Limits, checked_limits
 from tasuki.middleware import Middleware, stack_of
 from tasuki.nodes import Human, Node
+from tasuki.notices import Notice
 from tasuki.result import Event, Result, TypedEvent
 from tasuki.routing import BaseRouter, as_router
-from tasuki.stores import OnBusy, Store
+from tasuki.stores import Store, ThreadInfo
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
 
@@ -64,9 +67,10 @@ class _OptionsButOutput(TypedDict, Generic[Deps, State], total=False):
     middleware: Sequence[Middleware]
     router: BaseRouter | bool
     sticky: bool
-    on_busy: OnBusy
+    on_busy: WhenBusy
     observers: Sequence[Observer]
     expose: Expose | None
+    notify: Callable[[Notice], Any] | None
 
 
 class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], total=False):
@@ -84,9 +88,11 @@ class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], 
         middleware: Wraps every model call and tool call. The first listed is outermost.
         router: `True` or a `Router` for every agent that has none of its own, asked on each user's message.
         sticky: Whether a thread's next message goes to the agent that answered last, rather than the entry.
-        on_busy: What a message does when its thread is running: `"queue"`, `"reject"` or `"interrupt"`.
+        on_busy: What a message does when its thread is running: `"queue"`, `"reject"`, `"interrupt"`, or
+            `"steer"`, which has it join the run.
         observers: Watchers of every run, such as a tracer.
         expose: What a server's clients may see and set. By default, they see only text and names.
+        notify: Called with a `Notice` when a thread pauses, is held, or has an answer that nobody waits for.
     """
 
     output: TypeForm[Output] | Schema | None
@@ -100,12 +106,15 @@ class ResumeOptions(TypedDict, total=False):
         on_event: Called with each event, as `stream` would yield it. It may be async.
         saved_only: Give each event only once the store has it, so that no crash can take one back.
         on_busy: In place of the team's.
+        unattended: Nobody waits for the result. So `notify` is told of it, and `watch` takes the run up if it
+            is cut off.
     """
 
     limits: Limits | None
     on_event: Callable[[Event], Any] | None
     saved_only: bool
-    on_busy: OnBusy | None
+    on_busy: WhenBusy | None
+    unattended: bool
 
 
 class RunOptions(ResumeOptions, Generic[State], total=False):
@@ -175,14 +184,17 @@ class Team(Generic[Deps, State, Output]):
         self.deps_type = options.get("deps")
         self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
         self.expose = _checked_expose(options.get("expose"), self.compiled.settings.state)
-        self._setup = Setup(
+        if not (options.get("notify") is None or callable(options.get("notify"))):
+            raise TeamError(f"notify= takes a function of a Notice, not {options.get('notify')!r}.")
+        setup = Setup(
             team=self.compiled,
             journals=self.threads.journals,
             limits=checked_limits(options.get("limits") or Limits()),
             observers=tuple(options.get("observers", ())),
+            notify=options.get("notify"),
         )
-        self._models()  # a misspelt provider fails now
-        self._setup.check_hosted_tools()
+        self._use(setup)
+        self.threads.read_result = partial(typed_result, setup)
         self._rebuild: Callable[[], Any] = partial(Team, entry, *others, wiring=wiring, **options)
 
     def __copy__(self) -> Self:
@@ -341,6 +353,33 @@ class Team(Generic[Deps, State, Output]):
             await takeover.carry_out(Runner(self._setup, journal).cursor, well_formed(str(note or "")))
             journal.must_sync = True
             await journal.save()
+            if self.deps_type is None:  # or only `watch` could run the agent that gets the thread back
+                self._dispatcher.jobs.set_timer(thread, journal.thread, None)
+
+    async def wake(self, thread: str, *, deps: Deps | None = None) -> None:
+        """Do what a thread is due: apply the deadlines that have passed, and take up jobs that were cut off.
+
+        `watch` calls this as needed. Call it yourself from a scheduler, where no process stays up.
+        """
+        self._check_options(deps, {}, frozenset(), "wake")
+        await self.threads.info(thread)
+        await self._dispatcher.wake(thread, deps)
+
+    async def watch(
+        self, *, deps: Deps | None = None, deps_for: Callable[[ThreadInfo], Any] | None = None
+    ) -> None:
+        """`wake` each of this team's threads when it is due, until cancelled. Any number of processes may.
+
+        `deps_for` makes each thread's deps from its `ThreadInfo`. It may be async.
+        """
+        self._check_options(deps_for or deps, {}, frozenset(), "watch")
+
+        async def wake(info: ThreadInfo) -> None:
+            await self._dispatcher.wake(
+                info.id, await run_in_thread_if_sync(deps_for, info) if deps_for else deps
+            )
+
+        await Watcher(self.threads.journals, self.entry, wake).run()
 
     def override(
         self,
@@ -350,26 +389,28 @@ class Team(Generic[Deps, State, Output]):
         default_model: ModelChoice | None = None,
         observers: Sequence[Observer] = (),
         stand_in: Callable[[ToolUse], Any] | None = None,
+        notify: Callable[[Notice], Any] | None = None,
     ) -> Self:
         """Return a copy in which every agent uses `model`, or whose threads are in `store`, or ":memory:".
 
         `default_model` serves only agents that would have no model, and `observers` are added to the team's.
         With `stand_in`, no tool, `on_handoff` hook or graph function runs or needs approval: each gets its
-        result from that function. This team is not changed.
+        result from that function, and none runs in the background. This team is not changed.
         """
         team = copy.copy(self)
         setup = self._setup
         team.threads = self.threads if store is None else Threads(store)
-        team._setup = dataclasses.replace(
+        setup = dataclasses.replace(
             setup,
             journals=team.threads.journals,
             forced_model=model or setup.forced_model,
             default_model=default_model or setup.default_model,
             stand_in=stand_in or setup.stand_in,
             observers=(*setup.observers, *observers),
+            notify=notify or setup.notify,
         )
-        team._models()
-        team._setup.check_hosted_tools()
+        team._use(setup)
+        team.threads.read_result = self.threads.read_result
         team._rebuild = partial(
             self.override,
             model=model,
@@ -377,6 +418,7 @@ class Team(Generic[Deps, State, Output]):
             default_model=default_model,
             observers=observers,
             stand_in=stand_in,
+            notify=notify,
         )
         return team
 
@@ -393,7 +435,7 @@ class Team(Generic[Deps, State, Output]):
             Settings(state=settings.state, guardrails=settings.guardrails, middleware=settings.middleware),
             Wiring(),
         )
-        plain._setup = dataclasses.replace(self._setup, team=plain.compiled)
+        plain._use(dataclasses.replace(self._setup, team=plain.compiled))
         plain._rebuild = self.without_tools
         return plain  # type: ignore[no-any-return]
 
@@ -447,7 +489,8 @@ class Team(Generic[Deps, State, Output]):
         compiled = self.compiled.agents.get(agent)
         if compiled is None:
             return []
-        return [*(tool for tool in compiled.tools.values() if isinstance(tool, Tool)), *compiled.toolsets]
+        own = [tool for tool in compiled.tools.values() if isinstance(tool, Tool) and tool not in JOB_TOOLS]
+        return [*own, *compiled.toolsets]
 
     def mermaid(self) -> str:
         """Return the team as a Mermaid flowchart."""
@@ -459,7 +502,8 @@ class Team(Generic[Deps, State, Output]):
         return f"```mermaid\n{self.mermaid()}\n```"
 
     async def aclose(self) -> None:
-        """Let go of connections, servers and files. A team that is never closed exits cleanly too."""
+        """Stop background work, and let go of connections, servers and files. Closing is optional."""
+        await self.threads.journals.tasks.aclose()
         resources = (*self.toolsets, *self._models(), *self._setup.models.values(), self.threads)
         for resource in {id(resource): resource for resource in resources}.values():
             await resource.aclose()
@@ -483,33 +527,8 @@ class Team(Generic[Deps, State, Output]):
         self, given: Any, deps: Any, options: Mapping[str, Any], sink: Sink | None
     ) -> Result[Output, State]:
         self._check_options(deps, options, _RUN_OPTIONS, "run")
-        thread = options.get("thread")
-        request_id = options.get("request_id")
-        if request_id is not None:
-            request_id = well_formed(str(request_id))
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
-        if request_id is not None and on_busy != "queue" and await self._is_resent(thread, request_id):
-            on_busy = "queue"  # a message must not reject or interrupt itself
-        fork_at = options.get("fork_at")
-        if on_busy == "interrupt" or fork_at is not None:
-            read_input(given, 0)  # before a run is stopped in vain
-        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), deps)
-        try:
-            runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
-            if request_id is not None and request_id in runner.thread.requests:
-                return await runner.repeat(request_id, options.get("limits"))
-            if fork_at is not None:
-                fork_in_place(runner.cursor, fork_at)
-            await runner.start(
-                given,
-                state=options.get("state"),
-                metadata=options.get("metadata"),
-                limits=options.get("limits"),
-                request_id=request_id,
-            )
-            return await runner.run_to_end()
-        finally:
-            await runner.close()
+        return await self._dispatcher.run(given, deps, on_busy, options, sink)
 
     async def _resume(
         self,
@@ -523,23 +542,13 @@ class Team(Generic[Deps, State, Output]):
         if thread is None:
             raise UsageError("That run had no thread, so it left nothing to resume. Pass thread= to run.")
         on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
-        runner = Runner(self._setup, await self._setup.journals.open(thread, on_busy), deps)
-        try:
-            if not runner.thread.events:
-                raise ThreadNotFound(thread)
-            runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
-            return await runner.resume(decisions or {}, options.get("limits"))
-        finally:
-            await runner.close()
+        return await self._dispatcher.resume(thread, decisions or {}, deps, on_busy, options, sink)
 
-    async def _is_resent(self, thread: str | None, request_id: str) -> bool:
-        if thread is None:
-            return False
-        try:
-            async with self._setup.journals.read(thread) as stored:
-                return request_id in stored.requests
-        except ThreadNotFound:
-            return False
+    def _use(self, setup: Setup) -> None:
+        self._setup = setup
+        self._dispatcher = Dispatcher(setup)
+        self._models()  # a misspelt provider fails now
+        setup.check_hosted_tools()
 
     def _check_options(self, deps: Any, options: Mapping[str, Any], known: frozenset[str], call: str) -> None:
         if problem := _unknown_option(options, known, call):
@@ -615,7 +624,7 @@ def _unknown_option(options: Mapping[str, Any], known: frozenset[str], call: str
     return f"{call} has no option {name!r}. {nearest(name, sorted(known))}"
 
 
-def _checked_on_busy(on_busy: Any) -> OnBusy:
-    if on_busy not in ("queue", "reject", "interrupt"):
-        raise UsageError(f"on_busy={on_busy!r} must be 'queue', 'reject' or 'interrupt'.")
+def _checked_on_busy(on_busy: Any) -> WhenBusy:
+    if on_busy not in ("queue", "reject", "interrupt", "steer"):
+        raise UsageError(f"on_busy={on_busy!r} must be 'queue', 'reject', 'interrupt' or 'steer'.")
     return on_busy  # type: ignore[no-any-return]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
+from operator import attrgetter
 from time import time
 from typing import Any, get_args
 
@@ -14,8 +16,11 @@ import msgspec
 
 from tasuki import events as ev
 from tasuki.completion import Request
-from tasuki.engine.journal.journals import Journals
+from tasuki.engine import prompts
+from tasuki.engine.journal.journals import Journals, job_claim
 from tasuki.engine.journal.replay import past_call, replay
+from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.waiting import active_jobs
 from tasuki.engine.journal.writer import Journal
 from tasuki.engine.results import conversation, result_of
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound, UsageError
@@ -40,6 +45,7 @@ class Threads:
     def __init__(self, store: str | os.PathLike[str] | Store | None = None) -> None:
         self.store = open_store(store)
         self.journals = Journals(self.store)
+        self.read_result: Callable[[Thread, str], Result[Any, Any]] = result_of  # a team's knows its types
 
     async def list(
         self,
@@ -52,7 +58,15 @@ class Threads:
         """List threads, last updated first. With `status="paused"` or `"held"`, this is an inbox."""
         if status not in (None, *get_args(ev.Status)):
             raise UsageError(f"There is no status {status!r}. Use one of {get_args(ev.Status)}.")
-        return await self.store.threads(status=status, metadata=metadata, before=before, limit=limit)
+        found = await self.store.threads(status=status, metadata=metadata, before=before, limit=limit)
+        if status != "paused":
+            return found
+        # A job's approval stays in the inbox while the conversation goes on.
+        for other in ("running", "crashed", "held"):
+            listed = await self.store.threads(status=other, metadata=metadata, before=before)
+            found += [info for info in listed if info.pending]
+        unique = {info.id: info for info in found}.values()
+        return sorted(unique, key=attrgetter("updated"), reverse=True)[:limit]
 
     async def info(self, thread: str) -> ThreadInfo:
         if info := await self.store.info(thread):
@@ -81,12 +95,25 @@ class Threads:
                 result.status = "crashed"
         return result
 
+    async def wait(self, thread: str) -> Result[Any, Any]:
+        """Return the thread's last result, once no run or background job is at work on it, in any process.
+
+        A job that waits for a person is not at work. Nor is one whose process died: `resume` takes that up.
+        """
+        while True:
+            async with self.hold(thread) as journal:
+                name = await self._live_job(journal)
+                if name is None:
+                    return self.read_result(journal.thread, thread)
+            await self.journals.wait_until_free(name)
+
     async def request(self, thread: str, seq: int) -> Request:
         """Return exactly what an agent was sent for the reply, or the failed call, that is event `seq`."""
         events = await self._read(thread)
         event = events[seq - 1] if 0 < seq <= len(events) else None
-        is_aside = isinstance(event, ev.ModelSpent) and event.reason in ("compaction", "guardrail")
-        if is_aside or not isinstance(event, ev.ModelReplied | ev.ModelSpent):
+        call = event.event if isinstance(event, ev.JobEvent) else event
+        is_aside = isinstance(call, ev.ModelSpent) and call.reason in ("compaction", "guardrail")
+        if is_aside or not isinstance(call, ev.ModelReplied | ev.ModelSpent):
             raise UsageError(f"Event {seq} of thread {thread!r} is not an agent's call to its model.")
         return detached(past_call(events, seq).request)
 
@@ -115,28 +142,41 @@ class Threads:
         """Store a run that had no thread as the new thread `thread`."""
         await self._create(thread, result.events)
 
-    async def cancel(self, thread: str) -> bool:
-        """Stop the thread's run, in whatever process, and wait until it has. False if none was running."""
-        if not await self.store.interrupt(thread):
+    async def cancel(self, thread: str, *, job: int | None = None) -> bool:
+        """Stop the thread's run and its background jobs, or just one `job`, and wait until they have stopped.
+
+        They may be in any process. A job that waits for approval is withdrawn. Return False if there was
+        nothing to stop.
+        """
+        if job is not None:
+            await self.info(thread)
+            return await self._cancel_jobs(self.journals.join(thread), job)
+        was_running = await self.store.interrupt(thread)
+        info = await self.store.info(thread)
+        if not (was_running or (info and (info.jobs or info.pending))):
             return False
-        async with self.hold(thread, must_exist=False):
-            return True
+        return await self._cancel_jobs(self.hold(thread, must_exist=False), None) or was_running
 
     async def delete(self, thread: str) -> None:
-        """Erase a thread for good, stopping its run first."""
+        """Erase a thread for good, stopping its run and its background jobs."""
         async with self.hold(thread, "interrupt", load=False) as journal:
+            info = journal.claim.info if journal.claim else None
             await self.journals.delete(journal)
+        await self._stop_jobs(thread, info.jobs if info else ())
 
     async def prune(self, older_than: timedelta, *, status: ev.Status | None = "done") -> builtins.list[str]:
         """Delete threads that have not changed for that long, and return their ids.
 
-        Only finished ones go, unless `status` names another kind or is `None`.
+        Only finished ones go, unless `status` names another kind or is `None`. One whose background job is
+        running is not finished.
         """
         if not isinstance(older_than, timedelta):
             raise UsageError(f"prune takes an age, such as timedelta(days=90), not {older_than!r}.")
         cutoff = time() - older_than.total_seconds()
         deleted = []
         for info in await self.list(status=status, before=cutoff):
+            if info.jobs and status == "done":
+                continue
             try:
                 async with self.hold(info.id, "reject", load=False) as journal:
                     if journal.claim and journal.claim.info and journal.claim.info.updated < cutoff:
@@ -160,7 +200,37 @@ class Threads:
             await self.journals.close(journal)
 
     async def aclose(self) -> None:
+        await self.journals.tasks.aclose()
         await self.store.aclose()
+
+    async def _live_job(self, journal: Journal) -> str | None:
+        """Return the claim of some job that a process is running, or following up."""
+        while True:
+            length = len(journal.thread.events)
+            for job in active_jobs(journal.thread):
+                name = job_claim(str(journal.id), job.name)
+                if await self.journals.is_held(name):
+                    return name
+            if length == len(journal.thread.events):  # or a job on this event loop has written meanwhile
+                return None
+
+    async def _cancel_jobs(self, opening: AbstractAsyncContextManager[Journal], only: int | None) -> bool:
+        async with opening as journal:
+            jobs = [
+                job for job in journal.thread.jobs.values() if only in (None, job.id) and not job.is_announced
+            ]
+            jobs = [job for job in jobs if job.is_open or only is None]
+            running = [job.name for job in jobs if job.is_running]
+            for job in jobs:
+                journal.record(ev.JobCancelled(job=job.id, reason=prompts.CANCELLED, agent=job.started.agent))
+            journal.must_sync |= bool(jobs)
+            await journal.save()
+        await self._stop_jobs(str(journal.id), running)
+        return bool(jobs)
+
+    async def _stop_jobs(self, thread: str, names: Sequence[str]) -> None:
+        claims = [job_claim(thread, name) for name in names]
+        await asyncio.gather(*(self.journals.wait_until_free(claim, "interrupt") for claim in claims))
 
     async def _read(self, thread: str, after: int = 0) -> builtins.list[ev.StoredEvent]:
         events = await self.store.read(thread, after)

@@ -104,9 +104,14 @@ def is_blocking(task: asyncio.Task[Any]) -> bool:
     return task.get_name() == _TASK_NAME
 
 
+def is_background_loop() -> bool:
+    """Return True on the thread of a loop that serves blocking calls."""
+    return isinstance(threading.current_thread(), _LoopThread)
+
+
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run `coroutine` on the background loop, and return its result."""
-    if not isinstance(threading.current_thread(), _LoopThread):
+    if not is_background_loop():
         return _wait_for(coroutine, _background.start())
     spare = BackgroundLoop()  # an async tool made a blocking call, which holds up its own loop
     try:

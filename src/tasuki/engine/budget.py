@@ -34,7 +34,7 @@ def check_model_call(cursor: FrameCursor, model: ChatModel) -> None:
 
 def check_spending(cursor: FrameCursor, model: ChatModel) -> None:
     limits = cursor.run.limits
-    if limits.tokens is not None and cursor.thread.run.tokens >= limits.tokens:
+    if limits.tokens is not None and cursor.thread.run.spending.tokens >= limits.tokens:
         raise exceeded(cursor, "tokens")
     if limits.cost is not None:
         _check_cost(cursor, model, limits.cost)
@@ -43,9 +43,9 @@ def check_spending(cursor: FrameCursor, model: ChatModel) -> None:
 def check_step(cursor: FrameCursor) -> None:
     limits = cursor.run.limits
     run = cursor.thread.run
-    if limits.steps is not None and run.steps >= limits.steps:
+    if limits.steps is not None and run.spending.steps >= limits.steps:
         raise exceeded(cursor, "steps")
-    if limits.seconds is not None and run.worked + time() - run.since >= limits.seconds:
+    if limits.seconds is not None and run.seconds_at(time()) >= limits.seconds:
         raise exceeded(cursor, "seconds")
 
 
@@ -63,15 +63,19 @@ def check_depth(cursor: FrameCursor, child: str) -> None:
         raise exceeded(cursor, "depth", child)
 
 
-def charge(cursor: FrameCursor, usage: Usage, model: str, at: float) -> Usage:
-    """Count a call toward a cost limit. Without one, the slow price list is not loaded."""
+def check_job(cursor: FrameCursor) -> None:
+    most = cursor.run.limits.jobs
+    if most is not None and cursor.thread.run.spending.jobs >= most:
+        raise exceeded(cursor, "jobs")
+
+
+def priced(cursor: FrameCursor, usage: Usage, model: str, at: float) -> Usage:
+    """Return usage with its cost, under a cost limit. Without one, the slow price list is not loaded."""
     if cursor.run.limits.cost is None:
         return usage
     from tasuki.models.prices import with_cost
 
-    usage = with_cost(usage, model, at)
-    cursor.run.cost += inf if usage.cost is None else usage.cost
-    return usage
+    return with_cost(usage, model, at)
 
 
 def exceeded(cursor: FrameCursor, limit: str, target: str = "") -> LimitExceeded:
@@ -111,11 +115,21 @@ def _check_cost(cursor: FrameCursor, model: ChatModel, most: float) -> None:
             "a fallback is unknown. Give it with Model(..., price=...), set `priced` on a model of your own, "
             "or limit tokens instead."
         )
-    if cursor.run.cost == inf:
+    cost = _cost_so_far(cursor)
+    if cost == inf:
         raise LimitExceeded(
             "The run has a cost limit, but a reply's cost is unknown: its host reported no usage. "
             "Use a host that does, or bound the run with Limits(steps=...) instead.",
             "cost",
         )
-    if cursor.run.cost >= most:
+    if cost >= most:
         raise exceeded(cursor, "cost")
+
+
+def _cost_so_far(cursor: FrameCursor) -> float:
+    spending = cursor.thread.run.spending
+    for call in spending.calls[spending.priced :]:
+        cost = priced(cursor, call.usage, call.model, call.time).cost
+        spending.cost += inf if cost is None else cost
+    spending.priced = len(spending.calls)
+    return spending.cost

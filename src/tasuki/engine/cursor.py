@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from time import time
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
@@ -19,6 +19,7 @@ from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.compile.wiring import Exits
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.frame import Frame
+from tasuki.engine.journal.thread import Job
 from tasuki.engine.journal.writer import Journal
 from tasuki.engine.setup import Setup
 from tasuki.engine.state_type import StateType
@@ -42,16 +43,23 @@ class Driver(NamedTuple):
     call_tool: Callable[..., Awaitable[Any]]
 
 
+class JobControl(Protocol):
+    """How steps reach background jobs, which have runs of their own."""
+
+    async def start(self, journal: Journal, job: Job, deps: Any) -> None: ...
+    async def close_cancelled(self, journal: Journal, job: Job, deps: Any) -> None: ...
+
+
 @dataclass(slots=True, kw_only=True)
 class Run:
-    """What all the frames of a run share. `cost` is kept only under a cost limit."""
+    """What all the frames of a run share. One that cannot start jobs has no `jobs`."""
 
     setup: Setup
     journal: Journal
     driver: Driver
     limits: Limits
     deps: Any
-    cost: float = 0.0
+    jobs: JobControl | None = None
     originals: Originals = field(default_factory=dict)
     callbacks: CallbackQueue = field(default_factory=CallbackQueue)
     request_sinks: tuple[Sink, ...] = ()  # observers that are told of each model call as it starts
@@ -156,6 +164,16 @@ class FrameCursor:
         while cursor:
             yield cursor
             cursor = cursor.outer
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the frame talks with the user, as no delegate, branch or job does."""
+        return self.frame.history is self.thread.root.history and not self.thread.job
+
+    @property
+    def jobs(self) -> JobControl:
+        assert self.run.jobs is not None
+        return self.run.jobs
 
     @property
     def node(self) -> Node:

@@ -16,7 +16,7 @@ class Paused(Halt):
 
 
 class Held(Halt):
-    """Control has reached the `Human` named in its argument."""
+    """Control has reached a `Human`. The arguments are their name, and their deadline or None."""
 
 
 async def gather_all(jobs: Sequence[Coroutine[Any, Any, None]], limit: int | None = None) -> None:

@@ -20,13 +20,14 @@ from tasuki.engine.steps.input import check_input
 from tasuki.engine.steps.replies import validate_reply
 from tasuki.engine.steps.state import merge_writes
 from tasuki.engine.steps.subagents import run_from_code
-from tasuki.engine.steps.tools import call_from_code, run_tool_calls
+from tasuki.engine.steps.tools import call_from_code, run_job_call, run_tool_calls
 
 _STEPS: dict[type, Callable[[FrameCursor, Any], Awaitable[None]]] = {
     due.CheckInput: check_input,
     due.Act: act,
     due.ValidateReply: validate_reply,
     due.RunCalls: run_tool_calls,
+    due.RunJob: run_job_call,
     due.TakeMove: take_move,
     due.FollowEdges: follow_edges,
     due.Advance: advance,
@@ -44,7 +45,7 @@ async def drive(cursor: FrameCursor) -> None:
     while frame.due is not due.DONE:
         if frame.abandoned:
             finish_abandoning(cursor)
-        elif frame.writes and type(frame.due) is not due.RunCalls:
+        elif frame.writes and not isinstance(frame.due, due.RunCalls):
             merge_writes(cursor)
         else:
             await _STEPS[type(frame.due)](cursor, frame.due)

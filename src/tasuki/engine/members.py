@@ -13,6 +13,8 @@ from tasuki.engine.journal.due import Act
 from tasuki.engine.steps.filtering import apply_standing_filters
 from tasuki.engine.steps.functions import run_function
 from tasuki.engine.steps.model import run_agent
+from tasuki.engine.steps.outcomes import deliver_outcomes
+from tasuki.engine.steps.steering import take_messages
 from tasuki.engine.steps.teams import run_team
 from tasuki.engine.steps.tool_nodes import run_tool_node
 from tasuki.errors import TeamError
@@ -23,7 +25,7 @@ MemberRunner = Callable[[FrameCursor, Any], Awaitable[None]]
 
 
 async def _hold(cursor: FrameCursor, person: Human) -> None:
-    raise Held(person.name)
+    raise Held(person.name, person.deadline.expiry() if person.deadline else None)
 
 
 RUNNERS: dict[type[Node], MemberRunner] = {
@@ -39,8 +41,12 @@ async def act(cursor: FrameCursor, _: Act) -> None:
     """Have the member that has control take its next step, once its filters have seen all that is new."""
     frame = cursor.frame
     if frame.agent == cursor.thread.holder:  # they need not be a member of the team
-        raise Held(frame.agent)
+        raise Held(frame.agent, None)
     node = cursor.node
+    if cursor.thread.jobs and isinstance(node, Agent):
+        await deliver_outcomes(cursor)
+    if cursor.run.journal.is_signalled and isinstance(node, Agent):
+        await take_messages(cursor)
     if frame.history.restricted:
         await apply_standing_filters(cursor)
     await _runner_of(node)(cursor, node)

@@ -9,6 +9,8 @@ SEARCH_TOOL = (
     "Find more tools, if none of your others fits. The query says in a few words what you need to do."
 )
 TOOLS_FOUND = "You can now call these tools:\n{tools}"
+LIST_JOBS_TOOL = "List your background jobs that have not finished."
+CANCEL_JOB_TOOL = "Cancel one of your background jobs, by its number."
 
 # Notes.
 DELEGATED = (
@@ -25,6 +27,7 @@ WRITE_LOST = (
     "call changed that field at the same time."
 )
 WITHHELD = "[withheld by a filter]"
+HOLD_EXPIRED = "{person} did not answer in time, so the conversation is yours again."
 
 # Replies that are sent back.
 EMPTY_REPLY = "Your reply was empty. Give your answer."
@@ -51,6 +54,8 @@ BAD_ARGUMENTS = "Not run: bad arguments. {error}. Fix them and call again."
 BLOCKED = "Not run: a guardrail blocked this call: {reason}"
 UNAVAILABLE = "Not run: this tool is not available now."
 NOT_RUN = "Not run, because {reason}."
+MESSAGE_FIRST = "Not run: the user has sent a new message. Read it, then call again if that is still right."
+EXPIRED = "Not done: no person decided on it before its deadline."
 NOT_ANSWERED = "Its question was not answered, because {reason}."
 NOT_CALLED_AGAIN = (
     "This tool was already called for an earlier version of this conversation, and that call stands. "
@@ -78,8 +83,39 @@ ALREADY_RAN = "These calls had already run, so do not repeat them:"
 
 # Remarks before a result.
 ANSWERED_BY = "This is an answer from {person}."
+DEFAULT_ANSWER = "No person answered before the deadline, so this is the default."
 RESULT_BY = "Result given by {person}."
 EDITED_BY = "{person} changed the arguments, and the call ran with: {arguments}"
+
+# Background jobs.
+JOB_STARTED = (
+    "Started as background job {job}. It has not finished. Tell the user that it is under way; you will be "
+    "told its outcome later."
+)
+JOB_WAITS = (
+    "Not done yet: it waits for a person's approval, as background job {job}. Tell the user that it is "
+    "waiting; you will be told its outcome later."
+)
+JOB_EXISTS = "Not started again: background job {job} is this same call, and is {status}."
+JOB_ENDED = "Background job {job} ({tool}) {ending}. Tell the user its outcome."
+JOB_ENDED_UNSEEN = (
+    "Another agent's background job ({tool}) {ending}. You may not see more. Tell the user that."
+)
+JOB_STOPPED = "The job stopped, because {reason}."
+NO_JOBS = "You have no background jobs."
+NO_SUCH_JOB = "You have no background job {job}.\n{jobs}"
+TOO_LATE_TO_CANCEL = "Not cancelled: job {job} has already finished."
+JOB_WITHDRAWN = "Cancelled job {job}. It had not run."
+JOB_STOPPED_PART_WAY = "Cancelled job {job}. It had started, so some of it may have been done."
+
+# Why a job stopped.
+AGENT_CANCELLED = "the agent that started it cancelled it"
+CANCELLED = "it was cancelled"
+WENT_BACK = "the conversation went back to an earlier point"
+KEPT_CRASHING = "its process kept stopping"
+NEEDED_PERSON = "it tried to hand the conversation to a person"
+REACHED_LIMIT = "it reached the limit on {limit}"
+FAILED_WITH = "it failed with {kind}"
 
 # Cuts to a view.
 SUMMARISE = (

@@ -18,9 +18,10 @@ E = TypeVar("E", bound=ev.BaseEvent)
 # Fields are listed to be shown, so that a new event or field is withheld until someone has thought about it.
 _ALWAYS_SHOWN = ("agent", "frame", "seq", "time")
 _SHOWN: dict[type, str] = {
-    ev.RunStarted: "run messages input metadata limits request_id guarded trace state_type closed format",
-    ev.RunResumed: "run limits format",
-    ev.RunEnded: "status output error running message",  # it has an output only once that has passed
+    ev.RunStarted: "run messages input metadata limits request_id guarded trace state_type closed job unattended format",
+    ev.RunResumed: "run limits unattended format",
+    ev.Steered: "messages request_id metadata",
+    ev.RunEnded: "status output error running message expiry",  # it has an output only once that has passed
     ev.Checked: "stage guardrail reason decision message",
     ev.Reviewed: "stage rewritten",
     ev.Posted: "text",
@@ -36,8 +37,8 @@ _SHOWN: dict[type, str] = {
     ev.ToolSuspended: "call_id tool",
     ev.ToolFinished: "call_id tool outcome left_out review unsent reused",
     ev.ToolReviewed: "call_id tool",
-    ev.Asked: "id kind call_id tool arguments question schema repeat",
-    ev.Decided: "id call_id decision by",
+    ev.Asked: "id kind call_id tool arguments question schema repeat expiry",
+    ev.Decided: "id call_id decision by expired",
     ev.StateChanged: "refused note call_id",
     ev.HandedOff: "to trigger edge has_input by note context owes",
     ev.Answered: "by spoken end",
@@ -45,23 +46,30 @@ _SHOWN: dict[type, str] = {
     ev.FrameOpened: "kind key parent path call_id memory guarded",
     ev.FrameAbandoned: "reason",
     ev.FrameClosed: "error",
+    ev.JobStarted: "job call_id tool arguments",
+    ev.JobEvent: "job",
+    ev.JobCancelled: "job reason",
+    ev.JobFinished: "job tool outcome refused",
+    ev.JobDelivered: "job note quiet",
 }
 
 
-def without_text(event: E, frame: Frame) -> E:
+def without_text(event: E, frame: Frame | None) -> E:
     """Return a copy without anything that is, or may become, the run's answer."""
     kind = type(event)
     shown = {name: getattr(event, name) for name in (*_ALWAYS_SHOWN, *_SHOWN.get(kind, "").split())}
     return kind(**(_blanks(kind) | shown | _partly_shown(event, frame)))
 
 
-def _partly_shown(event: ev.BaseEvent, frame: Frame) -> dict[str, Any]:
+def _partly_shown(event: ev.BaseEvent, frame: Frame | None) -> dict[str, Any]:
     match event:
         case ev.ModelReplied(message=message):
             calls = [replace(c, arguments="{}") if c.name == FINAL_ANSWER else c for c in message.tool_calls]
             return {"message": Message("assistant", agent=message.agent, tool_calls=tuple(calls))}
-        case ev.ToolStarted() if frame.step.calls[event.call_id].from_model:
+        case ev.ToolStarted() if frame and frame.step.calls[event.call_id].from_model:
             return {"arguments": event.arguments, "requested": event.requested}
+        case ev.JobEvent():
+            return {"event": without_text(event.event, None)}
         case ev.Answered():
             return {"silent": True}
         case ev.Filtered():

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from tasuki import events as ev
-from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.thread import Job, Thread
+from tasuki.engine.journal.waiting import all_pending
 from tasuki.events.copying import detached
 from tasuki.messages import Message
-from tasuki.result import Result, RunRecord
+from tasuki.result import BackgroundJob, Result, RunRecord
 
 
 def result_of(
@@ -33,7 +34,9 @@ def result_of(
         thread=thread_id,
         events=thread.run_events(),
         messages=root.history.everything(run.first_message),
-        pending=[] if thread.status == "done" else thread.pending(),
+        pending=all_pending(thread),
+        jobs=[_summary(job) for job in thread.jobs.values() if job.is_open],
+        job_calls=run.job_calls.copy(),
         closed=[asked for asked in closed if asked],
         output=run.ended.output if run.ended else None,
         state=root.scope.state,
@@ -46,6 +49,16 @@ def conversation(thread: Thread) -> list[Message]:
     """Return every message of a thread, without the notes that agents were given."""
     history = thread.root.history
     return [m for m in history.everything() + history.held_back() if m.role != "system" or m.agent is None]
+
+
+def _summary(job: Job) -> BackgroundJob:
+    return BackgroundJob(
+        id=job.id,
+        status="paused" if job.is_paused else "running",
+        agent=job.started.agent,
+        tool=job.started.tool,
+        arguments=job.started.arguments,
+    )
 
 
 def _load(load_output: Callable[[Any, ev.Producers], Any], by: ev.Producers, output: Any) -> Any:

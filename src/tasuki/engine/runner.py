@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from time import time
 from typing import Any
 
@@ -16,11 +16,11 @@ from msgspec.structs import force_setattr, replace
 from tasuki import events as ev
 from tasuki._utils.blocking import on_calling_thread
 from tasuki.approvals import Decision
-from tasuki.engine.budget import charge, exceeded
-from tasuki.engine.cursor import FrameCursor, FrameOptions, Run
+from tasuki.engine.budget import exceeded
+from tasuki.engine.cursor import FrameCursor, FrameOptions, JobControl, Run
 from tasuki.engine.halting import Held, Paused
 from tasuki.engine.journal.replay import replay
-from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.thread import Job, Thread, new_id
 from tasuki.engine.journal.writer import Journal
 from tasuki.engine.loop import DRIVER, drive
 from tasuki.engine.results import result_of
@@ -33,19 +33,29 @@ from tasuki.engine.steps.output import final_output
 from tasuki.engine.steps.preflight import check_resumable, check_state_fits
 from tasuki.engine.steps.rewrite_input import rewrite_run_input
 from tasuki.engine.steps.rewriting import rewriters
-from tasuki.engine.steps.teams import first_agent
-from tasuki.engine.stream import SavedOnly, Sink
-from tasuki.errors import GuardrailTripped, RunCancelled, StoreError, TasukiError
+from tasuki.engine.steps.teams import asker_in, first_agent
+from tasuki.engine.stream import SavedOnly, Sink, outgoing
+from tasuki.errors import GuardrailTripped, RunCancelled, StoreError, TasukiError, UsageError
 from tasuki.events.copying import detached
 from tasuki.limits import Limits, checked_limits
 from tasuki.result import Result, RunResult
 
+_MOST_RESTARTS = 5
+_PROGRESS = (ev.ModelReplied, ev.ToolFinished, ev.RunEnded, ev.RunStarted, ev.JobStarted)
+
 
 class Runner:
-    """Runs one thread, for as long as its caller holds the journal."""
+    """Runs one thread, for as long as its caller holds the journal.
 
-    def __init__(self, setup: Setup, journal: Journal, deps: Any = None) -> None:
-        run = Run(setup=setup, journal=journal, driver=DRIVER, limits=setup.limits, deps=deps)
+    Attributes:
+        has_run: It has driven the loop, as opposed to only reading the thread.
+        was_stopped: Its run was cancelled or interrupted.
+    """
+
+    def __init__(
+        self, setup: Setup, journal: Journal, deps: Any = None, jobs: JobControl | None = None
+    ) -> None:
+        run = Run(setup=setup, journal=journal, driver=DRIVER, limits=setup.limits, deps=deps, jobs=jobs)
         options = FrameOptions(
             team=setup.team, state_type=setup.team.settings.state, model=setup.default_model
         )
@@ -53,7 +63,8 @@ class Runner:
         self.journal = journal
         self.thread = journal.thread
         self.cursor = FrameCursor(run, self.thread.root, options.within(setup.team))
-        self._was_cancelled = False
+        self.has_run = False
+        self.was_stopped = False
 
     def listen(self, sink: Sink | None, on_event: Callable[[Any], Any] | None, *, saved_only: bool) -> None:
         """Send the run's events to a stream's sink and to a user's callback."""
@@ -64,22 +75,24 @@ class Runner:
             sinks = [SavedOnly(self.journal, sinks)]
         for each in sinks:
             self.cursor.listen(each)
+            self.journal.on_event = self._publish_from_outside
 
-    async def start(
-        self, given: Any, *, state: Any, metadata: Any, limits: Limits | None, request_id: str | None
-    ) -> None:
+    async def start(self, given: Any, options: Mapping[str, Any], request_id: str | None = None) -> None:
         """Record a new message, closing any unfinished run. Nothing is recorded if an argument is refused."""
         cursor = self.cursor
         thread = self.thread
+        state = options.get("state")
         messages, typed = read_run_input(cursor, given, has_state=state is not None)
         state_type = self._choose_state_type(state)
+        stored_state = thread.root.scope.state
         event = ev.RunStarted(
-            run=_new_id(),
+            run=new_id(),
             messages=messages,
             input=typed,
-            changes=cursor.options.state_type.opening_changes(thread.root.scope.state, state),
-            metadata=checked_metadata(metadata),
-            limits=_named(limits),
+            changes=cursor.options.state_type.opening_changes(stored_state, state),
+            metadata=checked_metadata(options.get("metadata")),
+            limits=_named(options.get("limits")),
+            unattended=bool(options.get("unattended")),
             request_id=request_id,
             guarded=any(guardrail.on == "input" for guardrail in cursor.options.guardrails),
             state_type=state_type,
@@ -90,10 +103,12 @@ class Runner:
         if rewriters(cursor.options.guardrails, "input"):
             event, review = await rewrite_run_input(cursor, event)
         if thread.events and not thread.root.is_closed:
-            closed = tuple(asked.id for asked in thread.pending())
+            event = replace(event, closed=tuple(asked.id for asked in thread.pending()))
             self._abandon_last_run()
-            changes = cursor.options.state_type.opening_changes(thread.root.scope.state, state)
-            event = replace(event, changes=changes, closed=closed)
+        if thread.root.scope.state is not stored_state:  # the last run, or a job, has written since
+            event = replace(
+                event, changes=cursor.options.state_type.opening_changes(thread.root.scope.state, state)
+            )
         self._add_observers(())
         cursor.record(event)
         if review:
@@ -101,22 +116,65 @@ class Runner:
             if review.blocker:
                 cursor.record(checked("input", review.blocker, review.reason))
 
-    async def resume(self, decisions: Mapping[str, Decision], limits: Limits | None) -> Result[Any, Any]:
-        """Record the decisions and go on, unless the run is over or with a person."""
-        thread = self.thread
+    def start_follow_up(self, job: Job) -> None:
+        """Begin a run with no message, in which an agent tells the user of a job's outcome."""
         self._choose_state_type()
-        is_over = thread.root.is_closed or thread.status == "held"
-        if not is_over:
+        self._add_observers(())
+        event = ev.RunStarted(
+            run=new_id(),
+            messages=[],
+            limits=job.thread.run.limits,
+            job=job.id,
+            unattended=True,
+            format=ev.JOURNAL_FORMAT,
+            agent=self._first_agent(asker_in((), job)),
+        )
+        self.cursor.record(event)
+
+    async def validate(self, decisions: Mapping[str, Decision]) -> list[NewDecision]:
+        """Return the decisions that are new, once it is clear that the run can go on. Nothing is recorded."""
+        self._choose_state_type()
+        if not self._is_over:
             check_state_fits(self.cursor)
         new = await validate_decisions(self.cursor, decisions)
-        if thread.root.abandoned:
+        if not (self._is_over or self.thread.root.abandoned):
+            await check_resumable(self.cursor, new)
+        return new
+
+    async def resume(
+        self, decisions: Sequence[NewDecision], limits: Limits | None, *, unattended: bool = False
+    ) -> Result[Any, Any]:
+        """Record the decisions and go on, unless the run is over or with a person."""
+        if self.thread.root.abandoned:
             await self._end_abandoned_run()
-        if is_over or thread.root.abandoned:
-            return self._deliver(self.result())
-        await check_resumable(self.cursor, new)
-        self._add_observers(thread.run_events())
-        self.cursor.record(ev.RunResumed(run=_new_id(), limits=_named(limits), format=ev.JOURNAL_FORMAT))
-        return await self.run_to_end(new)
+        if self._is_over or self.thread.root.abandoned:
+            return self.report()
+        self._add_observers(self.thread.run_events())
+        event = ev.RunResumed(
+            run=new_id(), limits=_named(limits), unattended=unattended, format=ev.JOURNAL_FORMAT
+        )
+        self.cursor.record(event)
+        return await self.run_to_end(decisions)
+
+    def report(self, thread: Thread | None = None) -> Result[Any, Any]:
+        """Return where the run stands, without going on with it."""
+        self._choose_state_type()
+        return self._deliver(self.result(thread))
+
+    def is_latest(self, request_id: str) -> bool:
+        started = self.thread.run.started
+        return started is not None and started.seq == self.thread.requests[request_id]
+
+    def keeps_crashing(self) -> bool:
+        """Return True if the run has been resumed again and again, and has got nowhere."""
+        since = takewhile(lambda event: not isinstance(event, _PROGRESS), self.thread.own_events_backwards())
+        return sum(isinstance(event, ev.RunResumed) for event in since) > _MOST_RESTARTS
+
+    async def give_up(self) -> None:
+        """Mark a run that `keeps_crashing` as failed, so that only a person's resume tries it again."""
+        self.has_run = True
+        self.cursor.record(ev.RunEnded(status="failed", error="Its process kept stopping."))
+        await self.journal.save()
 
     async def repeat(self, request_id: str, limits: Limits | None) -> Result[Any, Any]:
         """Return the result of a message that the thread already has.
@@ -124,24 +182,21 @@ class Runner:
         If its run was cut short, go on with it.
         """
         thread = self.thread
-        start = thread.requests[request_id]
-        is_latest = thread.run.started is not None and thread.run.started.seq == start
-        if is_latest and thread.status in ("running", "failed", "cancelled"):
-            return await self.resume({}, limits)
-        self._choose_state_type()
-        end = _end_of_run(thread.events, start)
-        as_it_ended = thread if end == len(thread.events) else replay(thread.events[:end])
-        return self._deliver(self.result(as_it_ended))
+        if self.is_latest(request_id) and thread.status in ("running", "failed", "cancelled"):
+            return await self.resume(await self.validate({}), limits)
+        end = _end_of_run(thread.events, thread.requests[request_id])
+        return self.report(thread if end == len(thread.events) else replay(thread.events[:end]))
 
     async def run_to_end(self, decisions: Sequence[NewDecision] = ()) -> Result[Any, Any]:
         """Drive the loop until the run ends, pauses or fails."""
         self.journal.team = self.setup.team.entry
+        self.has_run = True
         try:
             await self._drive_in_time(decisions)
         except Paused:
             await self._wait_for_person(ev.RunEnded(status="paused"))
         except Held as held:
-            await self._wait_for_person(ev.RunEnded(status="held", agent=held.args[0]))
+            await self._wait_for_person(ev.RunEnded(status="held", agent=held.args[0], expiry=held.args[1]))
         except BaseException as error:
             await self._stop(error)
             raise
@@ -157,17 +212,25 @@ class Runner:
     async def close(self) -> None:
         """Free the thread, and only then wait for async listeners, which may want it themselves."""
         await self.setup.journals.close(self.journal)
-        last_callback = self.cursor.run.callbacks.last
-        if last_callback and not self._was_cancelled:
-            await last_callback
+        if self.cursor.run.callbacks.last and not self.was_stopped:
+            await self.cursor.run.callbacks.last
 
-    def _first_agent(self) -> str:
+    @property
+    def _is_over(self) -> bool:
+        return self.thread.root.is_closed or self.thread.status == "held"
+
+    def _publish_from_outside(self, event: ev.StoredEvent, holds_text: bool) -> None:
+        shown = outgoing(event, self.thread.root, holds_text=holds_text or self.cursor.options.holds_text)
+        for sink in self.cursor.sinks:
+            sink(shown)
+
+    def _first_agent(self, asker: str = "") -> str:
         thread = self.thread
         if thread.holder:
             return thread.holder
         if thread.assigned in self.setup.team.nodes:
             return thread.assigned
-        return first_agent(self.setup.team, thread.root)
+        return first_agent(self.setup.team, thread.root, asker)
 
     def _abandon_last_run(self) -> None:
         is_with_person = self.thread.holder or self.thread.assigned
@@ -230,26 +293,26 @@ class Runner:
         run = self.cursor.run
         if self.thread.run.limits:
             run.limits = dataclasses.replace(run.limits, **self.thread.run.limits)
-        if run.limits.cost is not None:
-            for event in self.thread.run_events():
-                if isinstance(event, ev.ModelReplied | ev.ModelSpent):
-                    charge(self.cursor, event.usage, event.model, event.time)
         return run.limits
 
     async def _wait_for_person(self, ending: ev.RunEnded) -> None:
         self.cursor.record(ending)
         self.journal.must_sync = True
-        if self.journal.id is None:  # it must be found again, so now it needs a thread
-            await self.setup.journals.claim(self.journal, _new_id(), "queue")
+        await self.setup.journals.ensure_stored(self.journal)
 
     async def _stop(self, error: BaseException) -> None:
         """Record why the run stopped. Its open calls stay open, for a resume or the next message."""
-        self._was_cancelled = isinstance(error, asyncio.CancelledError | RunCancelled | KeyboardInterrupt)
+        self.was_stopped = isinstance(error, asyncio.CancelledError | RunCancelled | KeyboardInterrupt)
+        if isinstance(error, asyncio.CancelledError) and self.thread.run.is_unattended:
+            # Its team is closing, and nobody chose to cancel it. Left as it is, another process takes it up.
+            with suppress(StoreError):
+                await self.journal.save()
+            return
         running = tuple(call.name for call in self.thread.calls() if call.in_flight)
-        last = self.thread.events[-1]
+        last = next(self.thread.own_events_backwards())
         if isinstance(error, GuardrailTripped) and isinstance(last, ev.Checked) and last.decision:
             ending = ev.RunEnded(status="paused")  # only the decision was refused
-        elif self._was_cancelled:
+        elif self.was_stopped:
             ending = ev.RunEnded(status="cancelled", running=running)
         else:
             message = error.message if isinstance(error, GuardrailTripped) else ""
@@ -273,6 +336,16 @@ class Runner:
         if type(outcome) is ev.TraceParent and type(event) is ev.RunStarted:
             force_setattr(self.thread.events[event.seq - 1], "trace", str(outcome))  # it has yet to be saved
         return outcome
+
+
+def typed_result(setup: Setup, thread: Thread, thread_id: str) -> Result[Any, Any]:
+    """Return where a thread's latest run stands, with the team's types."""
+    journal = Journal(thread)
+    journal.id = thread_id
+    runner = Runner(setup, journal)
+    with suppress(UsageError):  # the class of its state is unknown here, so that stays plain JSON
+        return runner.report()
+    return runner.result()
 
 
 def _call_with(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
@@ -304,7 +377,3 @@ def _describe(error: BaseException) -> str:
 
 def _named(limits: Limits | None) -> dict[str, Any] | None:
     return None if limits is None else checked_limits(limits).named()
-
-
-def _new_id() -> str:
-    return os.urandom(8).hex()

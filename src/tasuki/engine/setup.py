@@ -18,6 +18,7 @@ from tasuki.errors import TeamError
 from tasuki.guardrails import ToolUse
 from tasuki.limits import Limits
 from tasuki.models import Model
+from tasuki.notices import Notice
 
 Observer = Callable[[str | None, Sequence[ev.StoredEvent]], Callable[[ev.LiveEvent], Any]]
 """Called as a run starts or resumes, with its thread's id and its events so far. It returns a listener.
@@ -35,6 +36,7 @@ class Setup:
         forced_model: Used in place of every agent's own.
         default_model: Used by agents that would have none.
         stand_in: Gives the result of each effect, which then does not run.
+        notify: Told when a thread needs a person, or has an answer that nobody waits for.
         state_types: The classes that runs have passed as `state=`, by name.
         models: The models that were given by name. They are the team's own, so a new team reads keys afresh.
     """
@@ -46,6 +48,7 @@ class Setup:
     forced_model: ModelChoice | None = None
     default_model: ModelChoice | None = None
     stand_in: Callable[[ToolUse], Any] | None = None
+    notify: Callable[[Notice], Any] | None = None
     state_types: dict[str, StateType] = field(default_factory=dict)
     models: dict[str, ChatModel] = field(default_factory=dict)
     adhoc_handoffs: AdhocHandoffs = field(default_factory=AdhocHandoffs)

@@ -57,7 +57,13 @@ class Takeover:
                 to=move.to, trigger="person", note=move.note, remark=note, context=move.context, views=views
             )
         )
-        cursor.record(ev.RunEnded(status="held" if isinstance(self.edge.to, Human) else "done"))
+        cursor.record(self._ending())
+
+    def _ending(self) -> ev.RunEnded:
+        person = self.edge.to
+        if not isinstance(person, Human):
+            return ev.RunEnded(status="done")
+        return ev.RunEnded(status="held", expiry=person.deadline.expiry() if person.deadline else None)
 
     def _plan(self, cursor: FrameCursor) -> ev.Move:
         move = plan(cursor.thread.holder or _A_PERSON, self.edge, "person")

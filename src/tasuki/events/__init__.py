@@ -9,6 +9,7 @@ from tasuki.events.base import (
     START,
     BaseEvent,
     Change,
+    Expiry,
     FilterRef,
     Member,
     Move,
@@ -42,6 +43,8 @@ from tasuki.events.control import (
     Joined,
 )
 from tasuki.events.forks import Forked, lineage
+from tasuki.events.jobs import JobCancelled, JobDelivered, JobEvent, JobFinished, JobStarted
+from tasuki.events.kinds import RunEvent
 from tasuki.events.live import (
     Commentary,
     Custom,
@@ -70,6 +73,7 @@ from tasuki.events.runs import (
     RunResumed,
     RunStarted,
     StateChanged,
+    Steered,
     TraceParent,
 )
 
@@ -88,6 +92,7 @@ __all__ = [
     "Custom",
     "DebtsDropped",
     "Decided",
+    "Expiry",
     "FannedOut",
     "FileSent",
     "FilterRef",
@@ -98,6 +103,11 @@ __all__ = [
     "FrameOpened",
     "HandedOff",
     "HostedCallFinished",
+    "JobCancelled",
+    "JobDelivered",
+    "JobEvent",
+    "JobFinished",
+    "JobStarted",
     "Joined",
     "LiveEvent",
     "Member",
@@ -115,6 +125,7 @@ __all__ = [
     "Reviewed",
     "Routed",
     "RunEnded",
+    "RunEvent",
     "RunResumed",
     "RunStarted",
     "Selection",
@@ -122,6 +133,7 @@ __all__ = [
     "Sharing",
     "StateChanged",
     "Status",
+    "Steered",
     "StoredEvent",
     "Target",
     "TextDelta",
@@ -141,38 +153,7 @@ __all__ = [
 JOURNAL_FORMAT = 2
 """The format of the runs that this version records. `engine/journal/format1.py` reads the one before."""
 
-StoredEvent = (
-    RunStarted
-    | RunResumed
-    | RunEnded
-    | Checked
-    | Reviewed
-    | Briefed
-    | Filtered
-    | Trimmed
-    | ModelReplied
-    | ModelSpent
-    | Routed
-    | Repaired
-    | ToolStarted
-    | ToolSuspended
-    | ToolFinished
-    | ToolReviewed
-    | Asked
-    | Decided
-    | StateChanged
-    | HandedOff
-    | Answered
-    | DebtsDropped
-    | FrameOpened
-    | FrameAbandoned
-    | FrameClosed
-    | FannedOut
-    | Joined
-    | Posted
-    | FileSent
-    | Forked
-)
+StoredEvent = RunEvent | Forked | JobStarted | JobEvent | JobCancelled | JobFinished | JobDelivered
 UntypedEvent = (
     StoredEvent | TextDelta | ReasoningDelta | Commentary | HostedCallFinished | ModelRetried | Custom
 )

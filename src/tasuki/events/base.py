@@ -107,6 +107,15 @@ class Target(Struct, frozen=True, omit_defaults=True):
     listed: bool = False
 
 
+class Expiry(Struct, frozen=True, omit_defaults=True):
+    """A deadline's outcome after `seconds`: a `decision` with its `value`, or a move `to` an agent."""
+
+    seconds: float
+    decision: Literal["approve", "reject", "answer"] = "reject"
+    value: Any = None
+    to: str = ""
+
+
 class FilterRef(Struct, frozen=True, omit_defaults=True):
     """Identifies a context filter, so that it can be found again after a restart.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Literal
 
-from tasuki.events.base import BaseEvent, Change, Move, Outcome, PendingKind
+from tasuki.events.base import BaseEvent, Change, Expiry, Move, Outcome, PendingKind
 from tasuki.messages import Attachment
 
 
@@ -100,13 +100,18 @@ class Asked(BaseEvent, frozen=True, tag="asked"):
     changes: tuple[Change, ...] = ()
     checkpoint: Any = None
     repeat: bool = False
+    expiry: Expiry | None = None
+
+    @property
+    def deadline(self) -> float | None:
+        return self.time + self.expiry.seconds if self.expiry else None
 
 
 class Decided(BaseEvent, frozen=True, tag="decided"):
     """A person's decision. `value` is the edited arguments, the reason or the answer.
 
     An answer that was a `Command` also has its `changes` and its `move`. If `rewritten`, a guardrail
-    changed the value.
+    changed the value. If `expired`, nobody decided, and this is the outcome of the call's deadline.
     """
 
     type: ClassVar[Literal["decided"]] = "decided"
@@ -118,3 +123,4 @@ class Decided(BaseEvent, frozen=True, tag="decided"):
     changes: tuple[Change, ...] = ()
     move: Move | None = None
     rewritten: bool = False
+    expired: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Literal
 
-from tasuki.events.base import BaseEvent, Change, Status, ViewChange
+from tasuki.events.base import BaseEvent, Change, Expiry, Status, ViewChange
 from tasuki.messages import Message
 
 
@@ -13,7 +13,8 @@ class RunStarted(BaseEvent, frozen=True, tag="run_started"):
 
     `closed` has the ids of the pending calls that it closed. `trace` is the W3C traceparent of the run's
     span. `state_type` names the class of the run's `state=`, if the team declares none. `format` is the
-    journal format of the events that follow.
+    journal format of the events that follow. A follow-up run has no messages: the background `job` with
+    that number has finished, and an agent is to tell the user. If `unattended`, no caller waits for it.
     """
 
     type: ClassVar[Literal["run_started"]] = "run_started"
@@ -28,22 +29,38 @@ class RunStarted(BaseEvent, frozen=True, tag="run_started"):
     trace: str = ""
     state_type: str = ""
     closed: tuple[str, ...] = ()
+    job: int = 0
+    unattended: bool = False
     format: int = 1
 
 
 class RunResumed(BaseEvent, frozen=True, tag="run_resumed"):
-    """An unfinished run goes on. `run` is new, so that a fork's calls never share an id with the original."""
+    """An unfinished run goes on. `run` is new, so that a fork's calls never share an id with the original.
+
+    If `unattended`, no caller waits for its result.
+    """
 
     type: ClassVar[Literal["run_resumed"]] = "run_resumed"
     run: str
     limits: dict[str, Any] | None = None
+    unattended: bool = False
     format: int = 1
+
+
+class Steered(BaseEvent, frozen=True, tag="steered"):
+    """A message joined the run under way, having passed the input guardrails."""
+
+    type: ClassVar[Literal["steered"]] = "steered"
+    messages: list[Message]
+    request_id: str
+    metadata: dict[str, Any] | None = None
 
 
 class RunEnded(BaseEvent, frozen=True, tag="run_ended"):
     """The run stopped. `running` names tools that were still at work and may yet take effect.
 
-    `message` is what a client may be shown, if the guardrail that stopped it has one.
+    `message` is what a client may be shown, if the guardrail that stopped it has one. `expiry` is the
+    deadline of the person who holds it.
     """
 
     type: ClassVar[Literal["run_ended"]] = "run_ended"
@@ -52,6 +69,7 @@ class RunEnded(BaseEvent, frozen=True, tag="run_ended"):
     error: str = ""
     running: tuple[str, ...] = ()
     message: str = ""
+    expiry: Expiry | None = None
 
 
 class Checked(BaseEvent, frozen=True, tag="checked"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
@@ -13,14 +14,21 @@ from tasuki.events import Status, StoredEvent
 
 OnBusy = Literal["queue", "reject", "interrupt"]
 
+SILENCE = 2.0
+"""The seconds without a write after which background work is checked for signs of life."""
+
 
 class ThreadInfo(Struct, frozen=True):
     """A summary of a thread, as listings show it.
 
     `length` counts its events, and `created` and `updated` are the times of the first and the last.
     `title` is the start of its first message. A thread that was left "running" by a process that died is
-    reported as "crashed". `team` is the entry of the team whose run wrote it last, and is empty after any
-    other write, such as a fork. A server resumes only its own team's crashed runs.
+    reported as "crashed". `team` is the entry of the team that ran it last, and is empty in a fork or an
+    import. A process resumes, unasked, only its own team's threads.
+
+    `pending` counts the calls that wait for a person, and `deadline` is the time of the next one that they or
+    a hold have. `jobs` names the background work that some process should be doing, and `is_unattended`
+    says that a run is under way that no caller waits for.
     """
 
     id: str
@@ -32,6 +40,19 @@ class ThreadInfo(Struct, frozen=True):
     created: float
     updated: float
     team: str = ""
+    pending: int = 0
+    deadline: float | None = None
+    jobs: tuple[str, ...] = ()
+    is_unattended: bool = False
+
+    @property
+    def wake(self) -> float | None:
+        """When a process should look at the thread: at its deadline, or if its work has fallen silent."""
+        if not self.team:
+            return None
+        if not (self.jobs or self.is_unattended):
+            return self.deadline
+        return min(self.updated + SILENCE, math.inf if self.deadline is None else self.deadline)
 
     def has(self, metadata: Mapping[str, Any] | None) -> bool:
         """Return True if each key of `metadata` is equal in this thread's."""
@@ -54,6 +75,11 @@ class Claim(ABC):
 
     info: ThreadInfo | None
     """The thread as it was when the claim was granted, or `None` if it has no events."""
+
+    @property
+    def is_signalled(self) -> bool:
+        """Whether `Store.signal` has been called for the thread since the claim was granted."""
+        return False
 
     @abstractmethod
     async def append(self, events: Sequence[StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
@@ -88,6 +114,9 @@ class Store(ABC):
     async def interrupt(self, thread: str) -> bool:
         """Ask the thread's holder, in whatever process, to stop. Return False if nobody holds it."""
 
+    async def signal(self, thread: str) -> None:  # noqa: B027 - optional for subclasses
+        """Set `is_signalled` on the thread's claim, in whatever process. Without this, steering queues."""
+
     @abstractmethod
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
         """Return the events whose `seq` is above `after`. It needs no claim. An unknown thread has none."""
@@ -113,6 +142,10 @@ class Store(ABC):
         limit: int | None = None,
     ) -> list[ThreadInfo]:
         """Return the threads that have `status` and `metadata`, and were updated `before`, newest first."""
+
+    async def due(self, now: float) -> list[ThreadInfo]:
+        """Return the threads whose `wake` has come. It is called every second, so index it if you can."""
+        return [info for info in await self.threads() if info.wake is not None and info.wake <= now]
 
     @abstractmethod
     async def aclose(self) -> None:

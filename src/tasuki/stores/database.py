@@ -63,6 +63,7 @@ class Append(Struct, frozen=True, kw_only=True):
     length: int
     status: str
     updated: float
+    wake: float | None
     info: bytes
     chunks: list[Chunk]
     terms: list[int] | None
@@ -115,6 +116,10 @@ class DatabaseClaim(Claim):
     def free(self, then: Callable[[], None]) -> None:
         """Free the thread if it was taken, and call `then`. This may run on any Python thread."""
 
+    @property
+    def is_signalled(self) -> bool:
+        return self.ticket.is_signalled
+
     def grant(self) -> None:
         """Start holding the thread, once `take` has succeeded."""
         if self.info is not None:
@@ -133,6 +138,7 @@ class DatabaseClaim(Claim):
             length=info.length,
             status=info.status,
             updated=info.updated,
+            wake=info.wake,
             info=to_json(info),
             chunks=into_chunks(lines, previous + 1),
             terms=None if is_indexed else terms_of(info.metadata),
@@ -195,6 +201,9 @@ class DatabaseStore(CrashAwareStore):
         """Ask a holder in another process to stop. Return False if there is none."""
 
     @abstractmethod
+    async def _signal_elsewhere(self, key: bytes) -> None: ...
+
+    @abstractmethod
     async def _read_lines(self, key: bytes, after: int, through: int) -> tuple[int, bytes]:
         """Return the thread's length, and the lines of the chunks that hold this range of its events."""
 
@@ -214,6 +223,10 @@ class DatabaseStore(CrashAwareStore):
 
     async def interrupt(self, thread: str) -> bool:
         return self._locks.interrupt(thread) or await self._interrupt_elsewhere(key_of(thread))
+
+    async def signal(self, thread: str) -> None:
+        if not self._locks.signal(thread):
+            await self._signal_elsewhere(key_of(thread))
 
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
         return await self.read_range(thread, after, LAST_EVENT)

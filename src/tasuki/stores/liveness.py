@@ -24,6 +24,9 @@ class CrashAwareStore(Store):
     async def _stored_threads(self, filters: Filters) -> list[ThreadInfo]: ...
 
     @abstractmethod
+    async def _stored_due(self, now: float) -> list[ThreadInfo]: ...
+
+    @abstractmethod
     async def _unheld(self, threads: Sequence[str]) -> list[str]:
         """Return the threads that no live process holds. Looking must not get in the way of a claim."""
 
@@ -50,6 +53,9 @@ class CrashAwareStore(Store):
             if not limit or not filters.limit or len(found) >= limit or len(stored) < filters.limit:
                 return found[:limit]
             filters = replace(filters, limit=filters.limit * 8)
+
+    async def due(self, now: float) -> list[ThreadInfo]:
+        return await self._mark_crashed(await self._stored_due(now))
 
     async def _mark_crashed(self, infos: list[ThreadInfo]) -> list[ThreadInfo]:
         running = [info.id for info in infos if info.status == "running"]

@@ -44,6 +44,9 @@ class MemoryStore(CrashAwareStore):
     async def interrupt(self, thread: str) -> bool:
         return self._locks.interrupt(thread)
 
+    async def signal(self, thread: str) -> None:
+        self._locks.signal(thread)
+
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
         return self._events.get(thread, [])[max(after, 0) :]
 
@@ -84,6 +87,10 @@ class MemoryStore(CrashAwareStore):
         with self._mutex:
             return list(itertools.islice(self._index.find(filters), filters.limit))
 
+    async def _stored_due(self, now: float) -> list[ThreadInfo]:
+        with self._mutex:
+            return [self._index.infos[thread] for thread, wake in self._index.wakes.items() if wake <= now]
+
     async def _unheld(self, threads: Sequence[str]) -> list[str]:
         return [thread for thread in threads if not self._locks.is_held(thread)]
 
@@ -111,6 +118,7 @@ class _Index:
 
     def __init__(self) -> None:
         self.infos: dict[str, ThreadInfo] = {}
+        self.wakes: dict[str, float] = {}
         self._terms: dict[str, tuple[dict[str, Any], list[int]]] = {}
         self._rows: dict[tuple[int, Status], list[tuple[float, str]]] = {}
 
@@ -121,6 +129,8 @@ class _Index:
         for term in self._terms[thread][1]:
             insort(self._rows.setdefault((term, info.status), []), (info.updated, thread))
         self.infos[thread] = info
+        if (wake := info.wake) is not None:
+            self.wakes[thread] = wake
 
     def remove(self, thread: str) -> None:
         self._remove_rows(thread)
@@ -145,6 +155,7 @@ class _Index:
         info = self.infos.get(thread)
         if info is None:
             return
+        self.wakes.pop(thread, None)
         for term in self._terms[thread][1]:
             rows = self._rows[term, info.status]
             del rows[bisect_left(rows, (info.updated, thread))]
@@ -157,6 +168,10 @@ class _MemoryClaim(Claim):
         self._store = store
         self._ticket = ticket
         self.info = store._index.infos.get(ticket.thread)
+
+    @property
+    def is_signalled(self) -> bool:
+        return self._ticket.is_signalled
 
     async def append(self, events: Sequence[StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
         self._store._append(self._held_thread(), events, info)

@@ -27,6 +27,7 @@ class Ticket:
         "_on_interrupt",
         "_queue",
         "holding",
+        "is_signalled",
         "thread",
     )
 
@@ -40,6 +41,7 @@ class Ticket:
     ) -> None:
         self.thread = thread
         self.holding = False
+        self.is_signalled = False
         self._locks = locks
         self._queue = queue
         self._on_interrupt = on_interrupt
@@ -127,6 +129,14 @@ class ThreadLocks:
         with self.mutex:
             queue = self.queues.get(thread)
             return bool(queue and queue[0].holding)
+
+    def signal(self, thread: str) -> bool:
+        """Signal the thread's holder. Return False if it has none in this process."""
+        with self.mutex:
+            if not self.is_held(thread):
+                return False
+            self.queues[thread][0].is_signalled = True
+            return True
 
     def interrupt(self, thread: str) -> bool:
         """Ask the thread's holder to stop. Return False if it has none in this process."""

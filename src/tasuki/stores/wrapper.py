@@ -21,6 +21,9 @@ class StoreWrapper(Store):
     async def interrupt(self, thread: str) -> bool:
         return await self._store.interrupt(thread)
 
+    async def signal(self, thread: str) -> None:
+        await self._store.signal(thread)
+
     async def read(self, thread: str, after: int = 0) -> list[StoredEvent]:
         return await self._store.read(thread, after)
 
@@ -32,6 +35,9 @@ class StoreWrapper(Store):
 
     async def threads(self, **filters: Any) -> list[ThreadInfo]:
         return await self._store.threads(**filters)
+
+    async def due(self, now: float) -> list[ThreadInfo]:
+        return await self._store.due(now)
 
     async def append_log(self, name: str, entries: Sequence[LogEntry]) -> list[LogEntry]:
         return await self._store.append_log(name, entries)

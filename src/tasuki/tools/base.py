@@ -13,6 +13,7 @@ from typing_extensions import ParamSpec, TypeVar
 from tasuki._utils.callbacks import required_arguments
 from tasuki._utils.names import LEGAL_NAME, tool_name
 from tasuki._utils.schema import Schema, TypeSchema, to_json, well_formed
+from tasuki.approvals import Answer, Approve, Deadline, Reject, check_deadline
 from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError, nearest
@@ -39,6 +40,8 @@ class ToolOptions(TypedDict, total=False):
         description: Defaults to its docstring, whose `Args` section describes the parameters.
         schema: A JSON Schema to use in place of the signature. The function then takes keyword arguments.
         approval: Whether a person must approve the call: `True`, or a predicate on its arguments.
+        deadline: How long that person has, and what is decided if they take longer.
+        background: Tell the model at once that the call has started, and give it the result when it comes.
         idempotent: Whether it is safe to run again when nobody knows if it took effect.
         timeout: Seconds after which the model is told that the call may or may not have run.
         when: A predicate on `Context`. The tool is offered, and can run, only while it is true.
@@ -49,6 +52,8 @@ class ToolOptions(TypedDict, total=False):
     description: str | None
     schema: Schema | None
     approval: Approval
+    deadline: Deadline | None
+    background: bool
     idempotent: bool
     timeout: float | None
     when: Condition | None
@@ -76,6 +81,9 @@ class Tool(Generic[P, R, Deps]):
             checked_name(name) if name else tool_name(getattr(source, "__name__", type(source).__name__))
         )
         self.approval = options.get("approval", False)
+        self.deadline = options.get("deadline")
+        check_deadline(self.deadline, f"The tool {self.name!r}", Approve, Reject, Answer, waits=self.approval)
+        self.background = options.get("background", False)
         self.idempotent = options.get("idempotent", False)
         self.timeout = options.get("timeout")
         self.when = options.get("when")

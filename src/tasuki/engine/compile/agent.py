@@ -13,6 +13,7 @@ from tasuki.agent import Agent
 from tasuki.completion import FINAL_ANSWER, AgentPrompt, ToolSpec
 from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
+from tasuki.engine.compile.job_tools import JOB_TOOLS
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool, ProviderTool
@@ -50,6 +51,7 @@ class CompiledAgent:
         for item in items:
             if isinstance(item, AgentCallable) and not (isinstance(item, Handoff) and item.target in covered):
                 self._add(self.tools, item, repr(item))
+        self._add_job_tools(self.tools)
         self._hosted_names = [tool.name for tool in self.hosted if not isinstance(tool, ProviderTool)]
         self._check_hosted_names(self.tools)
         self.is_conditional = bool(self.toolsets) or any(item.when for item in self.tools.values())
@@ -66,6 +68,7 @@ class CompiledAgent:
             for tool in its_tools:
                 self._add(tools, tool, repr(toolset.name), sources.get(tool.name))
                 sources[tool.name] = repr(toolset.name)
+        self._add_job_tools(tools)
         self._check_hosted_names(tools)
         return tools
 
@@ -88,6 +91,13 @@ class CompiledAgent:
 
     def edge_to(self, target: str) -> Handoff | None:
         return next((edge for edge in self.edges if edge.target == target), None)
+
+    def _add_job_tools(self, tools: dict[str, AgentCallable]) -> None:
+        """They are offered from the start, so that the first job does not change a cached prompt."""
+        if any(not isinstance(item, Handoff) and item.background for item in tools.values()):
+            for tool in JOB_TOOLS:
+                if tools.get(tool.name) is not tool:
+                    self._add(tools, tool, "its background tools")
 
     def _check_hosted_names(self, tools: dict[str, AgentCallable]) -> None:
         for name in self._hosted_names:

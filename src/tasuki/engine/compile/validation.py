@@ -15,6 +15,7 @@ from tasuki.engine.compile.team import CompiledTeam
 from tasuki.errors import TeamError, nearest
 from tasuki.events import END
 from tasuki.handoff import Handoff
+from tasuki.nodes import Human
 from tasuki.tools import Tool
 
 
@@ -23,6 +24,8 @@ def validate(team: CompiledTeam) -> None:
         for role, shape in (("input", node.input_schema), ("output", node.output_schema)):
             if shape:
                 shape.check(f"The {role} of {node!r}")
+        if isinstance(node, Human):
+            _check_hold(team, node)
     for compiled in team.agents.values():
         _check_tools(team, compiled)
         _check_duties(compiled)
@@ -51,6 +54,15 @@ def check_contexts(team: CompiledTeam, deps: Any) -> None:
                         f"The Context of the tool {tool.name!r} has {wanted.__name__} as its {option}, but "
                         f"the team has {option}={given.__name__}. Correct one of them."
                     )
+
+
+def _check_hold(team: CompiledTeam, person: Human) -> None:
+    target = person.deadline.then if person.deadline else None
+    if isinstance(target, str) and (target not in team.nodes or isinstance(team.nodes[target], Human)):
+        raise TeamError(
+            f"The deadline of {person!r} gives the thread to {target!r}, which is no agent of the team. "
+            f"{nearest(target, team.agents)}"
+        )
 
 
 def _are_unrelated(given: Any, wanted: Any) -> bool:

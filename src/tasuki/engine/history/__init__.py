@@ -3,6 +3,7 @@
 from tasuki.engine.history.children import Fork, merge_child, open_branch, open_delegate
 from tasuki.engine.history.filters import ActiveFilter, filter_new_messages, filter_text
 from tasuki.engine.history.history import History
+from tasuki.engine.history.jobs import keep_job_memory, open_job, outcome_messages
 from tasuki.engine.history.render import View, estimate_tokens, render_messages
 from tasuki.engine.history.restrictions import (
     Restriction,
@@ -25,9 +26,12 @@ __all__ = [
     "filter_new_messages",
     "filter_text",
     "handed_message",
+    "keep_job_memory",
     "merge_child",
     "open_branch",
     "open_delegate",
+    "open_job",
+    "outcome_messages",
     "render_messages",
     "restrict",
     "share_with_delegate",

@@ -30,8 +30,20 @@ def is_addressed_to(note: Message, group: Member) -> bool:
     return is_within((*note.team, note.agent or ""), group)
 
 
-def without_others_notes(messages: Iterable[Message], reader: Member) -> list[Message]:
-    return [m for m in messages if m.role != "system" or m.agent is None or (*m.team, m.agent) == reader]
+def is_hidden_from(message: Message, reader: Member) -> bool:
+    """Return True for a job's outcome that the reader may not see. The agent that asked always may."""
+    is_listed = any(is_within(reader, group) for group in message.hidden_from)
+    return is_listed and not is_written_by(message, reader)
+
+
+def readable_by(messages: Iterable[Message], reader: Member) -> list[Message]:
+    """Return the messages without the notes to other agents, and the outcomes that are hidden from it."""
+    return [
+        message
+        for message in messages
+        if (message.role != "system" or message.agent is None or (*message.team, message.agent) == reader)
+        and not (message.hidden_from and is_hidden_from(message, reader))
+    ]
 
 
 def content_of(message: Message) -> Message | None:
@@ -50,8 +62,10 @@ def content_of(message: Message) -> Message | None:
 
 
 def content_for(message: Message, reader: Member) -> Message | None:
-    """Return `content_of` the message, unless it is a note to someone else."""
+    """Return `content_of` the message, unless it is not for the reader."""
     if is_note(message) and not is_addressed_to(message, reader):
+        return None
+    if message.hidden_from and is_hidden_from(message, reader):
         return None
     return content_of(message)
 

@@ -35,10 +35,7 @@ def open_delegate(parent: History, caller: Member, tool: str, event: ev.FrameOpe
     """Start a delegate from what its caller shared, then its earlier calls if it remembers them."""
     key = (*caller, tool)
     callers = (*parent.callers, key)
-    if event.memory:
-        fork = _fork(parent.memories.setdefault(callers, History(0)), event.seq)
-    else:
-        fork = Fork(History(event.seq))
+    fork = _fork(parent.memory_of(caller, tool), event.seq) if event.memory else Fork(History(event.seq))
     history = fork.history
     history.callers = callers
     history.memories = parent.memories

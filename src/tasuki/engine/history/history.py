@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tasuki import events as ev
-from tasuki.engine.history.authors import is_within, without_others_notes, without_reasoning
+from tasuki.engine.history.authors import is_within, readable_by, without_reasoning
 from tasuki.engine.history.render import View, render_digest, render_messages
 from tasuki.engine.history.selections import IndexSpace
 from tasuki.engine.history.transcript import Transcript
@@ -84,6 +84,20 @@ class History:
         """Return the posts that will join `everything` once the open calls have their results."""
         return self.transcript.held or []
 
+    def last_result(self) -> Message:
+        return next(message for message in reversed(self.transcript.messages) if message.role == "tool")
+
+    def memory_of(self, caller: Member, tool: str) -> History:
+        """Return the earlier calls of the delegate behind a caller's tool."""
+        return self.memories.setdefault((*self.callers, (*caller, tool)), History(0))
+
+    def cut_since(self, seq: int) -> tuple[Member, ...]:
+        """Return the members from whom an edge has hidden the conversation since that event."""
+        return tuple(member for member, visibility in self.restricted.items() if visibility.cut_at > seq)
+
+    def is_cut_since(self, member: Member, seq: int) -> bool:
+        return any(is_within(member, group) for group in self.cut_since(seq))
+
     def visibility(self, member: Member) -> Visibility:
         """Return the member's own record, else that of the nearest restricted team that it is in."""
         while member and self.restricted:
@@ -103,13 +117,13 @@ class History:
             trim = trim.before
         opening, count = self._opening(member, trim)
         later = self.visibility(member).messages(self.transcript.messages, count)
-        return without_others_notes(opening + later, member)
+        return readable_by(opening + later, member)
 
     def recent(self, member: Member, count: int) -> list[Message]:
         """Return the last messages that the member may see, at most `count`, without copying the rest."""
         visibility = self.visibility(member)
         offset = max(visibility.count(self.transcript.messages) - count, 0)
-        return without_others_notes(visibility.messages(self.transcript.messages, offset), member)
+        return readable_by(visibility.messages(self.transcript.messages, offset), member)
 
     def view(self, member: Member, digest: str) -> View:
         """Return the messages to send to an agent's model, under the prompt named by `digest`."""
@@ -303,6 +317,8 @@ class History:
         before = self.visibility(change.member)
         visibility = restarted(change.member, messages, start=len(self), seq=seq, filters=change.filters)
         visibility.digest = change.digest
+        if change.mode != "restart":
+            visibility.cut_at = before.cut_at
         visibility.request = _request_of(change, messages)
         if change.mode == "filter" and not before.filters:
             visibility.filter_input = FilterInput(earlier=before.shown, start=before.start)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tasuki.engine.history.authors import is_hidden_from
 from tasuki.events import Member
 from tasuki.messages import Message
 from tasuki.quoting import full_text, list_sources, quote, quote_hosted_call
@@ -75,6 +76,9 @@ def _as_seen_by(message: Message, reader: Member) -> Message | None:
     is_own = message.agent == reader[-1] and message.team == reader[:-1]
     if message.role == "system":
         return _as_note(message) if is_own else None
+    if message.job:
+        author = reader[-1] if is_own else _author(message, reader)
+        return None if is_hidden_from(message, reader) else _as_outcome(message, author)
     if not is_own:
         return _as_quotation(message, _author(message, reader))
     if message.role != "user":
@@ -88,6 +92,16 @@ def _as_note(note: Message) -> Message:
     if note.error:
         return Message("user", quote(note.content, "the program", "detail"))
     return note.replace(name="") if note.name else note
+
+
+def _as_outcome(message: Message, author: str) -> Message:
+    """Quote a job's call or its result, even to its own agent, whose call has had a result already."""
+    job = f"background job {message.job}"
+    parts = [quote(call.arguments, author, f"{job}, call to {call.name}") for call in message.tool_calls]
+    if not parts:
+        kind = "error from" if message.error else "result of"
+        parts = [quote(message.content, author, f"{job}, {kind} {message.name or 'a tool'}")]
+    return Message("user", "\n".join(parts), attachments=message.files)
 
 
 def _author(message: Message, reader: Member) -> str:

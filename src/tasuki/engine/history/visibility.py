@@ -58,6 +58,7 @@ class Visibility:
     Attributes:
         member: An agent, a node or a nested team. It is empty for everyone whom no edge has restricted.
         since: The event that last started `shown` again.
+        cut_at: The last event that did so other than by a filter, as a "none" or "summary" edge does.
         filtered_at: The event that last added to it what its filters had passed.
         opening: How many messages `shown` had then.
         digest: How many of those are presented as one summary.
@@ -68,6 +69,7 @@ class Visibility:
     shown: list[Message]
     start: int
     since: int = 0
+    cut_at: int = 0
     filtered_at: int = 0
     opening: int = 0
     digest: int = 0
@@ -137,6 +139,7 @@ def restarted(
         shown=shown,
         start=start,
         since=seq,
+        cut_at=seq,
         opening=len(shown),
         filters=filters,
         filter_input=FilterInput(earlier=[], start=start, passed_from=len(shown)) if filters else None,

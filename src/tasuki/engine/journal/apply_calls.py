@@ -6,12 +6,13 @@ from collections.abc import Iterable
 
 from tasuki import events as ev
 from tasuki.engine.journal.call import Call, Snapshot, fingerprint_of
-from tasuki.engine.journal.due import ACT, RunCalls, TakeMove
+from tasuki.engine.journal.due import ACT, DONE, RunCalls, RunJob, TakeMove
 from tasuki.engine.journal.frame import Frame, Write
 from tasuki.engine.journal.thread import Thread
 from tasuki.messages import Message
 
 _OUTRANKED = "Its request to move control was not taken, because an earlier call made one."
+_IN_BACKGROUND = "Its request to move control was not taken, because it ran in the background."
 
 
 def tool_started(thread: Thread, frame: Frame, event: ev.ToolStarted) -> None:
@@ -23,16 +24,16 @@ def tool_started(thread: Thread, frame: Frame, event: ev.ToolStarted) -> None:
     if call.attempts == 1:
         call.state_before = Snapshot(event.seq, frame.scope.state)
         if not call.from_model:
-            thread.run.steps += 1
+            thread.run.spending.steps += 1
         if (call.caller or frame.child) and not event.delegation:
-            _tell_callers(frame, call)
+            tell_callers(frame, call)
     if thread.unknown_outcomes and call.approved:
         thread.unknown_outcomes.discard(fingerprint_of(event))
     if call.approved:
         thread.left_behind.settle_repeated(event)
 
 
-def _tell_callers(frame: Frame, call: Call) -> None:
+def tell_callers(frame: Frame, call: Call) -> None:
     """Note the call on each call and delegation above it, which must report it if they fail."""
     caller = call.caller
     while caller:
@@ -129,7 +130,7 @@ def _finish(frame: Frame, call: Call) -> None:
 
 def _finish_reply(frame: Frame, calls: list[Call]) -> None:
     """Apply results, writes and moves in call order, whichever call finished first."""
-    frame.due = ACT
+    frame.due = DONE if type(frame.due) is RunJob else ACT
     results = []
     has_invalid = False
     for call in calls:
@@ -153,6 +154,8 @@ def _queue_move(frame: Frame, call: Call, move: ev.Move) -> str:
     if frame.due is ACT and (call.succeeded or move.trigger == "graph"):
         frame.due = TakeMove(move)
         return ""
+    if frame.due is DONE:
+        return _IN_BACKGROUND
     frame.visit.not_taken += (move.to,)
     return "" if call.control else _OUTRANKED
 

@@ -51,6 +51,9 @@ def _count_edge(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
 
 def _hand_back(thread: Thread, root: Frame, event: ev.HandedOff) -> None:
     thread.holder = ""
+    thread.hold = None
+    for job in thread.jobs.values():  # the person may have told the user
+        job.is_announced |= job.finished is not None
     thread.assigned = event.to
     if isinstance(root.due, CheckInput):  # the message never passed its check
         root.input = Value(data="")

@@ -27,8 +27,10 @@ def trimmed(thread: Thread, frame: Frame, event: ev.Trimmed) -> None:
 
 
 def model_replied(thread: Thread, frame: Frame, event: ev.ModelReplied) -> None:
-    thread.run.steps += 1
-    thread.run.tokens += event.usage.input_tokens + event.usage.output_tokens
+    spending = thread.run.spending
+    spending.steps += 1
+    spending.tokens += event.usage.input_tokens + event.usage.output_tokens
+    spending.calls.append(event)
     frame.visit.model_calls += 1
     if frame.child and (delegation := frame.delegation):
         delegation.model_calls += 1
@@ -57,7 +59,8 @@ def replied(thread: Thread, frame: Frame, event: ev.Routed | ev.ModelReplied) ->
 
 
 def model_spent(thread: Thread, frame: Frame, event: ev.ModelSpent) -> None:
-    thread.run.tokens += event.usage.total_tokens
+    thread.run.spending.tokens += event.usage.total_tokens
+    thread.run.spending.calls.append(event)
     if event.text.strip():
         text = f"{event.text}\n[interrupted]"
         frame.history.add(Message("assistant", text, event.agent, error=True, team=frame.team))

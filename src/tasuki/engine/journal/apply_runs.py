@@ -5,12 +5,14 @@ Text that the fold adds to a history is part of the stored format: it rebuilds p
 
 from __future__ import annotations
 
+from typing import Any
+
 from tasuki import events as ev
 from tasuki.engine.journal.call import Snapshot
 from tasuki.engine.journal.due import ACT, DONE, CheckInput
 from tasuki.engine.journal.frame import Frame, Route, Write
 from tasuki.engine.journal.patches import patched
-from tasuki.engine.journal.thread import RunState, Thread
+from tasuki.engine.journal.thread import Hold, RunState, Thread
 from tasuki.engine.value import NO_VALUE, Value
 from tasuki.messages import Message
 
@@ -34,22 +36,27 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
         first_message=len(root.history),
         follows_fork=thread.forked_at > (thread.run.started.seq if thread.run.started else 0),
         limits=event.limits,
+        is_unattended=event.unattended,
         since=event.time,
     )
-    note_request(thread, event)
+    note_request(thread, event, event)
     if event.state_type:
         thread.state_type = event.state_type
     if event.changes:
         root.scope.state = patched(root.scope.state, event.changes)
+    if event.job:
+        _follow_up(thread, event)
+    else:
+        _set_request(thread, event, event.input)
     _start_root(thread, root, event)
 
 
-def note_request(thread: Thread, event: ev.RunStarted) -> None:
+def note_request(thread: Thread, event: ev.RunStarted | ev.Steered, run: ev.RunStarted | None) -> None:
     """Keep the parts of a request that belong to the thread as a whole, and so outlast a fork."""
     if event.metadata:
         thread.metadata = thread.metadata | event.metadata
-    if event.request_id is not None:
-        thread.requests[event.request_id] = event.seq
+    if run and event.request_id is not None:
+        thread.requests[event.request_id] = run.seq
 
 
 def forked(thread: Thread, root: Frame, event: ev.Forked) -> None:
@@ -59,10 +66,21 @@ def forked(thread: Thread, root: Frame, event: ev.Forked) -> None:
         root.due = DONE
 
 
-def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
+def _follow_up(thread: Thread, event: ev.RunStarted) -> None:
+    """A follow-up counts toward the limits of the message that started its job."""
+    thread.run.spending = thread.jobs[event.job].thread.run.spending
+    for job in thread.jobs.values():
+        job.is_announced |= job.finished is not None
+
+
+def _set_request(thread: Thread, event: ev.RunStarted | ev.Steered, typed: Any) -> None:
     text = next((message.content for message in reversed(event.messages) if message.role == "user"), "")
     thread.title = thread.title or text[:80]
-    root.input = Value(data=text if event.input is None else event.input, seq=event.seq, is_request=True)
+    thread.request = Value(data=text if typed is None else typed, seq=event.seq, is_request=True)
+
+
+def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
+    root.input = thread.request
     root.output = NO_VALUE
     root.abandoned = ""
     root.route = Route()
@@ -76,8 +94,8 @@ def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
 def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
     run = thread.run
     if thread.status == "running":  # it crashed, some time after its last event
-        last = next(e for e in reversed(thread.events) if e is not event and type(e) is not ev.Posted)
-        run.worked += last.time - run.since
+        last = next(earlier for earlier in thread.own_events_backwards() if earlier is not event)
+        run.worked = run.seconds_at(last.time)
     elif thread.status == "failed":  # someone chose to try again, so the model gets its chances again
         for frame in thread.frames.values():
             frame.visit.invalid_replies = 0
@@ -88,17 +106,29 @@ def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
     run.resumed_at = event.seq
     run.since = event.time
     run.ended = None
+    run.is_unattended = event.unattended
     run.limits = {**(run.limits or {}), **(event.limits or {})}
+
+
+def steered(thread: Thread, frame: Frame, event: ev.Steered) -> None:
+    note_request(thread, event, thread.run.started)
+    if frame.input.is_request and isinstance(frame.input.data, str):
+        _set_request(thread, event, None)
+        frame.input = thread.request
+    frame.history.add_input(event.messages)
+    frame.route.idle_edges.clear()
 
 
 def run_ended(thread: Thread, root: Frame, event: ev.RunEnded) -> None:
     if thread.status == "running":
-        thread.run.worked += event.time - thread.run.since
+        thread.run.worked = thread.run.seconds_at(event.time)
     thread.status = event.status
     thread.run.ended = event
     if event.status == "done" and not thread.assigned:
         root.due = DONE
     elif event.status == "held":
+        if event.expiry and not thread.holder:
+            thread.hold = Hold(event.expiry, since=event.time)
         thread.holder = event.agent
     elif event.status == "failed":
         thread.run.failed_at = event.seq
@@ -124,6 +154,8 @@ def checked(thread: Thread, frame: Frame, event: ev.Checked) -> None:
 
 def posted(thread: Thread, root: Frame, event: ev.Posted) -> None:
     root.history.add(Message("assistant", event.text, event.agent + PERSON_SUFFIX))
+    if thread.hold:
+        thread.hold = Hold(thread.hold.expiry, since=event.time)
 
 
 def state_changed(thread: Thread, frame: Frame, event: ev.StateChanged) -> None:

@@ -37,6 +37,7 @@ class Call:
         caller: The call that it runs under, through a delegate or `ctx.call`.
         effects: The tools, hooks and nodes that have started beneath it, at any depth.
         retry_children: Its failed children that a restart tries again.
+        job: The background job that carries it out.
     """
 
     id: str
@@ -63,6 +64,7 @@ class Call:
     caller: Call | None = None
     effects: list[Call] | None = None
     retry_children: tuple[str, ...] = ()
+    job: int = 0
 
     @property
     def is_finished(self) -> bool:

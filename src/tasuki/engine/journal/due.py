@@ -32,6 +32,10 @@ class RunCalls(Struct):
     unfinished: int
 
 
+class RunJob(RunCalls):
+    """Bring the one call of a background job to its result, which ends the job."""
+
+
 class TakeMove(Struct):
     """Hand off, answer or end, as a call or a node has asked."""
 

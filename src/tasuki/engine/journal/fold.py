@@ -9,14 +9,29 @@ from collections.abc import Callable
 from typing import Any
 
 from tasuki import events as ev
-from tasuki.engine.journal import apply_calls, apply_control, apply_frames, apply_models, apply_runs
+from tasuki.engine.journal import (
+    apply_calls,
+    apply_control,
+    apply_frames,
+    apply_jobs,
+    apply_models,
+    apply_runs,
+)
 from tasuki.engine.journal.frame import Frame
 from tasuki.engine.journal.thread import Thread
+
+
+def _job_event(thread: Thread, root: Frame, event: ev.JobEvent) -> None:
+    own = thread.jobs[event.job].thread
+    assert event.event.seq == len(own.events) + 1, "its job's events are out of order"
+    apply(own, event.event)
+
 
 _HANDLERS: dict[type, Callable[[Thread, Frame, Any], None]] = {
     ev.RunStarted: apply_runs.run_started,
     ev.RunResumed: apply_runs.run_resumed,
     ev.RunEnded: apply_runs.run_ended,
+    ev.Steered: apply_runs.steered,
     ev.Checked: apply_runs.checked,
     ev.Reviewed: apply_models.reviewed,
     ev.Posted: apply_runs.posted,
@@ -44,6 +59,11 @@ _HANDLERS: dict[type, Callable[[Thread, Frame, Any], None]] = {
     ev.FrameClosed: apply_frames.frame_closed,
     ev.FannedOut: apply_frames.fanned_out,
     ev.Joined: apply_frames.joined,
+    ev.JobStarted: apply_jobs.job_started,
+    ev.JobEvent: _job_event,
+    ev.JobCancelled: apply_jobs.job_cancelled,
+    ev.JobFinished: apply_jobs.job_finished,
+    ev.JobDelivered: apply_jobs.job_delivered,
 }
 
 

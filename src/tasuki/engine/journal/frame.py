@@ -9,7 +9,7 @@ from msgspec import Struct
 from tasuki import events as ev
 from tasuki.engine.history import Fork, History
 from tasuki.engine.journal.call import Call, Snapshot, caller_id
-from tasuki.engine.journal.due import ACT, DONE, Due
+from tasuki.engine.journal.due import ACT, DONE, Due, RunBranches, TakeMove
 from tasuki.engine.value import NO_VALUE, Value
 
 
@@ -75,6 +75,7 @@ class Visit(Struct):
         invalid_replies: How many replies in a row were sent back.
         must_answer: A transfer was refused, so even an agent with `must_route` may answer.
         handed_back: A person gave it control, so the frame's input was not meant for it.
+        is_reporting: It has control to tell the user of a job's outcome, so `must_call` does not apply.
         not_taken: The targets of transfers that lost to another in the same reply.
         used_tools: The tools that have succeeded.
     """
@@ -84,6 +85,7 @@ class Visit(Struct):
     invalid_replies: int = 0
     must_answer: bool = False
     handed_back: bool = False
+    is_reporting: bool = False
     not_taken: tuple[str, ...] = ()
     used_tools: set[str] = set()
 
@@ -193,6 +195,14 @@ class Frame(Struct, eq=False, kw_only=True):
     @property
     def is_closed(self) -> bool:
         return self.due is DONE
+
+    @property
+    def has_open_work(self) -> bool:
+        """Whether closing it now would drop a call, a child, a move or a write."""
+        if self.pending_edges or self.writes or isinstance(self.due, RunBranches | TakeMove):
+            return True
+        has_open_call = any(not call.is_finished for call in self.step.calls.values())
+        return has_open_call or any(not child.is_closed for child in self.step.children.values())
 
     @property
     def delegation(self) -> Child | None:

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from tasuki.engine.journal.cache import ThreadCache
 from tasuki.engine.journal.replay import extend, has_fork, replay
-from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.tasks import BackgroundTasks
+from tasuki.engine.journal.thread import Thread, new_id
 from tasuki.engine.journal.writer import Journal
-from tasuki.errors import ThreadBusy, ThreadNotFound, UsageError
+from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound, UsageError
 from tasuki.events import StoredEvent
 from tasuki.stores import Claim, OnBusy, Store, ThreadInfo
 
 LONGEST_THREAD_ID = 512
+
+_FIRST_PAUSE = 0.001
+_LONGEST_PAUSE = 0.05
+
+
+def job_claim(thread_id: str, job: str) -> str:
+    """Return the name that is claimed, like a thread's, by the process that runs a job. It has no events."""
+    return f"{thread_id}/job/{job}"
 
 
 class Journals:
@@ -22,6 +31,7 @@ class Journals:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.tasks = BackgroundTasks()
         self._cache = ThreadCache()
         self._open: dict[str, Journal] = {}
 
@@ -53,39 +63,94 @@ class Journals:
             raise ThreadBusy(f"A run cannot wait for its own thread {thread_id!r}. In a tool, use ctx.run.")
         journal.claim = await self.store.claim(thread_id, on_busy, journal.interrupt)
         journal.id = thread_id
+        journal.team = journal.team or (journal.claim.info.team if journal.claim.info else "")
         self._open[thread_id] = journal
         return journal.claim
+
+    async def ensure_stored(self, journal: Journal) -> None:
+        """Give a run that has no thread one, now that it must be found again."""
+        async with journal.lock:
+            if journal.id is None:
+                await self.claim(journal, new_id(), "queue")
 
     async def close(self, journal: Journal) -> None:
         if journal.claim is None or journal.id is None:
             return
         self._open.pop(journal.id, None)
-        if journal.is_saved and journal.saved:
-            self._cache.put(journal.id, journal.thread)
-        await journal.claim.release()
+        journal.on_event = None
+        try:
+            if journal.is_shared:
+                with suppress(StoreError):  # the job that wrote through it is told
+                    await journal.save()
+            if journal.is_saved and journal.saved:
+                self._cache.put(journal.id, journal.thread)
+        finally:
+            await journal.claim.release()
+
+    @asynccontextmanager
+    async def join(self, thread_id: str) -> AsyncIterator[Journal]:
+        """Lend a journal for one write: that of a run on this event loop, if there is one, or else a new one.
+
+        Record without awaiting, and then save.
+        """
+        pause = _FIRST_PAUSE
+        while (journal := self._open_here(thread_id)) is None:
+            try:
+                journal = await self.open(thread_id, "reject")  # a queue could put it behind such a run
+            except ThreadBusy:
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, _LONGEST_PAUSE)
+                continue
+            try:
+                yield journal
+            finally:
+                await self.close(journal)
+            return
+        journal.is_shared = True
+        yield journal
+
+    async def claim_if_free(self, name: str) -> Claim | None:
+        with suppress(ThreadBusy):
+            return await self.store.claim(name, "reject", _ignore)
+        return None
+
+    async def is_held(self, name: str) -> bool:
+        claim = await self.claim_if_free(name)
+        if claim:
+            await claim.release()
+        return claim is None
+
+    async def wait_until_free(self, name: str, on_busy: OnBusy = "queue") -> None:
+        claim = await self.store.claim(name, on_busy, _ignore)
+        await claim.release()
 
     async def delete(self, journal: Journal) -> None:
         """Erase a claimed thread, from memory too."""
         assert journal.claim is not None
         await journal.claim.delete()
         self._cache.pop(str(journal.id))
+        self.tasks.clear_timer(str(journal.id))
 
     @asynccontextmanager
     async def read(self, thread_id: str) -> AsyncIterator[Thread]:
         """Lend a thread without claiming it. Do not await while you have it: a run may be writing to it."""
-        thread = self._open_here(thread_id) or await self._load(thread_id)
+        thread = self._thread_here(thread_id) or await self._load(thread_id)
         try:
             yield thread
         finally:
-            if thread.events and thread is not self._open_here(thread_id):
+            if thread.events and thread is not self._thread_here(thread_id):
                 self._cache.put(thread_id, thread)
 
-    def _open_here(self, thread_id: str) -> Thread | None:
-        """Return the thread if a task on this event loop has it open."""
+    def _thread_here(self, thread_id: str) -> Thread | None:
+        journal = self._open_here(thread_id)
+        return journal.thread if journal else None
+
+    def _open_here(self, thread_id: str) -> Journal | None:
+        """Return the thread's journal if a task on this event loop has it open."""
         journal = self._open.get(thread_id)
         if journal is None or journal.task is None or not journal.saved:
             return None
-        return journal.thread if journal.task.get_loop() is asyncio.get_running_loop() else None
+        return journal if journal.task.get_loop() is asyncio.get_running_loop() else None
 
     async def _load(self, thread_id: str, retries: int = 2) -> Thread:
         """Return the thread as the store has it, or as a run that began meanwhile has it."""
@@ -93,7 +158,7 @@ class Journals:
         if info is None:
             raise ThreadNotFound(thread_id)
         new = await self._events_not_cached(info)
-        if running := self._open_here(thread_id):
+        if running := self._thread_here(thread_id):
             return running
         cached = self._cache.peek(thread_id)
         if retries and cached and len(cached.events) > info.length:  # a turn has ended meanwhile
@@ -118,3 +183,7 @@ class Journals:
             if len(cached.events) == info.length and cached.events[-1].time == info.updated:
                 return cached
         return replay(await self.store.read(info.id))
+
+
+def _ignore() -> None:
+    """Nothing is done under a claim that is only a probe, so there is nothing to interrupt."""

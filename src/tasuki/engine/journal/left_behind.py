@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki.engine.journal.call import fingerprint_of
 
@@ -38,9 +40,26 @@ class LeftBehind:
     def __init__(self) -> None:
         self.by_tool: dict[str, list[EarlierCall]] = {}
         self._by_id: dict[str, EarlierCall] = {}
+        self._job_runs: dict[int, ev.RunStarted | None] = {}
+        self._job_calls: set[str] = set()
 
     def add(self, event: ev.StoredEvent, run: ev.RunStarted | None) -> None:
         """Take note of an event of `run` that is not in the thread's lineage."""
+        if type(event) is ev.JobStarted:
+            self._job_runs[event.job] = run
+            self._job_calls.add(event.call_id)
+        elif type(event) is ev.JobEvent:
+            self._add_from_job(event)
+        elif getattr(event, "call_id", "") not in self._job_calls:  # its first result only says that it began
+            self._add(event, run)
+
+    def _add_from_job(self, wrapper: ev.JobEvent) -> None:
+        """Of a job's delegate, keep only the starts: its frames are not the thread's, so nothing is reused."""
+        event = wrapper.event
+        if not event.frame or type(event) is ev.ToolStarted:
+            self._add(replace(event, seq=wrapper.seq, frame=0), self._job_runs.get(wrapper.job))
+
+    def _add(self, event: ev.StoredEvent, run: ev.RunStarted | None) -> None:
         if type(event) is ev.ToolStarted and run and not event.delegation:
             call = EarlierCall(run=run, started=event, fingerprint=fingerprint_of(event))
             restarted = self._by_id.get(event.call_id)

@@ -68,6 +68,14 @@ def is_stale(state: dict[str, Any], change: Change) -> bool:
     return bool(current != change.value) or type(current) in (int, float)
 
 
+def fitting(state: dict[str, Any], changes: Iterable[Change]) -> Iterator[Change]:
+    """Yield the changes that are not stale, each judged after those before it."""
+    for change in changes:
+        if not is_stale(state, change):
+            state = patched(state, [change])
+            yield change
+
+
 def checksum(value: Any) -> int:
     if value is _MISSING:
         return 0

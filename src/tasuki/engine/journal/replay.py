@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki.completion import Request
 from tasuki.engine.journal.apply_runs import note_request
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.format1 import Format1Reader, count_format1_events
+from tasuki.engine.journal.patches import fitting
 from tasuki.engine.journal.sent import restore
 from tasuki.engine.journal.thread import Thread
 from tasuki.errors import StoreError
@@ -54,15 +57,20 @@ def extend(thread: Thread, events: Sequence[ev.StoredEvent]) -> None:
 def past_call(events: Sequence[ev.StoredEvent], seq: int) -> PastCall:
     """Rebuild the model call that is event `seq`."""
     event = events[seq - 1]
+    earlier = events[: seq - 1]
     if seq <= count_format1_events(events):
         thread = Thread()
         reader = Format1Reader(thread)
-        _apply_checked(thread, events[: seq - 1], reader.apply)
+        _apply_checked(thread, earlier, reader.apply)
         digest = thread.frames[event.frame].prompts[event.agent]
         visible = reader.visible(event)
         messages, prefix = reader.sent(event, digest)
     else:
-        thread = replay(events[: seq - 1])
+        thread = replay(earlier)
+        if isinstance(event, ev.JobEvent):
+            thread = thread.jobs[event.job].thread
+            earlier = thread.events
+            event = event.event
         frame = thread.frames[event.frame]
         digest = frame.prompts[event.agent]
         visible = frame.history.visible(frame.member)
@@ -76,7 +84,7 @@ def past_call(events: Sequence[ev.StoredEvent], seq: int) -> PastCall:
         prefix=prefix,
     )
     if sent := getattr(event, "sent", None):
-        request = restore(events[: seq - 1], request, sent)
+        request = restore(earlier, request, sent)
     return PastCall(thread=thread, visible=visible, request=request)
 
 
@@ -94,10 +102,26 @@ class _Branch:
         if event.seq in self._lineage:
             apply_one(event)
             return
+        if (
+            isinstance(event, ev.JobEvent | ev.JobCancelled | ev.JobFinished)
+            and event.job in self._thread.jobs
+        ):
+            self._apply_to_kept_job(event)
+            return
         self._thread.events.append(event)
         self._thread.left_behind.add(event, self._run)
-        if type(event) is ev.RunStarted:
-            note_request(self._thread, event)
+        if isinstance(event, ev.RunStarted | ev.Steered):
+            note_request(self._thread, event, self._run)
+        elif type(event) is ev.JobStarted:
+            self._thread.last_job = event.job
+
+    def _apply_to_kept_job(self, event: ev.JobEvent | ev.JobCancelled | ev.JobFinished) -> None:
+        """A job that began before the fork does not go back. Its writes stand, where they still fit."""
+        fitted = event
+        if type(event) is ev.JobFinished:
+            fitted = replace(event, changes=tuple(fitting(self._thread.root.scope.state, event.changes)))
+        apply(self._thread, fitted)
+        self._thread.events[-1] = event
 
 
 def _apply_checked(thread: Thread, events: Sequence[ev.StoredEvent], apply_one: _Apply) -> None:

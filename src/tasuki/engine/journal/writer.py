@@ -6,10 +6,16 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, Token
+from time import time
 from typing import Any
 
+from msgspec.structs import force_setattr
+
+from tasuki import events as ev
 from tasuki._utils.blocking import is_blocking
+from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.waiting import active_jobs, all_pending, next_deadline
 from tasuki.errors import RunCancelled, StoreError
 from tasuki.stores import Claim, ThreadInfo
 
@@ -25,9 +31,13 @@ class Journal:
     Attributes:
         claim: The right to write, or None if the thread is not stored.
         saved: How many events have been given to the store.
-        team: The entry of the team that is running the thread. It is empty for any other writer.
+        team: The entry of the team that runs the thread.
         must_sync: The next save must survive a power cut.
         on_saved: Called with the number of events that the store has, after each save.
+        on_event: Called with each event given to `record`, and whether its text is to be held back.
+        is_shared: A background job has written through it.
+        expects_mail: Messages may have been sent to the run before it got its claim.
+        failure: The failed write after which nothing more is written.
     """
 
     def __init__(self, thread: Thread) -> None:
@@ -39,23 +49,47 @@ class Journal:
         self.team = ""
         self.must_sync = False
         self.on_saved: Callable[[int], None] | None = None
+        self.on_event: Callable[[ev.StoredEvent, bool], None] | None = None
+        self.is_shared = False
+        self.expects_mail = False
+        self.opened_at = time()
         self._interrupted = False
         self._on_interrupt: Callable[[], None] | None = None
-        self._failure: StoreError | None = None
+        self.failure: StoreError | None = None
         self._lock: asyncio.Lock | None = None
 
     @property
     def is_saved(self) -> bool:
-        return self._failure is None and self.saved == len(self.thread.events)
+        return self.failure is None and self.saved == len(self.thread.events)
+
+    @property
+    def is_signalled(self) -> bool:
+        """Whether someone has sent a message into the run."""
+        return self.claim is not None and (self.expects_mail or self.claim.is_signalled)
+
+    @property
+    def lock(self) -> asyncio.Lock:
+        self._lock = self._lock or asyncio.Lock()
+        return self._lock
+
+    def record(self, event: ev.StoredEvent, *, holds_text: bool = False) -> None:
+        """Add an event that comes from outside the run, as a job's does. Steps use their cursor."""
+        force_setattr(event, "seq", len(self.thread.events) + 1)
+        force_setattr(event, "time", time())
+        apply(self.thread, event)
+        if self.on_event:
+            self.on_event(event, holds_text)
+
+    def begin_work(self) -> None:
+        """Called just before a tool or a model is. Whoever starts a job waits for that."""
 
     async def save(self) -> None:
         """Write what is new. Parallel calls share one write; after a failure, nothing more is written."""
         if self.claim is None:
             return
-        self._lock = self._lock or asyncio.Lock()
-        async with self._lock:
-            if self._failure:
-                raise self._failure
+        async with self.lock:
+            if self.failure:
+                raise self.failure
             if self.saved < len(self.thread.events):
                 await self._append(self.claim)
 
@@ -67,7 +101,7 @@ class Journal:
         try:
             await claim.append(events, self._info(), durable=durable)
         except StoreError as error:
-            self._failure = error
+            self.failure = error
             raise
         if self.on_saved:
             self.on_saved(self.saved)
@@ -110,11 +144,10 @@ class Journal:
 
     def _info(self) -> ThreadInfo:
         thread = self.thread
-        # A message that a guardrail blocks must not take a thread out of its holder's inbox.
-        is_held = thread.holder and thread.run.ended
+        pending = len(all_pending(thread)) if thread.jobs or thread.status != "running" else 0
         return ThreadInfo(
             id=str(self.id),
-            status="held" if is_held else thread.status,
+            status=_listed_status(thread),
             agent=thread.holder or thread.root.agent,
             title=thread.title,
             metadata=thread.metadata,
@@ -122,4 +155,17 @@ class Journal:
             created=thread.events[0].time,
             updated=thread.events[-1].time,
             team=self.team,
+            pending=pending,
+            deadline=next_deadline(thread),
+            jobs=tuple(job.name for job in active_jobs(thread)) if thread.jobs else (),
+            is_unattended=thread.run.is_unattended and thread.status == "running",
         )
+
+
+def _listed_status(thread: Thread) -> ev.Status:
+    """Keep a thread in the inbox of whoever it waits for, however its last run ended."""
+    if thread.status == "running":
+        return "running"
+    if thread.holder:
+        return "held"
+    return "paused" if any(job.thread.pending() for job in thread.open_jobs()) else thread.status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from time import time
 from typing import Any, NamedTuple
 
 from tasuki import events as ev
@@ -12,7 +13,7 @@ from tasuki.commands import Command
 from tasuki.delegation import AgentTool
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
-from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.waiting import overdue
 from tasuki.engine.steps.arguments import arguments_of, missing_tool
 from tasuki.engine.steps.available_tools import all_tools
 from tasuki.engine.steps.context import LiveContext
@@ -40,18 +41,21 @@ class NewDecision(NamedTuple):
 
 
 async def validate_decisions(root: FrameCursor, decisions: Mapping[str, Decision]) -> list[NewDecision]:
-    """Return the decisions that are new. One that was already made is passed over; any other raises."""
-    if not isinstance(decisions, Mapping):
-        raise UsageError("decisions maps ids to decisions, as in {result.pending[0].id: Approve()}.")
+    """Return the decisions that are new, with those of deadlines that have passed.
+
+    One that was already made is passed over. Any other that cannot take effect raises.
+    """
     thread = root.thread
     pending = {asked.id: asked for asked in thread.pending()}
-    new = []
+    new = [_expired(root, pending.pop(asked.id)) for asked in overdue(thread, time())]
+    expired = {event.id: event for _, event in new}
     for pending_id, decision in decisions.items():
         if pending_id in pending:
             cursor = cursor_of(root, thread.frames[pending[pending_id].frame])
             new.append(NewDecision(cursor, await _as_event(cursor, pending[pending_id], decision)))
         elif pending_id in thread.asked:
-            _check_repeated(thread, pending_id, decision)
+            earlier = expired.get(pending_id) or thread.decisions.get(pending_id)
+            _check_repeated(thread.asked[pending_id], pending_id, decision, earlier)
         else:
             raise UsageError(
                 f"Nothing with the id {pending_id!r} is pending here. {nearest(str(pending_id), pending)}"
@@ -59,16 +63,28 @@ async def validate_decisions(root: FrameCursor, decisions: Mapping[str, Decision
     return new
 
 
-def _check_repeated(thread: Thread, pending_id: str, decision: Decision) -> None:
+def _expired(root: FrameCursor, asked: ev.Asked) -> NewDecision:
+    assert asked.expiry is not None
+    event = ev.Decided(
+        id=asked.id,
+        call_id=asked.call_id,
+        decision=asked.expiry.decision,
+        value=asked.expiry.value,
+        expired=True,
+    )
+    return NewDecision(cursor_of(root, root.thread.frames[asked.frame]), event)
+
+
+def _check_repeated(call: Call, pending_id: str, decision: Decision, earlier: ev.Decided | None) -> None:
     """Raise unless this very decision has been made before, and stands."""
-    call = thread.asked[pending_id]
-    earlier = thread.decisions.get(pending_id)
     cannot = f"The decision on {call.name!r} ({pending_id}) cannot take effect"
     if earlier is None or (call.result and call.result.outcome == "not_run"):
         outcome = f' The agent was told: "{call.result.content}"' if call.result else ""
         raise DecisionConflict(f"{cannot}: that call was closed.{outcome} Have the agent make it again.")
     if not _is_same(earlier, decision):
         by = f" by {earlier.by}" if earlier.by else ""
+        if earlier.expired:
+            by = " when its deadline passed"
         raise DecisionConflict(
             f"{cannot}: it was already {_PAST_TENSE[earlier.decision]}{by}, and the first decision stands."
         )

@@ -23,7 +23,7 @@ def abandon(cursor: FrameCursor, reason: str) -> None:
     That takes many events. The first says that it has begun, so a journal that is cut amid them finishes it.
     """
     frame = cursor.frame
-    if _has_open_work(frame) and not frame.abandoned:
+    if frame.has_open_work and not frame.abandoned:
         cursor.record(ev.FrameAbandoned(reason=reason))
     _close_frame(cursor, reason)
 
@@ -69,13 +69,6 @@ def _describe(effect: Call, show_arguments: bool) -> str:
     if show_arguments and effect.started and effect.started.arguments:
         line += f" {to_text(effect.started.arguments)[:_LONGEST_ARGUMENTS]}"
     return line if effect.succeeded else f"{line} (may have run)"
-
-
-def _has_open_work(frame: Frame) -> bool:
-    if frame.pending_edges or frame.writes or isinstance(frame.due, RunBranches | TakeMove):
-        return True
-    has_open_call = any(not call.is_finished for call in frame.step.calls.values())
-    return has_open_call or any(not child.is_closed for child in frame.step.children.values())
 
 
 def _close_frame(cursor: FrameCursor, reason: str) -> None:
@@ -129,6 +122,8 @@ def _interrupted(cursor: FrameCursor, call: Call, reason: str) -> ev.ToolFinishe
 
 
 def _what_became_of(frame: Frame, call: Call, reason: str) -> tuple[str, ev.Outcome]:
+    if call.job:  # which goes on
+        return prompts.JOB_STARTED.format(job=call.job), "ok"
     asked = call.asked.kind if call.asked else ""
     if asked == "question" and not call.has_checkpoint:
         return prompts.NOT_ANSWERED.format(reason=reason), "not_run"

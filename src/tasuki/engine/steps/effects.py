@@ -71,6 +71,8 @@ async def _execute(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Reb
     else:
         await _record_start(cursor, call, effect)
         work = partial(_run, cursor, call, effect, ctx)
+    if not effect.is_delegation or call.attempts <= 1:  # one that goes on may only find that it must pause
+        journal.begin_work()
     token = journal.enter_effect()
     try:
         returned, outcome = await _attempt(cursor, call, effect, ctx, work)

@@ -45,13 +45,21 @@ async def apply_standing_filters(cursor: FrameCursor) -> None:
 
 async def filtered_answer(cursor: FrameCursor, answer: Any, author: str | None = None) -> Any:
     """Return what a person or a delegate gives the member in control, after that member's filters."""
-    history = cursor.frame.history
     member = cursor.frame.member
-    refs = history.filters(member)
+    return await filtered_for(cursor, member, cursor.frame.history.filters(member), answer, author)
+
+
+async def filtered_for(
+    cursor: FrameCursor,
+    member: ev.Member,
+    refs: Sequence[ev.FilterRef],
+    answer: Any,
+    author: str | None = None,
+) -> Any:
     if not refs or answer is None or answer == "":
         return answer
     message = Message("user", to_text(answer), author if author != member[-1] else None)
-    text = await filter_text(history, member, find_filters(cursor, refs), message)
+    text = await filter_text(cursor.frame.history, member, find_filters(cursor, refs), message)
     return prompts.WITHHELD if text is None else with_text(answer, text)
 
 
@@ -134,9 +142,10 @@ def _only_filter(edges: list[Handoff]) -> Iterator[Filter]:
 
 def _teams_at(cursor: FrameCursor, path: ev.Member) -> Iterator[CompiledTeam]:
     """Yield the teams that run at `path`. `ctx.run` can bring one of its own beside the declared one."""
-    for outer in cursor.outward():
-        depth = len(outer.frame.team)
-        team: CompiledTeam | None = outer.team if path[:depth] == outer.frame.team else None
+    starts = [(outer.frame.team, outer.team) for outer in cursor.outward()]
+    for start, outer_team in (*starts, ((), cursor.run.setup.team)):  # a job has no frames around it
+        depth = len(start)
+        team: CompiledTeam | None = outer_team if path[:depth] == start else None
         for name in path[depth:]:
             node = team.nodes.get(name) if team else None
             team = node.team if isinstance(node, TeamNode) else None

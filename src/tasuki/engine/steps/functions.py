@@ -34,6 +34,7 @@ async def run_function(cursor: FrameCursor, node: FunctionNode) -> None:
             run=partial(_invoke, cursor, node),
             function=node.function,
             approval=node.approval,
+            deadline=node.deadline,
             idempotent=node.idempotent,
             is_step=True,
         )

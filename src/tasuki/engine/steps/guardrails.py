@@ -69,7 +69,7 @@ async def check_decision(cursor: FrameCursor, decision: ev.Decided) -> ev.Decide
     Return the decision to record, which a guardrail may have rewritten.
     """
     guardrails = [guardrail for guardrail in cursor.options.guardrails if guardrail.on == "input"]
-    if not guardrails or not "".join(_texts_in(decision.value)).strip():
+    if not guardrails or decision.expired or not "".join(_texts_in(decision.value)).strip():
         return decision
     decision, review = await rewrite_decision(cursor, decision)
     verdict = _Verdict(review.blocker, review.reason)

@@ -77,6 +77,7 @@ def hook_effect(edge: Handoff, arguments: dict[str, Any], payload: Any, result: 
         run=run if hook else None,
         function=hook,
         approval=edge.approval,
+        deadline=edge.deadline,
         idempotent=is_marked_idempotent(hook),
         result=result,
     )

@@ -65,7 +65,7 @@ async def _start_first_call(cursor: FrameCursor, due: CheckInput) -> HeadStart |
         return None
     compiled = cursor.agent
     depends_on_input = compiled.router or cursor.options.router or compiled.agent.tool_search
-    if depends_on_input or frame.history.filters(frame.member):
+    if depends_on_input or cursor.thread.jobs or frame.history.filters(frame.member):
         return None
     call = await prepare_call(cursor, compiled, await available_tools(cursor, compiled), due.messages)
     if call is None:

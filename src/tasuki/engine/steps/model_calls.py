@@ -25,7 +25,7 @@ from tasuki.completion import (
     Retry,
     replay_steps,
 )
-from tasuki.engine.budget import charge
+from tasuki.engine.budget import priced
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.sent import difference
 from tasuki.engine.steps.available_tools import ToolsByName
@@ -234,7 +234,7 @@ async def request_reply(
         event = ev.ModelSpent(
             reason="compaction" if is_summary else "error",
             model=_last_tried(model, relay),
-            usage=charge(cursor, error.usage or Usage(), model.name, started),
+            usage=priced(cursor, error.usage or Usage(), model.name, started),
             seconds=time() - started,
             error=type(error).__name__,
             detail=_excerpt(str(error.args[0])),
@@ -246,7 +246,7 @@ async def request_reply(
     if not isinstance(reply, Reply):
         raise TeamError(f"{type(model).__name__}.complete must be an `async def` that returns a Reply.")
     relay.finish(reply)
-    reply.usage = charge(cursor, reply.usage, reply.model or model.name, started)
+    reply.usage = priced(cursor, reply.usage, reply.model or model.name, started)
     reply.response = _with_retries(reply.response, relay, started)
     return Exchange(reply, round(time() - started, 4), request)
 

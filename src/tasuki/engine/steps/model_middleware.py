@@ -32,6 +32,7 @@ def ask_model(
     is_summary: bool = False,
 ) -> Coroutine[Any, Any, Exchange]:
     """Call the model, through any middleware. The options are as for `request_reply`."""
+    cursor.run.journal.begin_work()
     if stack := stack_at(cursor).model:
         on_record = None if is_summary else on_record or call.request
         return _WrappedRequest(stack, cursor, call, relay, on_record).run()

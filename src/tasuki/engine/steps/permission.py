@@ -8,6 +8,7 @@ from typing import Any
 
 from tasuki import events as ev
 from tasuki._utils.callbacks import with_context
+from tasuki.approvals import Deadline
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import Paused
@@ -40,6 +41,7 @@ class Effect:
     run: Callable[[LiveContext], Awaitable[Any]] | None
     function: Any = None
     approval: Approval = False
+    deadline: Deadline | None = None
     idempotent: bool = False
     is_delegation: bool = False
     is_step: bool = False
@@ -65,7 +67,9 @@ async def may_run(cursor: FrameCursor, call: Call, effect: Effect) -> bool:
         return False
     may_need_approval = effect.approval or cursor.thread.unknown_outcomes
     if may_need_approval and not call.approved and await _needs_approval(cursor, call, effect):
-        raise ask_person(cursor, call, "approval", call.id, effect.arguments)
+        raise ask_person(
+            cursor, call, "approval", call.id, effect.arguments, expiry=_expiry(cursor, call, effect)
+        )
     return True
 
 
@@ -100,8 +104,11 @@ async def apply_decision(cursor: FrameCursor, call: Call) -> bool:
     value = await filtered_answer(cursor, decision.value)
     if decision.decision == "answer":
         remark = prompts.ANSWERED_BY if call.asked.kind == "question" else prompts.RESULT_BY
+        remark = prompts.DEFAULT_ANSWER if decision.expired else remark
         answer = Moved(result=value, move=decision.move)
         finish_with_value(cursor, call, None, answer, remark=remark.format(person=person), review=True)
+    elif decision.expired:
+        finish(cursor, call, f"{prompts.EXPIRED} {value or ''}".strip(), "rejected")
     else:
         refusal, outcome = _REFUSALS[call.asked.kind]
         if call.asked.question == REPEAT_QUESTION.format(name=call.name):
@@ -127,6 +134,7 @@ def ask_person(
     question: str = "",
     *,
     repeat: bool = False,
+    expiry: ev.Expiry | None = None,
 ) -> Paused:
     """Record that the call waits for a person, and return the exception that pauses the run."""
     cursor.record(
@@ -138,9 +146,24 @@ def ask_person(
             arguments=arguments,
             question=question,
             repeat=repeat,
+            expiry=expiry,
         )
     )
     return Paused()
+
+
+def _expiry(cursor: FrameCursor, call: Call, effect: Effect) -> ev.Expiry | None:
+    """Return the deadline of an approval. Only a person may approve a call that may have run already."""
+    expiry = effect.deadline.expiry() if effect.deadline else None
+    if expiry and expiry.decision == "approve" and _may_be_repeat(cursor, call, effect):
+        return ev.Expiry(expiry.seconds)
+    return expiry
+
+
+def _may_be_repeat(cursor: FrameCursor, call: Call, effect: Effect) -> bool:
+    return (
+        not effect.idempotent and fingerprint(call.name, effect.arguments) in cursor.thread.unknown_outcomes
+    )
 
 
 def _check_restart(cursor: FrameCursor, call: Call, effect: Effect) -> None:
@@ -171,7 +194,7 @@ def _has_pending_child(cursor: FrameCursor, call: Call) -> bool:
 async def _needs_approval(cursor: FrameCursor, call: Call, effect: Effect) -> bool:
     if cursor.run.setup.stand_in:
         return False
-    if not effect.idempotent and fingerprint(call.name, effect.arguments) in cursor.thread.unknown_outcomes:
+    if _may_be_repeat(cursor, call, effect):
         return True
     if not callable(effect.approval):
         return effect.approval

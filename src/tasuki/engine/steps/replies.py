@@ -38,7 +38,8 @@ def must_route_now(cursor: FrameCursor, prompt: AgentPrompt, tools: ToolsByName)
 
 def unused_tools(cursor: FrameCursor, agent: Agent) -> list[str]:
     """Return the tools in `must_call` that have yet to succeed in this visit."""
-    return [name for name in agent.must_call if name not in cursor.frame.visit.used_tools]
+    visit = cursor.frame.visit
+    return [] if visit.is_reporting else [name for name in agent.must_call if name not in visit.used_tools]
 
 
 def _transfers(prompt: AgentPrompt, tools: ToolsByName) -> list[str]:

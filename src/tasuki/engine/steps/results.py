@@ -162,6 +162,7 @@ def _ask(cursor: FrameCursor, call: Call, ctx: LiveContext, question: Question) 
             arguments=call.started.arguments if call.started else {},
             question=well_formed(question.text),
             schema=answer_schema,
+            expiry=question.deadline.expiry() if question.deadline else None,
             changes=changes,
         )
         cursor.record(_with_checkpoint(event, call, question) if isinstance(question, Suspend) else event)

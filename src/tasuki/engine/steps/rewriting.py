@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import Json
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import Halt
-from tasuki.engine.journal.thread import Thread
+from tasuki.engine.journal.thread import Thread, new_id
 from tasuki.engine.journal.writer import Journal
 from tasuki.engine.steps.context import LiveContext
 from tasuki.errors import CallbackError
@@ -118,7 +117,6 @@ class Review:
             raise CallbackError(f"{role} runs before anything is recorded, so it cannot pause.") from None
         finally:
             self._spent += ctx.spent()
-            self._cursor.run.cost += ctx.cost
 
 
 def digest_of(stage: Stage, guardrails: Sequence[Guardrail], value: Json) -> str:
@@ -145,7 +143,6 @@ class _ScratchContext(LiveContext):
         super().__init__(scratch, scratch.frame.step.id)
         self._real = LiveContext(cursor, self.call_id)
         self._opening = opening
-        self._cost_before = cursor.run.cost
         self.thread = self._real.thread
 
     @property
@@ -159,11 +156,6 @@ class _ScratchContext(LiveContext):
 
     def emit(self, data: Any) -> None:
         self._real.emit(data)
-
-    @property
-    def cost(self) -> float:
-        """Its children's cost toward a limit. Before a run starts, that is counted from its events."""
-        return 0.0 if self._opening else self._cursor.run.cost - self._cost_before
 
     def spent(self) -> list[ev.ModelSpent]:
         """Return the model calls that its children made, without their text."""
@@ -180,6 +172,9 @@ def _scratch_cursor(cursor: FrameCursor, opening: ev.RunStarted | None) -> Frame
     run = dataclasses.replace(cursor.run, journal=Journal(thread))
     checks = tuple(g for g in cursor.options.guardrails if g.on == "tool" and not g.rewrites)
     scratch = FrameCursor(run, thread.root, replace(cursor.options, guardrails=checks, holds_text=False))
+    is_under_way = opening is None
     opening = opening or ev.RunStarted(run="", messages=[], agent=cursor.frame.agent)
-    scratch.record(replace(opening, run=os.urandom(8).hex(), format=ev.JOURNAL_FORMAT))
+    scratch.record(replace(opening, run=new_id(), format=ev.JOURNAL_FORMAT))
+    if is_under_way:
+        thread.run.spending = cursor.thread.run.spending.copy()
     return scratch

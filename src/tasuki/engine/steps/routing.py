@@ -83,7 +83,7 @@ def _was_handed_to_entry(cursor: FrameCursor) -> bool:
         frame.agent == cursor.team.entry and frame.step.reply is None and not frame.visit.model_calls
     )
     is_first_hop = (
-        len(frame.route.path) == 2 and bool(frame.route.idle_edges) and cursor.thread.run.steps <= 1
+        len(frame.route.path) == 2 and bool(frame.route.idle_edges) and cursor.thread.run.spending.steps <= 1
     )
     return is_first_step and is_first_hop
 

@@ -10,7 +10,7 @@ from tasuki import events as ev
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call, Snapshot
-from tasuki.engine.journal.frame import Write
+from tasuki.engine.journal.frame import Scope, Write
 from tasuki.engine.journal.patches import is_stale, patched
 from tasuki.engine.state_type import StateType
 from tasuki.errors import CallbackError, StateError
@@ -44,12 +44,23 @@ def state_after(cursor: FrameCursor, call: Call) -> Snapshot | None:
     """Return the state with the writes of a call that have yet to be merged, if it has any."""
     if not call.changes:
         return None
-    changes, _ = _merge(cursor, [Write(call.name, call.changes)])
+    changes, _ = _merge(cursor, cursor.frame.scope, [Write(call.name, call.changes)])
     return Snapshot(len(cursor.thread.events), patched(cursor.frame.scope.state, changes))
 
 
+def merged_from_job(job: FrameCursor, scope: Scope) -> ev.StateChanged:
+    """Return what a finished job's writes do to the thread's state, which may have moved on meanwhile."""
+    return _merged(job, scope, [*(job.frame.scope.log or ()), *job.frame.writes], strict=False)
+
+
 def _record(cursor: FrameCursor, writes: Sequence[Write], *, strict: bool, call_id: str = "") -> None:
-    changes, refusals = _merge(cursor, writes)
+    cursor.record(_merged(cursor, cursor.frame.scope, writes, strict=strict, call_id=call_id))
+
+
+def _merged(
+    cursor: FrameCursor, scope: Scope, writes: Sequence[Write], *, strict: bool, call_id: str = ""
+) -> ev.StateChanged:
+    changes, refusals = _merge(cursor, scope, writes)
     notes = []
     for refusal in refusals:
         if strict and refusal.is_fatal:
@@ -57,18 +68,17 @@ def _record(cursor: FrameCursor, writes: Sequence[Write], *, strict: bool, call_
         log.warning("A write to the state was not saved: %s", refusal.reason)
         if refusal.write.call and refusal.write.call.from_model:
             notes.append(prompts.WRITE_LOST.format(tool=refusal.write.writer, field=refusal.field))
-    cursor.record(
-        ev.StateChanged(
-            changes=tuple(changes),
-            refused=" ".join(dict.fromkeys(refusal.reason for refusal in refusals)),
-            note=" ".join(dict.fromkeys(notes)),
-            call_id=call_id,
-        )
+    return ev.StateChanged(
+        changes=tuple(changes),
+        refused=" ".join(dict.fromkeys(refusal.reason for refusal in refusals)),
+        note=" ".join(dict.fromkeys(notes)),
+        call_id=call_id,
     )
 
 
-def _merge(cursor: FrameCursor, writes: Sequence[Write]) -> tuple[list[ev.Change], list[_Refusal]]:
-    scope = cursor.frame.scope
+def _merge(
+    cursor: FrameCursor, scope: Scope, writes: Sequence[Write]
+) -> tuple[list[ev.Change], list[_Refusal]]:
     state = scope.state
     merged: list[ev.Change] = []
     refusals = []

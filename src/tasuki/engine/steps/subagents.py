@@ -37,7 +37,9 @@ def delegation_effect(cursor: FrameCursor, call: Call, tool: AgentTool, argument
     async def run(ctx: LiveContext) -> Moved:
         return await ctx.open_children().watch(_delegate(cursor, call.id, tool, task))
 
-    return Effect(arguments=arguments, run=run, approval=tool.approval, is_delegation=True)
+    return Effect(
+        arguments=arguments, run=run, approval=tool.approval, deadline=tool.deadline, is_delegation=True
+    )
 
 
 async def run_from_code(cursor: FrameCursor, call_id: str, agent: Node | str, given: Json, key: str) -> Any:

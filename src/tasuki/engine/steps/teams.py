@@ -8,13 +8,17 @@ from tasuki.engine.compile.team import CompiledTeam, TeamNode
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.due import TakeMove
 from tasuki.engine.journal.frame import Frame
+from tasuki.engine.journal.thread import Job
 from tasuki.engine.steps.frames import open_frame
 from tasuki.engine.steps.values import kept_payload, visible_input
 
 
 async def run_team(cursor: FrameCursor, node: TeamNode) -> None:
     team = node.team
-    agent = first_agent(team, cursor.frame.sticky.teams.get(node.name))
+    last = cursor.frame.sticky.teams.get(node.name)
+    started = cursor.thread.run.started
+    job = cursor.thread.jobs.get(started.job) if started else None
+    agent = first_agent(team, last, asker_in(cursor.frame.member, job))
     has_payload = agent == team.entry and kept_payload(cursor) is not None
     opening = ev.FrameOpened(
         kind="team",
@@ -32,9 +36,21 @@ async def run_team(cursor: FrameCursor, node: TeamNode) -> None:
     cursor.record(ev.Answered(output=output.data, by=by, spoken=True, silent=output.by == ""))
 
 
-def first_agent(team: CompiledTeam, last: Frame | None) -> str:
-    """Return who takes a new message: whoever had the last one, unless the work is a fixed sequence."""
-    return last.agent if last and team.settings.sticky and _ended_freely(team, last) else team.entry
+def first_agent(team: CompiledTeam, last: Frame | None, asker: str = "") -> str:
+    """Return who takes a new message: whoever had the last one, unless the work is a fixed sequence.
+
+    That starts again at the entry, but a job's outcome goes to its `asker`, so that no earlier step repeats.
+    """
+    if last and team.settings.sticky and _ended_freely(team, last):
+        return last.agent
+    return asker if asker in team.nodes else team.entry
+
+
+def asker_in(team: ev.Member, job: Job | None) -> str:
+    """Return the member of the team at that path that started the job, or whose nested team did."""
+    if job is None or job.owner[: len(team)] != team:
+        return ""
+    return "".join(job.owner[len(team) : len(team) + 1])
 
 
 def _ended_freely(team: CompiledTeam, last: Frame) -> bool:

@@ -11,6 +11,7 @@ from functools import cache
 from tasuki._utils.schema import SchemaValidationError, to_text
 from tasuki.engine import prompts
 from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
+from tasuki.engine.compile.job_tools import JOB_TOOLS
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.arguments import arguments_of, offered_names
@@ -75,7 +76,8 @@ def _always_offered(compiled: CompiledAgent, tools: ToolsByName) -> list[str]:
     handoffs = [name for name, item in tools.items() if isinstance(item, Handoff)]
     if len(handoffs) > FEW_HANDOFFS:
         handoffs = [name for name in handoffs if name not in compiled.tools]  # the way out of a team
-    return [*compiled.agent.must_call, *handoffs]
+    job_tools = [name for name, item in tools.items() if item in JOB_TOOLS]
+    return [*compiled.agent.must_call, *handoffs, *job_tools]
 
 
 async def _fitting(cursor: FrameCursor, tools: ToolsByName, kept: list[str], fixed: list[str]) -> list[str]:

@@ -10,19 +10,22 @@ from tasuki._utils.schema import SchemaValidationError
 from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
 from tasuki.engine.compile.agent import AgentCallable
+from tasuki.engine.compile.job_tools import JOB_TOOLS
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import gather_all
 from tasuki.engine.journal.call import Call
-from tasuki.engine.journal.due import RunCalls
+from tasuki.engine.journal.due import RunCalls, RunJob
 from tasuki.engine.steps.after_tool import run_after_tool
 from tasuki.engine.steps.arguments import arguments_of, missing_tool, offered_names
 from tasuki.engine.steps.available_tools import ToolsByName, all_tools, is_available
 from tasuki.engine.steps.children import RETRY_SUFFIX
 from tasuki.engine.steps.effects import perform
+from tasuki.engine.steps.jobs import answer_job_tool, can_start_job, report_start, start_job
 from tasuki.engine.steps.permission import Effect, apply_decision
 from tasuki.engine.steps.results import finish
 from tasuki.engine.steps.rewrite_outputs import as_written
 from tasuki.engine.steps.state import merge_call_writes, merge_writes
+from tasuki.engine.steps.steering import put_off
 from tasuki.engine.steps.subagents import delegation_effect
 from tasuki.engine.steps.tool_middleware import Rebuild
 from tasuki.engine.steps.tool_nodes import is_sent_to_tool_node
@@ -45,8 +48,14 @@ async def run_tool_calls(cursor: FrameCursor, due: RunCalls) -> None:
         jobs = [_run_call(cursor, call, tools) for call in ordinary]
         await gather_all(jobs, cursor.run.limits.concurrency)
     for call in due.calls:
+        if cursor.run.journal.is_signalled:
+            await put_off(cursor, call)
         if call.result is None:
             await run_control_call(cursor, call, due.calls, tools)
+
+
+async def run_job_call(cursor: FrameCursor, due: RunJob) -> None:
+    await _run_call(cursor, due.calls[0], await all_tools(cursor, cursor.agent))
 
 
 async def call_from_code(
@@ -79,13 +88,25 @@ async def _run_in_order(cursor: FrameCursor, due: RunCalls, calls: list[Call], t
 
 
 async def _run_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> None:
-    returned = None
-    if call.result is None and call.name not in tools and is_search(cursor, call, tools):
-        await answer_search(cursor, call)
-    elif call.result is None and not (call.asked and await apply_decision(cursor, call)):
-        returned = await _perform_call(cursor, call, tools.get(call.name))
+    if cursor.run.journal.is_signalled:
+        await put_off(cursor, call)
+    returned = await _answer_call(cursor, call, tools) if call.result is None else None
     if call.reviewing:
         await run_after_tool(cursor, call, returned)
+
+
+async def _answer_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Any:
+    """Give a call its result. Return what its tool returned, if that ran just now."""
+    tool = tools.get(call.name)
+    if call.job:
+        report_start(cursor, call)
+    elif tool is None and is_search(cursor, call, tools):
+        await answer_search(cursor, call)
+    elif tool in JOB_TOOLS:
+        await answer_job_tool(cursor, call)
+    elif not (call.asked and await apply_decision(cursor, call)):
+        return await _perform_call(cursor, call, tool)
+    return None
 
 
 async def _perform_call(cursor: FrameCursor, call: Call, tool: AgentCallable | None) -> Any:
@@ -108,6 +129,9 @@ async def _perform_call(cursor: FrameCursor, call: Call, tool: AgentCallable | N
     except SchemaValidationError as error:
         finish(cursor, call, prompts.BAD_ARGUMENTS.format(error=error), "invalid")
         return None
+    if tool.background and can_start_job(cursor, call):
+        await start_job(cursor, call, effect)
+        return None
     return await perform(cursor, call, effect, partial(_rebuild, build, written, effect))
 
 
@@ -122,5 +146,6 @@ def _tool_effect(tool: Tool, arguments: dict[str, Any]) -> Effect:
         run=partial(call_tool, tool, loaded),
         function=tool,
         approval=tool.approval,
+        deadline=tool.deadline,
         idempotent=tool.idempotent,
     )

@@ -19,6 +19,7 @@ from tasuki.engine.steps.effects import perform
 from tasuki.engine.steps.handoffs import hook_effect
 from tasuki.engine.steps.permission import apply_decision, may_run
 from tasuki.engine.steps.planning import NO_INPUT, plan
+from tasuki.engine.steps.replies import unused_tools
 from tasuki.engine.steps.results import Moved, finish
 from tasuki.handoff import Handoff
 
@@ -65,8 +66,8 @@ def _not_taken(winner: ev.Move) -> str:
 
 def _give_answer(cursor: FrameCursor, call: Call, calls: list[Call]) -> None:
     schema = output_schema(cursor, cursor.agent)
-    used = cursor.frame.visit.used_tools.union(other.name for other in calls if other.succeeded)
-    unused = [name for name in cursor.agent.agent.must_call if name not in used]
+    just_used = {other.name for other in calls if other.succeeded}
+    unused = [name for name in unused_tools(cursor, cursor.agent.agent) if name not in just_used]
     if schema is None:
         finish(cursor, call, missing_tool(cursor, call), "invalid")
     elif unused:

@@ -6,6 +6,10 @@ ALTER TABLE tasuki_claims RENAME asked TO interrupted;
 ALTER TABLE IF EXISTS tasuki_inbox RENAME withdrawn TO cancelled;
 DROP INDEX tasuki_threads_by_update;
 
+ALTER TABLE tasuki_claims ADD signalled boolean NOT NULL DEFAULT false;
+ALTER TABLE tasuki_threads ADD wake double precision;
+CREATE INDEX tasuki_threads_by_wake ON tasuki_threads (wake) WHERE wake IS NOT NULL;
+
 CREATE TABLE tasuki_listing (
     thread bigint NOT NULL,
     term bigint NOT NULL,
@@ -79,7 +83,7 @@ END $$;
 CREATE FUNCTION tasuki_take(thread_key bytea, lease_id bigint, claim_token bigint) RETURNS bytea
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    UPDATE tasuki_claims SET lease = lease_id, token = claim_token, interrupted = false
+    UPDATE tasuki_claims SET lease = lease_id, token = claim_token, interrupted = false, signalled = false
     WHERE key = thread_key AND (token = claim_token OR NOT tasuki_is_alive(lease));
     IF NOT FOUND THEN
         INSERT INTO tasuki_claims VALUES (thread_key, lease_id, claim_token) ON CONFLICT DO NOTHING;
@@ -115,6 +119,7 @@ CREATE TYPE tasuki_write AS (
     length integer,
     status text,
     updated float8,
+    wake float8,
     info text,
     terms bigint[],
     lasts integer[],
@@ -139,13 +144,13 @@ BEGIN
     END IF;
 
     IF thread_id IS NULL THEN
-        INSERT INTO tasuki_threads (key, length, status, updated, name, info) VALUES (
-            thread_key, change.length, change.status, change.updated,
+        INSERT INTO tasuki_threads (key, length, status, updated, wake, name, info) VALUES (
+            thread_key, change.length, change.status, change.updated, change.wake,
             decode(change.name, 'base64'), decode(change.info, 'base64')
         ) RETURNING id INTO thread_id;
     ELSE
         UPDATE tasuki_threads
-        SET length = change.length, status = change.status, updated = change.updated,
+        SET length = change.length, status = change.status, updated = change.updated, wake = change.wake,
             info = decode(change.info, 'base64')
         WHERE id = thread_id;
     END IF;

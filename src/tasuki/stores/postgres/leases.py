@@ -30,7 +30,8 @@ _FREE = Batch("""
     FROM json_to_recordset(%(requests)s) AS request (key text, token bigint)
 """)
 _HEARTBEAT = """
-    SELECT ARRAY(SELECT token FROM tasuki_claims WHERE interrupted AND lease = %(lease)s)
+    SELECT ARRAY(SELECT token FROM tasuki_claims WHERE interrupted AND lease = %(lease)s),
+        ARRAY(SELECT token FROM tasuki_claims WHERE signalled AND lease = %(lease)s)
     FROM tasuki_renew_lease(%(lease)s, %(seconds)s)
 """
 
@@ -150,8 +151,11 @@ class Claims:
                 beat.result()
 
     def _beat(self, lease: Lease, connection: Connection) -> None:
-        """Renew the lease, and deliver other processes' requests to stop."""
-        ((interrupted,),) = connection.execute(_HEARTBEAT, lease.parameters)
+        """Renew the lease, and deliver other processes' signals and requests to stop."""
+        ((interrupted, signalled),) = connection.execute(_HEARTBEAT, lease.parameters)
+        for token in signalled:
+            if ticket := self._holders.get(token):
+                ticket.is_signalled = True
         for token in interrupted:
             if ticket := self._holders.get(token):
                 ticket.interrupt()

@@ -58,6 +58,8 @@ _HELD = "SELECT key FROM tasuki_claims WHERE key = ANY (%s) AND tasuki_is_alive(
 _INTERRUPT = (
     "UPDATE tasuki_claims SET interrupted = true WHERE key = %s AND tasuki_is_alive(lease) RETURNING true"
 )
+_SIGNAL = "UPDATE tasuki_claims SET signalled = true WHERE key = %s"
+_DUE = "SELECT name, info FROM tasuki_threads WHERE wake <= %s ORDER BY wake"
 _ATTACHMENTS = """
     SELECT digest, data FROM tasuki_attachments JOIN tasuki_attachment_uses USING (digest)
     WHERE digest = ANY (%s) AND thread = (SELECT id FROM tasuki_threads WHERE key = %s)
@@ -130,6 +132,9 @@ class PostgresStore(DatabaseStore):
     async def _interrupt_elsewhere(self, key: bytes) -> bool:
         return bool(await self.query(_INTERRUPT, (key,)))
 
+    async def _signal_elsewhere(self, key: bytes) -> None:
+        await self.query(_SIGNAL, (key,))
+
     async def _unheld(self, threads: Sequence[str]) -> list[str]:
         elsewhere = {key_of(thread): thread for thread in threads if not self._locks.is_held(thread)}
         if not elsewhere:
@@ -148,6 +153,9 @@ class PostgresStore(DatabaseStore):
 
         # One at a time, so that listings never take the connections that turns need.
         return await wait_for(self.pool.submit(find, lane="scan"))
+
+    async def _stored_due(self, now: float) -> list[ThreadInfo]:
+        return [info_from(name, data) for name, data in await self.query(_DUE, (now,), lane="scan")]
 
     async def _read_lines(self, key: bytes, after: int, through: int) -> tuple[int, bytes]:
         request = {"key": key, "after": after, "through": through}
@@ -182,6 +190,7 @@ class _PostgresClaim(DatabaseClaim):
             "length": row.length,
             "status": row.status,
             "updated": row.updated,
+            "wake": row.wake,
             "info": row.info,
             "terms": row.terms,
             "lasts": [chunk.last for chunk in row.chunks],

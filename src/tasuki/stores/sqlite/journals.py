@@ -12,7 +12,7 @@ from tasuki.stores.sqlite import chunks
 from tasuki.stores.sqlite.padding import MARGIN, padded
 
 _CREATE = "INSERT INTO threads (key, length, status, updated, info, name) VALUES (?, 0, '', 0, '', '')"
-_ADVANCE = "UPDATE threads SET length = ?, status = ?, updated = ?, info = ?, name = ? WHERE id = ?"
+_ADVANCE = "UPDATE threads SET length = ?, status = ?, updated = ?, wake = ?, info = ?, name = ? WHERE id = ?"
 _DELETE_UNSHARED_ATTACHMENTS = """
     DELETE FROM attachments WHERE digest IN (
         SELECT digest FROM attachment_uses AS own WHERE thread = :thread
@@ -38,7 +38,7 @@ def append(connection: Connection, row: Append) -> bool:
     if not thread:
         thread = connection.execute(_CREATE, (row.key,)).lastrowid or 0
     info = padded(row.info, followed_by=len(row.name))
-    connection.execute(_ADVANCE, (row.length, row.status, row.updated, info, row.name, thread))
+    connection.execute(_ADVANCE, (row.length, row.status, row.updated, row.wake, info, row.name, thread))
     if row.terms is not None:
         connection.execute("DELETE FROM listing WHERE thread = ?", (thread,))
         rows = [(thread, term, row.status, row.updated) for term in row.terms]
@@ -86,6 +86,11 @@ def read_attachments(connection: Connection, key: bytes, digests: Collection[byt
 def info(connection: Connection, key: bytes) -> ThreadInfo | None:
     row = connection.execute("SELECT name, info FROM threads WHERE key = ?", (key,)).fetchone()
     return info_from(*row) if row else None
+
+
+def due(connection: Connection, now: float) -> list[ThreadInfo]:
+    rows = connection.execute("SELECT name, info FROM threads WHERE wake <= ? ORDER BY wake", (now,))
+    return [info_from(name, data) for name, data in rows]
 
 
 def threads(connection: Connection, filters: listing.Filters) -> list[ThreadInfo]:

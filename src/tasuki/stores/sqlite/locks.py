@@ -4,8 +4,8 @@ Each thread is one byte, far past the end of a single side file, and its holder 
 frees it the moment the process dies, and one descriptor serves any number of threads. Lock libraries lock
 whole files, which would take a file and a descriptor for each.
 
-The file's content is a list of requests to stop, each the key of a thread. A holder obeys the requests that
-were added after it took the thread.
+The file's content is a list of requests to stop, each the key of a thread, and of signals, each such a key
+backwards. A holder obeys those that were added after it took the thread.
 """
 
 from __future__ import annotations
@@ -124,10 +124,16 @@ class LockFile:
 
     def interrupt(self, key: bytes) -> bool:
         """Ask the thread's holder to stop. Return False if it has none."""
+        return self._tell_holder(key, key)
+
+    def signal(self, key: bytes) -> None:
+        self._tell_holder(key, key[::-1])
+
+    def _tell_holder(self, key: bytes, request: bytes) -> bool:
         if not self.held([key]):
             return False
         with self._opened() as descriptor:
-            os.write(descriptor, key)
+            os.write(descriptor, request)
         return True
 
     @contextmanager
@@ -154,14 +160,16 @@ class LockFile:
                     self._watching = False
                     return
                 with suppress(StoreError), self._opened() as descriptor:
-                    self._deliver_interrupts(descriptor)
+                    self._deliver_requests(descriptor)
 
-    def _deliver_interrupts(self, descriptor: int) -> None:
+    def _deliver_requests(self, descriptor: int) -> None:
         size = os.fstat(descriptor).st_size
         for key, (ticket, searched) in self._holders.copy().items():
             if searched < size and ticket.holding:
                 os.lseek(descriptor, searched, os.SEEK_SET)
-                if key in os.read(descriptor, size - searched):
+                requests = os.read(descriptor, size - searched)
+                ticket.is_signalled |= key[::-1] in requests
+                if key in requests:
                     ticket.interrupt()
                 self._holders[key] = (ticket, size)
 

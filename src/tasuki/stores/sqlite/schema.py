@@ -24,6 +24,8 @@ _FORMAT_1 = """
 _FORMAT_2 = """
     ALTER TABLE blocks RENAME TO chunks;
     DROP INDEX threads_by_update;
+    ALTER TABLE threads ADD COLUMN wake REAL;
+    CREATE INDEX threads_by_wake ON threads (wake) WHERE wake IS NOT NULL;
 
     CREATE TABLE listing (
         thread INTEGER NOT NULL,

@@ -85,6 +85,9 @@ class SQLiteStore(DatabaseStore):
     async def _interrupt_elsewhere(self, key: bytes) -> bool:
         return self._file.locks.interrupt(key)
 
+    async def _signal_elsewhere(self, key: bytes) -> None:
+        self._file.locks.signal(key)
+
     async def _unheld(self, threads: Sequence[str]) -> list[str]:
         keys = [key_of(thread) for thread in threads]
         held = self._file.locks.held(keys)
@@ -95,6 +98,9 @@ class SQLiteStore(DatabaseStore):
 
     async def _stored_threads(self, filters: Filters) -> list[ThreadInfo]:
         return await wait_for(self._file.scanner.submit(partial(journals.threads, filters=filters))) or []
+
+    async def _stored_due(self, now: float) -> list[ThreadInfo]:
+        return await wait_for(self._file.scanner.submit(partial(journals.due, now=now))) or []
 
     async def _read_lines(self, key: bytes, after: int, through: int) -> tuple[int, bytes]:
         work = partial(journals.read_lines, key=key, after=after, through=through)
