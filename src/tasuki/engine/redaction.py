@@ -18,7 +18,9 @@ E = TypeVar("E", bound=ev.BaseEvent)
 # Fields are listed to be shown, so that a new event or field is withheld until someone has thought about it.
 _ALWAYS_SHOWN = ("agent", "frame", "seq", "time")
 _SHOWN: dict[type, str] = {
-    ev.RunStarted: "run messages input metadata limits request_id guarded trace state_type closed job unattended format",
+    ev.RunStarted: (
+        "run messages input metadata limits request_id guarded trace state_type closed job unattended format"
+    ),
     ev.RunResumed: "run limits unattended format",
     ev.Steered: "messages request_id metadata",
     ev.RunEnded: "status output error running message expiry",  # it has an output only once that has passed

@@ -84,10 +84,12 @@ def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
     root.output = NO_VALUE
     root.abandoned = ""
     root.route = Route()
-    root.begin_step(event.run, event.seq, CheckInput(event.messages) if event.guarded else ACT)
+    # Outcomes that came before the message join the conversation before it.
+    must_wait = event.guarded or (event.messages and any(job.finished for job in thread.jobs.values()))
+    root.begin_step(event.run, event.seq, CheckInput(event.messages) if must_wait else ACT)
     root.arrive(event.agent)
     root.sticky.entry_agents.add(event.agent)
-    if not event.guarded:
+    if not must_wait:
         root.history.add_input(event.messages)
 
 

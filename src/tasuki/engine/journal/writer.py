@@ -65,7 +65,9 @@ class Journal:
     @property
     def is_signalled(self) -> bool:
         """Whether someone has sent a message into the run."""
-        return self.claim is not None and (self.expects_mail or self.claim.is_signalled)
+        return self.expects_mail or getattr(
+            self.claim, "is_signalled", False
+        )  # a claim may be any look-alike
 
     @property
     def lock(self) -> asyncio.Lock:

@@ -14,6 +14,7 @@ from tasuki.engine.steps.filtering import apply_standing_filters
 from tasuki.engine.steps.guardrails import check_messages, check_nested_input, enforce, pending_check
 from tasuki.engine.steps.head_start import HeadStart
 from tasuki.engine.steps.model import prepare_call, run_agent
+from tasuki.engine.steps.outcomes import deliver_outcomes
 
 
 async def check_input(cursor: FrameCursor, due: CheckInput) -> None:
@@ -28,10 +29,12 @@ async def check_input(cursor: FrameCursor, due: CheckInput) -> None:
         if not verdict.guardrail and any(guardrail.parallel for guardrail in cursor.options.guardrails):
             await _check_beside_model(cursor, due)
             return
-    _conclude(cursor, verdict)
+    await _conclude(cursor, verdict)
 
 
-def _conclude(cursor: FrameCursor, verdict: ev.Checked) -> None:
+async def _conclude(cursor: FrameCursor, verdict: ev.Checked) -> None:
+    if cursor.thread.jobs and not (verdict.guardrail or cursor.frame.child):
+        await deliver_outcomes(cursor)
     cursor.record(verdict)
     enforce(verdict)
 
@@ -46,7 +49,7 @@ async def _check_beside_model(cursor: FrameCursor, due: CheckInput) -> None:
                 head_start = await _start_first_call(cursor, due)
         finally:
             pending_check.reset(token)
-        _conclude(cursor, await check)
+        await _conclude(cursor, await check)
         if head_start:
             await apply_standing_filters(cursor)
             await run_agent(cursor, cursor.agent.agent, head_start)
