@@ -561,3 +561,31 @@ async def test_reject_does_not_mistake_a_jobs_write_for_a_run(tmp_path):
 def test_a_final_delegate_cannot_be_background():
     with pytest.raises(TeamError, match="cannot be final"):
         Agent("scout").as_tool(background=True, final=True)
+
+
+async def test_going_back_past_a_jobs_start_does_not_repeat_it():
+    desk = Desk(is_open=True)
+    team = desk.team()
+    await team.run("!refund order=7", thread="t")
+    await team.threads.wait("t")
+    again = await team.run("!refund order=7", thread="t", fork_at=0)
+    assert (again.output, desk.paid) == ("Said: refunded 7", ["7"])
+
+
+async def test_going_back_stops_a_job_that_began_later():
+    desk = Desk()
+    team = desk.team()
+    await team.run("!refund order=7", thread="t")
+    again = await team.run("!refund order=7", thread="t", fork_at=0)
+    assert ([(p.kind, p.job) for p in again.pending], desk.paid) == ([("approval", 2)], ["7"])
+
+
+async def test_a_job_that_began_earlier_does_not_go_back():
+    desk = Desk(is_open=True)
+    team = desk.team(tool=APPROVAL)
+    first = await team.run("!refund order=7", thread="t")
+    await team.resume("t", {first.pending[0].id: Approve()})
+    await team.threads.wait("t")
+    edited = await team.run("Hello?", thread="t", fork_at=first.events[-1].seq)
+    assert (edited.pending, desk.paid) == ([], ["7"])
+    assert [m.content for m in edited.messages] == ["", "refunded 7", "Hello?", "Said: Hello?"]

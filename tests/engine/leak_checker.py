@@ -19,6 +19,8 @@ class Ban(NamedTuple):
     seq: int
     secrets: set
     hides: str = ""
+    is_cut: bool = False
+    task: frozenset = frozenset()
 
 
 @dataclass
@@ -42,12 +44,16 @@ class LeakChecker:
         self.teams, self.scopes = {0: ()}, {0: Scope()}
         self.authors, self.by_delegates, self.texts = {}, set(), set()
         self.branches, self.tools, self.tasks, self.payloads, self.sent = {}, {}, set(), {}, set()
+        self.jobs = {}  # by number: its start, its agent, and the secrets of its result
         for event in events:
             getattr(self, f"_{event.type}", lambda _: None)(event)
             self._note_secrets(event)
 
     def leaks(self, sighting):
         """Return a description of each way in which a sighting breaks a rule."""
+        for event in self.events:
+            if event.type == "job_event" and getattr(event.event, "run", None) == sighting.run:
+                return self._checker_of(event.job).leaks(sighting)
         step, frame = sighting.step, self.events[sighting.step - 1].frame
         member, scope = (*self.teams[frame], sighting.agent), self.scopes[frame]
         found = [f"{s} is hidden" for s in sighting.secrets if self._is_banned(s, member, scope, step)]
@@ -60,6 +66,45 @@ class LeakChecker:
             replies = [s for s in sighting.own if s in self.texts and s not in self.by_delegates]
             found += [f"{s} is not its own" for s in replies if self.authors[s] not in (member, None)]
         return [f"{sighting.reader} of {member} at step {step}: {leak}" for leak in found]
+
+    def _checker_of(self, job):
+        """A job is a fork of the thread, in which the frame that started it is the root."""
+        started = self.jobs[job][0]
+        own = [event.event for event in self.events if event.type == "job_event" and event.job == job]
+        checker = LeakChecker(self.world, self.events[: started.seq], self.hand_backs)
+        checker.teams[0], checker.scopes[0] = checker.teams[started.frame], checker.scopes[started.frame]
+        checker.events = [*checker.events, *own]
+        for event in own:
+            getattr(checker, f"_{event.type}", lambda _: None)(event)
+            checker._note_secrets(event)
+        return checker
+
+    def _job_started(self, event):
+        self.jobs[event.job] = (event, (*self.teams[event.frame], event.agent), set())
+        self.tools[event.call_id] = event.tool
+
+    def _job_event(self, wrapper):
+        event, (_, asker, outcome) = wrapper.event, self.jobs[wrapper.job]
+        if event.frame:
+            self.by_delegates |= secrets_in(event) - self.authors.keys()
+            self.tasks |= secrets_in(event.messages) if event.type == "frame_opened" else set()
+        elif event.type == "tool_finished":
+            outcome |= secrets_in(event.content)
+            self.authors.update(dict.fromkeys(outcome - self.authors.keys(), asker))
+
+    def _job_delivered(self, event):
+        """An edge that has hidden the call since hides its outcome too, but not from the agent that asked."""
+        started, asker, outcome = self.jobs[event.job]
+        scope = self.scopes[0]
+        scope.said |= outcome
+        for _, ban in list(scope.bans):
+            if is_within(asker, ban.group):
+                ban.secrets.difference_update(outcome)
+            elif ban.is_cut and ban.seq > started.seq:
+                scope.bans.append((event.seq, Ban(ban.group, event.seq, outcome - ban.task)))
+
+    def _steered(self, event):
+        self.scopes[0].request = secrets_in(event.messages)
 
     def _is_banned(self, secret, member, scope, step):
         readers, is_delegate = [member], False
@@ -84,10 +129,12 @@ class LeakChecker:
                 self.by_delegates.add(secret)
         if event.type == "model_replied":
             self.texts |= secrets_in(event.message.content)
-        if event.type != "frame_opened":
+        if event.type not in ("frame_opened", "job_event"):
             scope.said |= {secret for secret in secrets if secret not in self.world.notes}
 
     def _run_started(self, event):
+        if event.job:
+            return
         self.scopes[0].request = secrets_in(event.messages) | (
             self.scopes[0].request if event.guarded else set()
         )
@@ -148,7 +195,9 @@ class LeakChecker:
             hidden = scope.said - task
         elif rule.kind == "summary":
             hidden = self._tool_traffic(scope.said) - task
-        scope.bans.append((abs(seq), Ban(group, seq, hidden, rule.hides)))
+        scope.bans.append(
+            (abs(seq), Ban(group, seq, hidden, rule.hides, rule.kind == "none", frozenset(task)))
+        )
 
     def _tool_traffic(self, secrets):
         """Return those that only calls and results have held. A rebuilding filter can make texts of them."""

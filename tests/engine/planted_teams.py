@@ -57,6 +57,7 @@ NAMES = ["ann", "bob", "cy", "di"]  # every team draws from these, so nested nam
 ENDINGS = (LimitExceeded, ModelBehaviorError, OutputError, GuardrailTripped)
 
 _step = ContextVar("step")
+_run = ContextVar("run")
 
 
 class Ticket(BaseModel):
@@ -71,13 +72,17 @@ class Rule(NamedTuple):
 
 
 class Sighting(NamedTuple):
-    """`agent` read `secrets`, in the step that event `step` began. `own` were shown as its own words."""
+    """`agent` read `secrets`, in the step that event `step` began. `own` were shown as its own words.
+
+    A background job numbers its own events, so `run` says whose event it is.
+    """
 
     reader: str
     agent: str
     step: int
     secrets: set
     own: frozenset = frozenset()
+    run: str = ""
 
 
 def secrets_in(value):
@@ -87,7 +92,8 @@ def secrets_in(value):
 class World:
     """One seed's team, its model, and what they have seen."""
 
-    def __init__(self, seed, *, extended=True, first_secret=1):
+    def __init__(self, seed, *, extended=True, first_secret=1, background=False):
+        self.background = background
         self.seed, self.extended = seed, extended
         self.rng = random.Random(f"play {seed} {first_secret}")
         self.numbers = itertools.count(first_secret)
@@ -100,6 +106,7 @@ class World:
     def build(self, **options):
         """Build the team anew, as a restart would."""
         rng = random.Random(self.seed)
+        self._job_rng = random.Random(f"jobs {self.seed}")
         while True:
             self.rules, self.guarded, self.notes, self.edges_to = {}, set(), {}, {}
             with contextlib.suppress(TeamError):  # such as a ring of forced edges
@@ -129,6 +136,23 @@ class World:
                 pending = self.rng.choice(result.pending)
                 result = await team.resume(thread, {pending.id: self.decision(pending)}, **options)
 
+    async def busy_turn(self, team, thread):
+        """Send a message and steer its run, then decide on some of what waits, in the run or in its jobs."""
+
+        async def steer():
+            for _ in range(self.rng.randrange(6)):
+                await asyncio.sleep(0)
+            await self.message(team, thread, on_busy="steer")
+
+        outcomes = await asyncio.gather(self.message(team, thread), steer(), return_exceptions=True)
+        for error in outcomes:
+            if isinstance(error, Exception) and not isinstance(error, ENDINGS):
+                raise error
+        while (waiting := (await team.threads.wait(thread)).pending) and self.rng.random() < 0.6:
+            pending = self.rng.choice(waiting)
+            with contextlib.suppress(*ENDINGS):
+                await team.resume(thread, {pending.id: self.decision(pending)})
+
     async def hand_back(self, team, thread):
         """Have a person write, and give the thread to an agent. Returns the rule that should then apply."""
         await team.post(thread, f"post {self.secret()}", author="staff")
@@ -142,14 +166,19 @@ class World:
         return next(iter(rules - {Rule("full")}), Rule("full"))
 
     def _see(self, reader, ctx):
-        step = int(re.match(r"call_\w+?_(\d+)", ctx.call_id)[1])
-        self.sightings.append(Sighting(reader, ctx.agent, step, secrets_in([ctx.messages, ctx.input])))
-        _step.set(step)
+        run, step = re.match(r"call_(\w+?)_(\d+)", ctx.call_id).groups()
+        secrets = secrets_in([ctx.messages, ctx.input])
+        self.sightings.append(Sighting(reader, ctx.agent, int(step), secrets, run=run))
+        _step.set(int(step))
+        _run.set(run)
+
+    def _in_background(self):
+        return {"background": True} if self.background and self._job_rng.random() < 0.6 else {}
 
     def _reply(self, request):
         own = secrets_in([m for m in request.messages if m.role in ("assistant", "tool") and m.agent])
         self.sightings.append(
-            Sighting("model", request.agent, _step.get(), secrets_in(request.messages), own)
+            Sighting("model", request.agent, _step.get(), secrets_in(request.messages), own, _run.get())
         )
         rng = self.rng
         native = (
@@ -160,8 +189,13 @@ class World:
             return Reply(f"reply {self.secret()}", native=native, **extras)
         specs = rng.choices(request.brief.tools, k=rng.choice([1, 1, 2]))
         required = [spec.parameters.get("required", ()) for spec in specs]
-        calls = [call(s.name, **{a: self.secret() for a in r}) for s, r in zip(specs, required, strict=True)]
+        calls = [
+            call(s.name, **{a: self._argument(a) for a in r}) for s, r in zip(specs, required, strict=True)
+        ]
         return Reply(f"remark {self.secret()}" if rng.random() < 0.3 else "", calls, native=native, **extras)
+
+    def _argument(self, name):
+        return self.rng.randint(1, 3) if name == "job" else self.secret()
 
     def _extras(self):
         """Secrets in all that a reply may hold beside its text."""
@@ -256,6 +290,7 @@ class World:
         name = f"ask_{len(self.rules)}"
         self.rules[name] = rule
         options = {"context": context, "remember": rng.random() < 0.5, "final": rng.random() < 0.15}
+        options |= {} if options["final"] else self._in_background()
         roll = rng.random()
         if roll < 0.15 and not path:
             return self._team(rng, (name,)).as_tool(name, **options)
@@ -283,7 +318,9 @@ class World:
         async def finish() -> Command:
             return Command(goto=END, result=f"ending {self.secret()}")
 
-        return [work, Tool(work, name="gated", approval=True), ask, survey, finish]
+        gated = Tool(work, name="gated", approval=True, **self._in_background())
+        work, ask, survey = (Tool(each, **self._in_background()) for each in (work, ask, survey))
+        return [work, gated, ask, survey, finish]
 
     def _edge(self, rng, path, target, forced=False):
         rule, context = self._context(rng)

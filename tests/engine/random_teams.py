@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from tasuki import (
     END,
     Agent,
+    AgentTool,
     Command,
     Context,
     Graph,
@@ -55,21 +56,33 @@ def _random_call(rng, request):
         return call(rng.choice(["nope", f"transfer_to_{request.agent}", "final_answer"]))
     if roll < 0.1:
         return ToolCall("", spec.name, rng.choice(["{broken", "[]", '{"surprise": 1}']))
+    if spec.name == "cancel_background_job":
+        return call(spec.name, job=rng.randint(1, 3))
     return call(spec.name, **{name: f"v{rng.randrange(99)}" for name in spec.parameters.get("required", ())})
 
 
-def random_team(seed, ran, **options):
-    """`ran` collects the call id of every effect."""
+def random_team(seed, ran, *, background=False, **options):
+    """`ran` collects the call id of every effect. With `background`, some tools and delegates are that."""
     rng = random.Random(seed)
     while True:
         names = [f"a{n}" for n in range(rng.randint(2, 5))]
         agents = [_random_agent(rng, name, names, ran) for name in names]
+        if background:
+            agents = [
+                agent.replace(tools=[_in_background(rng, each) for each in agent.tools]) for agent in agents
+            ]
         try:
             if rng.random() < 0.3:
                 return _random_graph(rng, agents, ran).compile(**options)
             return Team(*agents, state=Board, sticky=rng.random() < 0.7, **options)
         except TeamError:  # such as a ring of forced edges
             continue
+
+
+def _in_background(rng, item):
+    if isinstance(item, AgentTool):
+        return item.agent.as_tool(background=True, context=item.context, remember=rng.random() < 0.5)
+    return Tool(item, background=rng.random() < 0.7)
 
 
 def _random_edge(rng, target, ran, forced=False):

@@ -46,6 +46,20 @@ async def leaks_in(seed):
     return leaks
 
 
+async def leaks_beside_jobs(seed):
+    """Play a conversation with background work and steering, and return every leak."""
+    world, hand_backs = World(seed, background=True), {}
+    team = world.build()
+    for turn in range(TURNS):
+        if turn and world.rng.random() < 0.15:
+            rule = await world.hand_back(team, "t")
+            hand_backs[(await team.threads.info("t")).length - 1] = rule
+        await world.busy_turn(team, "t")
+    await team.threads.wait("t")
+    checker = LeakChecker(world, await team.threads.events("t"), hand_backs)
+    return [leak for seen in world.sightings for leak in checker.leaks(seen)]
+
+
 def drafts_sent_as_answers(heard, events):
     """An answer that the run went on from must have been streamed as a draft."""
     ending = events[-1]
@@ -59,6 +73,11 @@ def drafts_sent_as_answers(heard, events):
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_no_secret_reaches_a_reader_that_should_not_have_it(seed):
     assert await leaks_in(seed) == []
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+async def test_nor_does_one_from_a_background_job_or_a_steered_message(seed):
+    assert await leaks_beside_jobs(seed) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 10])
@@ -118,5 +137,13 @@ async def test_the_search_finds_a_leak_that_is_put_back(put_back, monkeypatch):
     put_back(monkeypatch)
     for seed in range(2000):
         if await leaks_in(seed):
+            return
+    pytest.fail("no leak was found")
+
+
+async def test_the_search_finds_an_outcome_that_is_shown_to_everyone(monkeypatch):
+    monkeypatch.setattr(History, "cut_since", lambda self, seq: ())
+    for seed in range(2000):
+        if await leaks_beside_jobs(seed):
             return
     pytest.fail("no leak was found")

@@ -74,6 +74,8 @@ class Tool(Generic[P, R, Deps]):
             options = source._options | options
         _check_options(options)
         update_wrapper(self, source, updated=())
+        known_types = function._local_types if isinstance(function, Tool) else {}
+        function = function.function if isinstance(function, Tool) else function
         self.__wrapped__ = function
         self.function: Callable[..., R] = function
         name = options.get("name")
@@ -89,7 +91,7 @@ class Tool(Generic[P, R, Deps]):
         self.when = options.get("when")
         self.instructions = options.get("instructions", "")
         self._options: ToolOptions = options | ToolOptions(name=self.name)
-        self._local_types = local_types(function)
+        self._local_types: dict[str, Any] = known_types | local_types(function)
 
     if TYPE_CHECKING:
         __sizeof__: None  # type: ignore[assignment]  # see `PlainFunction`

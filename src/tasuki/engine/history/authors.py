@@ -31,9 +31,9 @@ def is_addressed_to(note: Message, group: Member) -> bool:
 
 
 def is_hidden_from(message: Message, reader: Member) -> bool:
-    """Return True for a job's outcome that the reader may not see. The agent that asked always may."""
+    """Return True for a job's call or result that the reader may not see. Its own agent gets the result."""
     is_listed = any(is_within(reader, group) for group in message.hidden_from)
-    return is_listed and not is_written_by(message, reader)
+    return is_listed and not (message.role == "tool" and is_written_by(message, reader))
 
 
 def readable_by(messages: Iterable[Message], reader: Member) -> list[Message]:

@@ -37,6 +37,7 @@ def open_delegate(parent: History, caller: Member, tool: str, event: ev.FrameOpe
     callers = (*parent.callers, key)
     fork = _fork(parent.memory_of(caller, tool), event.seq) if event.memory else Fork(History(event.seq))
     history = fork.history
+    history.job = parent.job
     history.callers = callers
     history.memories = parent.memories
     if event.shown:
@@ -80,6 +81,7 @@ def _fork(source: History, seq: int) -> Fork:
     history = History(seq, source.transcript.copy())
     history.unrestricted = source.unrestricted
     history.restricted = {member: visibility.copy() for member, visibility in source.restricted.items()}
+    history.job = source.job
     history.callers = source.callers
     history.memories = source.memories
     history.checked = source.checked.copy()

@@ -46,12 +46,14 @@ class History:
 
     Attributes:
         id: The frame that it belongs to.
+        job: The background job that it is in, if any. Each job numbers its frames apart.
         is_fresh: No agent has yet acted on the user's current message.
         memories: The conversations of `remember=True` delegates. One dict serves the whole thread.
     """
 
     def __init__(self, frame: int, transcript: Transcript | None = None) -> None:
         self.id = frame
+        self.job = 0
         self.transcript = transcript or Transcript([])
         self.is_fresh = False
         self.unrestricted = Visibility(shown=[], start=0)
@@ -139,6 +141,8 @@ class History:
         view.messages += render_messages(new, member)
         view.rendered += len(new)
         prefix = f"{digest}:{self.id}:{since}"
+        if self.job:
+            prefix += f":job{self.job}"
         if len(member) > 1:
             prefix += f":{'/'.join(member[:-1])}"
         if prefix != view.prefix:

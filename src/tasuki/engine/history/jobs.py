@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from tasuki.engine.history.children import Fork, merge_child, open_branch
 from tasuki.engine.history.history import History
-from tasuki.events import Member
+from tasuki.events import JobStarted, Member
 from tasuki.messages import Message, ToolCall
 
 
-def open_job(source: History, caller: Member, tool: str, seq: int) -> History:
+def open_job(source: History, caller: Member, started: JobStarted) -> History:
     """Return a copy of the caller's history that shares nothing with it that either will change."""
-    history = open_branch(source, seq).history
-    chain = (*source.callers, (*caller, tool))
-    history.memories = {chain: open_branch(source.memory_of(caller, tool), seq).history}
+    history = open_branch(source, started.seq).history
+    history.job = started.job
+    chain = (*source.callers, (*caller, started.tool))
+    history.memories = {chain: open_branch(source.memory_of(caller, started.tool), started.seq).history}
     return history
 
 

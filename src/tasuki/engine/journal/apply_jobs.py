@@ -28,7 +28,8 @@ def job_started(thread: Thread, frame: Frame, event: ev.JobStarted) -> None:
     thread.jobs[event.job] = Job(
         started=event,
         owner=owner_of(frame),
-        reply=frame.step.seq,
+        asking=call,
+        since=_left_conversation_at(frame),
         origin=origin,
         thread=_fork(origin, origin.root, event),
         memory=frame.history.memory_of(frame.member, event.tool),
@@ -63,7 +64,7 @@ def _fork(source: Thread, frame: Frame, event: ev.JobStarted) -> Thread:
 
 
 def _root(frame: Frame, event: ev.JobStarted) -> Frame:
-    history = open_job(frame.history, frame.member, event.tool, event.seq)
+    history = open_job(frame.history, frame.member, event)
     root = new_frame(0, "", history, Scope(frame.scope.state, log=[]))
     root.team = frame.team
     root.input = frame.input
@@ -82,6 +83,16 @@ def owner_of(frame: Frame) -> ev.Member:
     while delegation := frame.delegation:
         frame = delegation.parent
     return frame.member
+
+
+def _left_conversation_at(frame: Frame) -> int:
+    """Return the reply's event or, in a branch or a delegate, the event that began the outermost of those."""
+    seq = frame.step.seq
+    while frame.child:
+        if frame.kind != "team":
+            seq = frame.child.parent.step.seq
+        frame = frame.child.parent
+    return seq
 
 
 def job_cancelled(thread: Thread, frame: Frame, event: ev.JobCancelled) -> None:
@@ -113,7 +124,7 @@ def job_delivered(thread: Thread, frame: Frame, event: ev.JobDelivered) -> None:
     result = result_of_job(job)
     if event.content is not None:
         result = result.replace(content=event.content)
-    hidden_from = frame.history.cut_since(job.started.seq)
+    hidden_from = frame.history.cut_since(job.since)
     call, result = outcome_messages(result, job.call.arguments, event.job, hidden_from)
     frame.history.add(call)
     frame.history.add_results([result])

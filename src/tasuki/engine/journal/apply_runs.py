@@ -46,8 +46,6 @@ def run_started(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
         root.scope.state = patched(root.scope.state, event.changes)
     if event.job:
         _follow_up(thread, event)
-    else:
-        _set_request(thread, event, event.input)
     _start_root(thread, root, event)
 
 
@@ -73,14 +71,17 @@ def _follow_up(thread: Thread, event: ev.RunStarted) -> None:
         job.is_announced |= job.finished is not None
 
 
-def _set_request(thread: Thread, event: ev.RunStarted | ev.Steered, typed: Any) -> None:
-    text = next((message.content for message in reversed(event.messages) if message.role == "user"), "")
-    thread.title = thread.title or text[:80]
-    thread.request = Value(data=text if typed is None else typed, seq=event.seq, is_request=True)
+def _request_of(event: ev.RunStarted | ev.Steered, typed: Any = None) -> Value:
+    return Value(data=_last_text(event) if typed is None else typed, seq=event.seq, is_request=True)
+
+
+def _last_text(event: ev.RunStarted | ev.Steered) -> str:
+    return next((message.content for message in reversed(event.messages) if message.role == "user"), "")
 
 
 def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
-    root.input = thread.request
+    thread.title = thread.title or _last_text(event)[:80]
+    root.input = thread.request if event.job else _request_of(event, event.input)
     root.output = NO_VALUE
     root.abandoned = ""
     root.route = Route()
@@ -90,6 +91,7 @@ def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
     root.arrive(event.agent)
     root.sticky.entry_agents.add(event.agent)
     if not must_wait:
+        thread.request = root.input
         root.history.add_input(event.messages)
 
 
@@ -115,8 +117,7 @@ def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
 def steered(thread: Thread, frame: Frame, event: ev.Steered) -> None:
     note_request(thread, event, thread.run.started)
     if frame.input.is_request and isinstance(frame.input.data, str):
-        _set_request(thread, event, None)
-        frame.input = thread.request
+        frame.input = thread.request = _request_of(event)
     frame.history.add_input(event.messages)
     frame.route.idle_edges.clear()
 
@@ -150,6 +151,7 @@ def checked(thread: Thread, frame: Frame, event: ev.Checked) -> None:
     if not event.guardrail:
         assert isinstance(frame.due, CheckInput)
         if frame.due.messages:
+            thread.request = frame.input
             frame.history.add_input(frame.due.messages)
         frame.due = ACT
 

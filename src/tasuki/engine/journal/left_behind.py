@@ -54,7 +54,7 @@ class LeftBehind:
             self._add(event, run)
 
     def _add_from_job(self, wrapper: ev.JobEvent) -> None:
-        """Of a job's delegate, keep only the starts: its frames are not the thread's, so nothing is reused."""
+        """Keep only the starts of a job's delegate: its frames are not the thread's, so none is reused."""
         event = wrapper.event
         if not event.frame or type(event) is ev.ToolStarted:
             self._add(replace(event, seq=wrapper.seq, frame=0), self._job_runs.get(wrapper.job))

@@ -80,7 +80,8 @@ class Job(Struct, eq=False, kw_only=True):
 
     Attributes:
         owner: The member of the conversation that made the call, or whose delegate did.
-        reply: The event of the reply that made the call.
+        asking: The call as the conversation has it, whose result only says that the job has started.
+        since: An edge after this event that hides the conversation from a member hides the call too.
         origin: Its `thread` as it was at the start.
         memory: The earlier calls of its delegate, in the thread.
         cancelled: Why it was cancelled, if it was.
@@ -89,7 +90,8 @@ class Job(Struct, eq=False, kw_only=True):
 
     started: ev.JobStarted
     owner: ev.Member
-    reply: int
+    asking: Call
+    since: int
     origin: Thread
     thread: Thread
     memory: History
@@ -158,7 +160,7 @@ class Thread:
         forked_at: The latest `forked` event.
         jobs: The background jobs whose outcomes have yet to join the conversation, by number.
         job: If this is a job's own thread, that job's number.
-        request: The user's latest input.
+        request: The user's latest input that passed the guardrails.
         size: The cache's estimate of its bytes in memory, as of its first `measured` events.
     """
 

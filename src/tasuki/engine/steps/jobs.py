@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tasuki import events as ev
-from tasuki._utils.schema import SchemaValidationError, to_text
+from tasuki._utils.schema import SchemaValidationError
 from tasuki.engine import prompts
 from tasuki.engine.budget import check_job
 from tasuki.engine.compile.job_tools import CANCEL_JOB, LIST_JOBS
@@ -50,14 +50,11 @@ def report_start(cursor: FrameCursor, call: Call) -> None:
 
 
 async def answer_job_tool(cursor: FrameCursor, call: Call) -> None:
-    owner = owner_of(cursor.frame)
-    own = {
-        job.id: job
-        for job in cursor.thread.jobs.values()
-        if (job.member, job.owner) == (cursor.frame.member, owner)
-    }
+    asker = (cursor.frame.member, owner_of(cursor.frame))
+    own = {job.id: job for job in cursor.thread.jobs.values() if (job.member, job.owner) == asker}
+    listing = "\n".join(_describe(cursor, job) for job in own.values()) or prompts.NO_JOBS
     if call.name == LIST_JOBS.name:
-        finish(cursor, call, "\n".join(map(_describe, own.values())) or prompts.NO_JOBS)
+        finish(cursor, call, listing)
         return
     try:
         arguments, _ = CANCEL_JOB.parse(arguments_of(call))
@@ -67,8 +64,7 @@ async def answer_job_tool(cursor: FrameCursor, call: Call) -> None:
     if arguments["job"] in own:
         await _cancel(cursor, call, own[arguments["job"]])
     else:
-        jobs = "\n".join(map(_describe, own.values())) or prompts.NO_JOBS
-        finish(cursor, call, prompts.NO_SUCH_JOB.format(job=arguments["job"], jobs=jobs), "error")
+        finish(cursor, call, prompts.NO_SUCH_JOB.format(job=arguments["job"], jobs=listing), "error")
 
 
 async def _cancel(cursor: FrameCursor, call: Call, job: Job) -> None:
@@ -83,19 +79,22 @@ async def _cancel(cursor: FrameCursor, call: Call, job: Job) -> None:
         finish(cursor, call, prompts.JOB_STOPPED_PART_WAY.format(job=job.id))
         return
     finish(cursor, call, prompts.JOB_WITHDRAWN.format(job=job.id))
-    if job.id in cursor.thread.jobs:
+    if job.asking.result and job.id in cursor.thread.jobs:  # or else that call is about to report it
         cursor.record(ev.JobDelivered(job=job.id, quiet=True))
 
 
 def _is_repeat(cursor: FrameCursor, call: Call, effect: Effect, job: Job) -> bool:
     """Return True if an earlier reply made this very call, and its outcome has yet to be seen."""
     is_same = job.started.tool == call.name and job.started.arguments == effect.arguments
-    return is_same and not job.cancelled and job.reply != cursor.frame.step.seq
+    return is_same and not job.cancelled and job.asking.id not in cursor.frame.step.calls
 
 
-def _describe(job: Job) -> str:
-    arguments = to_text(job.started.arguments)[:_LONGEST_ARGUMENTS]
-    return f"Job {job.id}, {_status(job)}: {job.started.tool} {arguments}"
+def _describe(cursor: FrameCursor, job: Job) -> str:
+    """Give the arguments only while the agent can still see its call."""
+    line = f"Job {job.id}, {_status(job)}: {job.started.tool}"
+    visible = cursor.frame.history.visible(cursor.frame.member)
+    calls = (call for message in visible for call in message.tool_calls if call.id == job.started.call_id)
+    return " ".join([line, *(call.arguments[:_LONGEST_ARGUMENTS] for call in calls)])
 
 
 def _status(job: Job) -> str:

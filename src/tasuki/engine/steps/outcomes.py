@@ -19,7 +19,7 @@ async def deliver_outcomes(cursor: FrameCursor) -> None:
         if job.cancelled and not job.finished:
             await cursor.jobs.close_cancelled(cursor.run.journal, job, cursor.run.deps)
         # A model first answers the news that a job has started, so a quick job makes no other conversation.
-        if job.finished and job.started.call_id not in cursor.frame.step.calls:
+        if job.finished and job.asking.id not in cursor.frame.step.calls:
             content = await _refiltered(cursor, job)
             cursor.record(ev.JobDelivered(job=job.id, note=_note(cursor, job), content=content))
 
@@ -29,7 +29,7 @@ def _note(cursor: FrameCursor, job: Job) -> str:
     if job.cancelled:
         return ""
     member = cursor.frame.member
-    is_hidden = member != job.member and cursor.frame.history.is_cut_since(member, job.started.seq)
+    is_hidden = member != job.member and cursor.frame.history.is_cut_since(member, job.since)
     note = prompts.JOB_ENDED_UNSEEN if is_hidden else prompts.JOB_ENDED
     return note.format(job=job.id, tool=job.started.tool, ending=_ENDINGS.get(job.finished.outcome, "failed"))
 
