@@ -247,7 +247,9 @@ with StrictProvider(["one", "two"]) as provider:
     done = subprocess.run(
         [sys.executable, "-X", "dev", "-c", program], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (done.stdout, done.stderr) == ("one two 1\n", "")
+    # On a busy machine, asyncio's debug mode reports slow steps.
+    complaints = [line for line in done.stderr.splitlines() if not line.startswith("Executing <")]
+    assert (done.stdout, complaints) == ("one two 1\n", [])
 
 
 def test_every_exported_name_loads_and_every_error_is_ours():

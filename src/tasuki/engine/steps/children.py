@@ -94,12 +94,24 @@ class Children:
 
     def caused(self, error: BaseException) -> bool:
         """Return True if `error` is a child's failure, or was raised from one."""
-        return any(child.error is cause for cause in _causes(error) for child in self._failed)
+        return any(self._blamed(error))
 
     def unhandled(self, error: BaseException | None) -> tuple[str, ...]:
         """Return the failed children that the function did not get past before it raised `error`."""
-        causes = set(map(id, _causes(error)))
-        return tuple(c.id for c in self._failed if id(c.error) in causes or (error and c.is_last))
+        blamed = {child.id for child in self._blamed(error)}
+        return tuple(child.id for child in self._failed if child.id in blamed or (error and child.is_last))
+
+    def _blamed(self, error: BaseException | None) -> Iterator[_Child]:
+        """Yield the children whose failures `error` came from. One that it had got past is no cause."""
+        while error is not None:
+            child = next((child for child in self._failed if child.error is error), None)
+            if child:
+                yield child
+                return
+            if isinstance(error, BaseExceptionGroup):
+                for inner in error.exceptions:
+                    yield from self._blamed(inner)
+            error = error.__cause__ or error.__context__
 
     def _add(self, name: str, given: Json) -> _Child:
         # An id that depends on what was asked, not on when, finds the same child after a restart.
@@ -135,12 +147,3 @@ class Children:
 
     def _running(self) -> list[_Child]:
         return [child for child in self._children.values() if not child.done.done()]
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        if isinstance(error, BaseExceptionGroup):
-            for inner in error.exceptions:
-                yield from _causes(inner)
-        error = error.__cause__ or error.__context__
