@@ -98,6 +98,8 @@ class Children:
 
     def unhandled(self, error: BaseException | None) -> tuple[str, ...]:
         """Return the failed children that the function did not get past before it raised `error`."""
+        if error is self.halt:  # a child stopped it, not its own code
+            return ()
         blamed = {child.id for child in self._blamed(error)}
         return tuple(child.id for child in self._failed if child.id in blamed or (error and child.is_last))
 
