@@ -8,7 +8,7 @@ import textwrap
 import typing
 
 import tasuki
-from tasuki import delegation, events, result, team, testing, tools
+from tasuki import delegation, events, options, result, testing, tools
 
 TEAM = "Team TeamOptions RunOptions ResumeOptions Result Threads swarm supervisor pipeline Graph load_team"
 SECTIONS = {
@@ -28,6 +28,7 @@ SECTIONS = {
     "Interfaces": "ChatModel Request Reply Listener Store Claim ThreadInfo BaseRouter Route Choice",
 }
 DESCRIBED_IN_PROSE = {"END", "START", "Event", "Decision", "Observer"}
+HIDDEN_BASES = {"Runnable", "OptionsButOutput"}
 INTRODUCTION = """# API reference
 
 Generated from the docstrings. Every name is imported from `tasuki`, but for the `...Options` classes, which
@@ -52,7 +53,7 @@ def main():
 
 def find(name):
     return next(
-        getattr(module, name) for module in (tasuki, team, delegation, tools) if hasattr(module, name)
+        getattr(module, name) for module in (tasuki, options, delegation, tools) if hasattr(module, name)
     )
 
 
@@ -68,7 +69,8 @@ def entry(item):
     node = syntax_of(item)
     if not isinstance(node, ast.ClassDef):
         return join(f"### {node.name}", code(signature(node)), prose(ast.get_docstring(node)))
-    functions = [member for member in node.body if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef)]
+    body = [*(member for base in hidden_bases(item) for member in syntax_of(base).body), *node.body]
+    functions = [member for member in body if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef)]
     functions = [
         function for function in functions if "overload" not in map(ast.unparse, function.decorator_list)
     ]
@@ -82,10 +84,14 @@ def entry(item):
     return join(f"### {node.name}", code(head), prose(ast.get_docstring(node)), "\n".join(members))
 
 
-def inherited_fields(item):
-    """Those of a private base, which has no entry of its own."""
+def hidden_bases(item):
+    """The bases that have no entry of their own."""
     bases = [typing.get_origin(base) or base for base in getattr(item, "__orig_bases__", ())]
-    return [text for base in bases if base.__name__.startswith("_") for text in fields(syntax_of(base))]
+    return [base for base in bases if base.__name__.startswith("_") or base.__name__ in HIDDEN_BASES]
+
+
+def inherited_fields(item):
+    return [text for base in hidden_bases(item) for text in fields(syntax_of(base))]
 
 
 def fields(node):

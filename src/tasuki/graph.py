@@ -18,7 +18,8 @@ from tasuki.errors import TeamError, nearest
 from tasuki.events import END, START
 from tasuki.handoff import Handoff
 from tasuki.nodes import FunctionNode, Human, Node
-from tasuki.team import Deps, Output, State, Team, TeamOptions
+from tasuki.options import Deps, Output, State, TeamOptions
+from tasuki.team import Team
 from tasuki.tools import Tool
 from tasuki.tools.signatures import Signature
 

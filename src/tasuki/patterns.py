@@ -14,7 +14,8 @@ from tasuki.events import START, Move
 from tasuki.graph import Graph, NodeLike, function_node
 from tasuki.handoff import Handoff
 from tasuki.nodes import Human
-from tasuki.team import Deps, Output, State, Team, TeamOptions
+from tasuki.options import Deps, Output, State, TeamOptions
+from tasuki.team import Team
 
 Member = TypeVar("Member")
 

@@ -1,22 +1,20 @@
-"""A team: its members checked once, and the calls that run it."""
+"""A team: its members checked once, and what can be asked of them."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Generic, Self, TypedDict, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
-from typing_extensions import TypeForm, TypeVar
+from typing_extensions import TypeForm
 
 from tasuki import events as ev
 from tasuki._utils.blocking import block_on
 from tasuki._utils.callbacks import run_in_thread_if_sync
-from tasuki._utils.schema import Schema, schema_of, well_formed
-from tasuki.agent import Agent, ModelChoice, ToolLike, as_tools, check_model
-from tasuki.approvals import Decision
+from tasuki._utils.schema import Schema, well_formed
+from tasuki.agent import Agent, ModelChoice
 from tasuki.delegation import AgentTool, DelegationOptions
 from tasuki.engine.background.watch import Watcher
 from tasuki.engine.compile.edges import Edge, edges_of
@@ -25,122 +23,39 @@ from tasuki.engine.compile.routing import Routing, Surroundings, all_routing, mo
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
 from tasuki.engine.compile.validation import check_contexts, validate
 from tasuki.engine.compile.wiring import Wiring
-from tasuki.engine.dispatch import Dispatcher, WhenBusy
+from tasuki.engine.dispatch import Dispatcher
 from tasuki.engine.members import check_runners
 from tasuki.engine.runner import Runner, typed_result
 from tasuki.engine.setup import Observer, Setup
-from tasuki.engine.state_type import StateType
-from tasuki.engine.stream import Sink, events_of
 from tasuki.engine.takeover import Takeover
-from tasuki.errors import StateError, TeamError, UsageError, nearest
-from tasuki.expose import Expose
+from tasuki.errors import TeamError, UsageError
 from tasuki.filters import ContextRule, checked_context
-from tasuki.guardrails import Guardrail, ToolUse
+from tasuki.guardrails import ToolUse
 from tasuki.handoff import Handoff
 from tasuki.limits import Limits, checked_limits
-from tasuki.middleware import Middleware, stack_of
 from tasuki.nodes import Human, Node
 from tasuki.notices import Notice
-from tasuki.result import Event, Result, TypedEvent
-from tasuki.routing import BaseRouter, as_router
-from tasuki.stores import Store, ThreadInfo
+from tasuki.options import (
+    Deps,
+    OptionsButOutput,
+    Output,
+    State,
+    StoreLocation,
+    TeamOptions,
+    checked_expose,
+    checked_on_busy,
+    team_settings,
+    unknown_option,
+)
+from tasuki.runnable import Runnable
+from tasuki.stores import ThreadInfo
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
 
-Deps = TypeVar("Deps", default=Any)
-State = TypeVar("State", default=Any)
-Output = TypeVar("Output", default=str)
-
 Member = Agent[Deps, Any] | Human
-Decisions = Mapping[str, Decision] | None
-StoreLocation = str | os.PathLike[str] | Store | None
 
 
-class _OptionsButOutput(TypedDict, Generic[Deps, State], total=False):
-    model: ModelChoice | None
-    store: StoreLocation
-    deps: type[Deps] | None
-    state: type[State] | None
-    tools: Iterable[ToolLike] | Mapping[str, ToolLike]
-    limits: Limits | None
-    guardrails: Sequence[Guardrail]
-    middleware: Sequence[Middleware]
-    router: BaseRouter | bool
-    sticky: bool
-    on_busy: WhenBusy
-    observers: Sequence[Observer]
-    expose: Expose | None
-    notify: Callable[[Notice], Any] | None
-
-
-class TeamOptions(_OptionsButOutput[Deps, State], Generic[Deps, State, Output], total=False):
-    """The options of a `Team`, and of whatever builds one.
-
-    Attributes:
-        model: The model of every agent that names none.
-        store: A SQLite path or a `postgresql://` URL. Without one, threads live in memory.
-        deps: The type of the `deps` that each run must be given.
-        state: The type of the shared state: a pydantic model, a dataclass or a TypedDict.
-        output: The type of a run's answer.
-        tools: Tools that agents may name by a string, as a list or a mapping.
-        limits: Bounds on each run.
-        guardrails: Checks on each run's input, output, tool calls and tool results.
-        middleware: Wraps every model call and tool call. The first listed is outermost.
-        router: `True` or a `Router` for every agent that has none of its own, asked on each user's message.
-        sticky: Whether a thread's next message goes to the agent that answered last, rather than the entry.
-        on_busy: What a message does when its thread is running: `"queue"`, `"reject"`, `"interrupt"`, or
-            `"steer"`, which has it join the run.
-        observers: Watchers of every run, such as a tracer.
-        expose: What a server's clients may see and set. By default, they see only text and names.
-        notify: Called with a `Notice` when a thread pauses, is held, or has an answer that nobody waits for.
-    """
-
-    output: TypeForm[Output] | Schema | None
-
-
-class ResumeOptions(TypedDict, total=False):
-    """The options of `resume`.
-
-    Attributes:
-        limits: Bounds to change for this run.
-        on_event: Called with each event, as `stream` would yield it. It may be async.
-        saved_only: Give each event only once the store has it, so that no crash can take one back.
-        on_busy: In place of the team's.
-        unattended: Nobody waits for the result. So `notify` is told of it, and `watch` takes the run up if it
-            is cut off.
-    """
-
-    limits: Limits | None
-    on_event: Callable[[Event], Any] | None
-    saved_only: bool
-    on_busy: WhenBusy | None
-    unattended: bool
-
-
-class RunOptions(ResumeOptions, Generic[State], total=False):
-    """The options of `run`, beside those of `resume`.
-
-    Attributes:
-        thread: The conversation to add to. Without one, the run leaves nothing behind unless it pauses.
-        state: Values for the shared state: all its fields, or a dict of some.
-        metadata: JSON values to keep with the thread, by which threads can be listed.
-        request_id: Makes a resent message harmless: it gives the first one's result, finishing it if need be.
-        fork_at: The event that this message follows, or 0. Later ones leave the conversation but stay
-            on record, and their effects are not repeated without approval.
-    """
-
-    thread: str | None
-    state: State | Mapping[str, Any] | None
-    metadata: Mapping[str, Any] | None
-    request_id: str | None
-    fork_at: int | None
-
-
-_RUN_OPTIONS = RunOptions.__optional_keys__ | {"deps"}
-_RESUME_OPTIONS = ResumeOptions.__optional_keys__ | {"deps"}
-
-
-class Team(Generic[Deps, State, Output]):
+class Team(Runnable[Deps, State, Output]):
     """Agents that hand work to each other, starting at `entry`.
 
     Members that an edge holds are found by themselves; list as `others` those reached only by name.
@@ -154,14 +69,14 @@ class Team(Generic[Deps, State, Output]):
         entry: Member[Deps],
         *others: Member[Deps],
         output: TypeForm[Output] | Schema | None,
-        **options: Unpack[_OptionsButOutput[Deps, State]],
+        **options: Unpack[OptionsButOutput[Deps, State]],
     ) -> None: ...
     @overload
     def __init__(
         self,
         entry: Agent[Deps, Output] | Human,
         *others: Member[Deps],
-        **options: Unpack[_OptionsButOutput[Deps, State]],
+        **options: Unpack[OptionsButOutput[Deps, State]],
     ) -> None: ...
     @overload
     def __init__(
@@ -174,16 +89,16 @@ class Team(Generic[Deps, State, Output]):
         wiring: Wiring | None = None,
         **options: Unpack[TeamOptions[Deps, State, Any]],
     ) -> None:
-        if problem := _unknown_option(options, TeamOptions.__optional_keys__, "Team"):
+        if problem := unknown_option(options, TeamOptions.__optional_keys__, "Team"):
             raise TeamError(problem)
-        self.compiled = CompiledTeam((entry, *others), _settings(options), wiring or Wiring())
+        self.compiled = CompiledTeam((entry, *others), team_settings(options), wiring or Wiring())
         validate(self.compiled)
         check_runners(self.compiled)
         check_contexts(self.compiled, options.get("deps"))
         self.threads = Threads(options.get("store"))
         self.deps_type = options.get("deps")
-        self.on_busy = _checked_on_busy(options.get("on_busy", "queue"))
-        self.expose = _checked_expose(options.get("expose"), self.compiled.settings.state)
+        self.on_busy = checked_on_busy(options.get("on_busy", "queue"))
+        self.expose = checked_expose(options.get("expose"), self.compiled.settings.state)
         if not (options.get("notify") is None or callable(options.get("notify"))):
             raise TeamError(f"notify= takes a function of a Notice, not {options.get('notify')!r}.")
         setup = Setup(
@@ -210,118 +125,6 @@ class Team(Generic[Deps, State, Output]):
 
     def __repr__(self) -> str:
         return f"Team({', '.join(self.members)})"
-
-    # Each of these has two signatures, so that a type checker asks for `deps` if the team declares them.
-    @overload
-    async def run(
-        self, input: Any, *, deps: Deps, **options: Unpack[RunOptions[State]]
-    ) -> Result[Output, State]: ...
-    @overload
-    async def run(
-        self: Team[None, State, Output], input: Any, **options: Unpack[RunOptions[State]]
-    ) -> Result[Output, State]: ...
-    async def run(
-        self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions[State]]
-    ) -> Result[Output, State]:
-        """Send text, a typed value or a list of messages, and wait until the run ends or pauses.
-
-        `deps` is what tools reach as `ctx.deps`. It is never stored, so `resume` needs it too.
-        """
-        return await self._run(input, deps, options, None)
-
-    @overload
-    def run_sync(
-        self, input: Any, *, deps: Deps, **options: Unpack[RunOptions[State]]
-    ) -> Result[Output, State]: ...
-    @overload
-    def run_sync(
-        self: Team[None, State, Output], input: Any, **options: Unpack[RunOptions[State]]
-    ) -> Result[Output, State]: ...
-    def run_sync(
-        self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions[State]]
-    ) -> Result[Output, State]:
-        """`run`, for code that is not async. It works from any thread, and inside a running event loop."""
-        return block_on(self._run(input, deps, options, None))
-
-    @overload
-    def stream(
-        self, input: Any, *, deps: Deps, **options: Unpack[RunOptions[State]]
-    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
-    @overload
-    def stream(
-        self: Team[None, State, Output], input: Any, **options: Unpack[RunOptions[State]]
-    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
-    def stream(
-        self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions[State]]
-    ) -> AsyncGenerator[TypedEvent[Output, State], None]:
-        """`run`, as events. The last carries the `Result`, and closing the stream early cancels the run."""
-        return events_of(partial(self._run, input, deps, options))
-
-    @overload
-    async def resume(
-        self, thread: str | None, decisions: Decisions = None, *, deps: Deps, **options: Unpack[ResumeOptions]
-    ) -> Result[Output, State]: ...
-    @overload
-    async def resume(
-        self: Team[None, State, Output],
-        thread: str | None,
-        decisions: Decisions = None,
-        **options: Unpack[ResumeOptions],
-    ) -> Result[Output, State]: ...
-    async def resume(
-        self,
-        thread: str | None,
-        decisions: Decisions = None,
-        *,
-        deps: Any = None,
-        **options: Unpack[ResumeOptions],
-    ) -> Result[Output, State]:
-        """Go on after a pause, a crash, a failure or a limit. A finished run just gives its result again."""
-        return await self._resume(thread, decisions, deps, options, None)
-
-    @overload
-    def resume_sync(
-        self, thread: str | None, decisions: Decisions = None, *, deps: Deps, **options: Unpack[ResumeOptions]
-    ) -> Result[Output, State]: ...
-    @overload
-    def resume_sync(
-        self: Team[None, State, Output],
-        thread: str | None,
-        decisions: Decisions = None,
-        **options: Unpack[ResumeOptions],
-    ) -> Result[Output, State]: ...
-    def resume_sync(
-        self,
-        thread: str | None,
-        decisions: Decisions = None,
-        *,
-        deps: Any = None,
-        **options: Unpack[ResumeOptions],
-    ) -> Result[Output, State]:
-        """`resume`, for code that is not async."""
-        return block_on(self._resume(thread, decisions, deps, options, None))
-
-    @overload
-    def resume_stream(
-        self, thread: str | None, decisions: Decisions = None, *, deps: Deps, **options: Unpack[ResumeOptions]
-    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
-    @overload
-    def resume_stream(
-        self: Team[None, State, Output],
-        thread: str | None,
-        decisions: Decisions = None,
-        **options: Unpack[ResumeOptions],
-    ) -> AsyncGenerator[TypedEvent[Output, State], None]: ...
-    def resume_stream(
-        self,
-        thread: str | None,
-        decisions: Decisions = None,
-        *,
-        deps: Any = None,
-        **options: Unpack[ResumeOptions],
-    ) -> AsyncGenerator[TypedEvent[Output, State], None]:
-        """`resume`, as events."""
-        return events_of(partial(self._resume, thread, decisions, deps, options))
 
     async def post(self, thread: str, text: str, *, author: str | None = None) -> None:
         """Add a person's words to a thread. Agents will see them attributed to `author`."""
@@ -523,41 +326,11 @@ class Team(Generic[Deps, State, Output]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    async def _run(
-        self, given: Any, deps: Any, options: Mapping[str, Any], sink: Sink | None
-    ) -> Result[Output, State]:
-        self._check_options(deps, options, _RUN_OPTIONS, "run")
-        on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
-        return await self._dispatcher.run(given, deps, on_busy, options, sink)
-
-    async def _resume(
-        self,
-        thread: str | None,
-        decisions: Decisions,
-        deps: Any,
-        options: Mapping[str, Any],
-        sink: Sink | None,
-    ) -> Result[Output, State]:
-        self._check_options(deps, options, _RESUME_OPTIONS, "resume")
-        if thread is None:
-            raise UsageError("That run had no thread, so it left nothing to resume. Pass thread= to run.")
-        on_busy = _checked_on_busy(options.get("on_busy") or self.on_busy)
-        return await self._dispatcher.resume(thread, decisions or {}, deps, on_busy, options, sink)
-
     def _use(self, setup: Setup) -> None:
         self._setup = setup
         self._dispatcher = Dispatcher(setup)
         self._models()  # a misspelt provider fails now
         setup.check_hosted_tools()
-
-    def _check_options(self, deps: Any, options: Mapping[str, Any], known: frozenset[str], call: str) -> None:
-        if problem := _unknown_option(options, known, call):
-            raise UsageError(problem)
-        if self.deps_type is not None and deps is None:
-            wanted = getattr(self.deps_type, "__name__", self.deps_type)
-            raise UsageError(
-                f"This team's tools need deps, which are never stored. Pass {call}(..., deps={wanted}(...))."
-            )
 
     def _models(self) -> list[Any]:
         """Return the models that are known before any run."""
@@ -568,63 +341,3 @@ class Team(Generic[Deps, State, Output]):
                 choices += [compiled.agent.model, getattr(compiled.agent.window, "summary_model", None)]
         named = [self._setup.model_named(choice) for choice in choices if isinstance(choice, str)]
         return named + [choice for choice in choices if hasattr(choice, "aclose")]
-
-
-def _settings(options: Mapping[str, Any]) -> Settings:
-    guardrails = tuple(options.get("guardrails") or ())
-    for guardrail in guardrails:
-        if not isinstance(guardrail, Guardrail):
-            raise TeamError(
-                f"{guardrail!r} is not a Guardrail. Say what it checks: Guardrail(check, on='input')."
-            )
-    output = None if options.get("output") is str else schema_of(options.get("output"))
-    if output:
-        output.check("The team's output")
-    check_model(options.get("model"), "The team")
-    return Settings(
-        model=options.get("model"),
-        state=StateType(options.get("state")),
-        output=output,
-        tools=_tools_by_name(options.get("tools") or ()),
-        guardrails=guardrails,
-        middleware=stack_of(options.get("middleware"), "The team"),
-        sticky=options.get("sticky", True),
-        router=as_router(options.get("router"), "The team"),
-    )
-
-
-def _checked_expose(expose: object, state: StateType) -> Expose:
-    if not isinstance(expose, Expose | None):
-        raise TeamError(f"expose= takes an Expose, as in Expose(results=['look_up']), not {expose!r}.")
-    expose = expose or Expose()
-    shown = () if isinstance(expose.state, bool) else expose.state
-    for field in (*shown, *expose.writable):
-        try:
-            state.check_field(field)
-        except StateError as error:
-            raise TeamError(f"Expose names a field that the state lacks. {error}") from None
-    return expose
-
-
-def _tools_by_name(given: Iterable[ToolLike] | Mapping[str, ToolLike]) -> dict[str, ToolLike]:
-    tools = as_tools(given.values() if isinstance(given, Mapping) else given, "Team(tools=...)")
-    names = list(given) if isinstance(given, Mapping) else [getattr(tool, "name", "") for tool in tools]
-    named: dict[str, ToolLike] = {}
-    for name, tool in zip(names, tools, strict=True):
-        if name and name in named:
-            raise TeamError(f"Team(tools=...) has two tools named {name!r}. Rename one.")
-        named[name] = tool.replace(name=name) if isinstance(tool, Tool) and tool.name != name else tool
-    return named
-
-
-def _unknown_option(options: Mapping[str, Any], known: frozenset[str], call: str) -> str | None:
-    if options.keys() <= known:
-        return None
-    name = min(options.keys() - known)
-    return f"{call} has no option {name!r}. {nearest(name, sorted(known))}"
-
-
-def _checked_on_busy(on_busy: Any) -> WhenBusy:
-    if on_busy not in ("queue", "reject", "interrupt", "steer"):
-        raise UsageError(f"on_busy={on_busy!r} must be 'queue', 'reject', 'interrupt' or 'steer'.")
-    return on_busy  # type: ignore[no-any-return]

@@ -14,7 +14,8 @@ from tasuki.checks.live import Probe, check_live
 from tasuki.checks.routing import routing_mistakes
 from tasuki.checks.servers import missing_programs, resource_clashes, unencrypted_credentials
 from tasuki.checks.wording import ambiguous_handoffs, missing_tools
-from tasuki.team import Team, TeamOptions
+from tasuki.options import TeamOptions
+from tasuki.team import Team
 
 if TYPE_CHECKING:
     from tasuki.teamfile import Document, TeamFileError

@@ -15,6 +15,7 @@ from tasuki.approvals import Answer, Approve, Decision, Reject
 from tasuki.completion import ToolSpec
 from tasuki.errors import CallbackError, StateError, UsageError
 from tasuki.limits import Limits
+from tasuki.options import ResumeOptions
 from tasuki.page_tools import offer_page_tools
 from tasuki.result import Event, Result
 from tasuki.server.callers import OWNER
@@ -22,7 +23,7 @@ from tasuki.server.errors import HTTPError
 from tasuki.server.paging import PAGE
 from tasuki.stores import Claim, OnBusy
 from tasuki.stores.wrapper import StoreWrapper
-from tasuki.team import ResumeOptions, Team
+from tasuki.team import Team
 
 Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
 """Events in order, in batches that are never empty. Each that has a `seq` is already saved."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, Unpack
 
-from tasuki.team import Team, TeamOptions
+from tasuki.options import TeamOptions
+from tasuki.team import Team
 from tasuki.teamfile.building import build, offered_tools
 from tasuki.teamfile.document import Document, parse, read
 from tasuki.teamfile.problems import Problem, TeamFileError

@@ -21,8 +21,9 @@ from tasuki.hosted import HostedTool
 from tasuki.limits import Limits, Window
 from tasuki.middleware import Middleware
 from tasuki.nodes import Human
+from tasuki.options import TeamOptions
 from tasuki.routing import Router
-from tasuki.team import Team, TeamOptions
+from tasuki.team import Team
 from tasuki.teamfile import spec as written
 from tasuki.teamfile.document import Document, read
 from tasuki.teamfile.fields import CodeName, Computed, MemberName, ModelName, Section
