@@ -204,3 +204,26 @@ def test_a_server_whose_program_is_missing():
         MCPServer("https://x.test"),
     ):
         assert found(Team(Agent("a", tools=[server]))) == []
+
+
+def look_up_notes(topic: str) -> str:
+    return topic
+
+
+def accept_draft() -> Command:
+    return Command(goto=END)
+
+
+@pytest.mark.parametrize(
+    ("options", "codes"),
+    [
+        ({"tools": [look_up_notes]}, ["forced-loop"]),
+        ({"handoffs": [Agent("expert")]}, ["forced-loop"]),
+        ({"tools": [accept_draft]}, []),
+        ({"handoffs": [Agent("chief", tools=[accept_draft])]}, []),
+    ],
+)
+def test_a_loop_of_forced_edges_needs_a_way_to_end(options, codes):
+    findings = check(Team(Agent("writer", then=Agent("critic", then="writer", **options))))
+    assert [finding.code for finding in findings] == codes
+    assert all("writer -> critic -> writer" in finding.message for finding in findings)

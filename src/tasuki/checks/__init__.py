@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tasuki.checks.exposure import unknown_exposed_tools
 from tasuki.checks.findings import EdgeRef, Finding
-from tasuki.checks.flow import Flow, undone_contexts, unreachable
+from tasuki.checks.flow import Flow, forced_loops, undone_contexts, unreachable
 from tasuki.checks.live import Probe, check_live
 from tasuki.checks.routing import routing_mistakes
 from tasuki.checks.servers import missing_programs, resource_clashes, unencrypted_credentials
@@ -56,6 +56,7 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
     flow = Flow(team)
     return [
         *unreachable(flow),
+        *forced_loops(flow),
         *ambiguous_handoffs(flow),
         *missing_tools(flow, offered),
         *missing_programs(flow),

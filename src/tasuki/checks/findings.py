@@ -10,6 +10,7 @@ from tasuki.engine.compile.edges import Edge
 Code = Literal[
     "invalid",
     "unreachable",
+    "forced-loop",
     "ambiguous-handoffs",
     "missing-tool",
     "missing-program",

@@ -10,6 +10,7 @@ from tasuki.agent import Agent
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.goto_analysis import ANYONE, targets_of
 from tasuki.engine.compile.edges import Edge
+from tasuki.events import END
 from tasuki.handoff import Handoff
 from tasuki.nodes import Human
 from tasuki.team import Team
@@ -32,6 +33,23 @@ class Flow:
             starts, lambda name: (e.target for e in self.leaving[name] if e.target and e.target != avoiding)
         )
 
+    def reach_by_any_means(self, starts: Iterable[str]) -> set[str]:
+        """As `reach`, but also by the targets that users' code names. These may be END or ANYONE."""
+        read: dict[int, Any] = {}  # many agents share one tool, whose targets need be reached only once
+        return _closure(starts, lambda name: self._targets(name, read))
+
+    def _targets(self, name: str, read: dict[int, Any]) -> Iterator[str]:
+        member, edges = self.members.get(name), self.leaving[name]
+        yield from (edge.target or ANYONE for edge in edges)
+        if tool_node := getattr(member, "tool_node", None):
+            yield tool_node
+        hooks = [getattr(member, role, None) for role in ("function", "after_tool")]
+        hooks += [edge.declared.on_handoff for edge in edges if isinstance(edge.declared, Handoff)]
+        for function in filter(None, (*self.team.tools_of(name), *hooks)):
+            if id(function) not in read:
+                read[id(function)] = function
+                yield from targets_of(function)
+
 
 def _closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> set[str]:
     found = set(starts)
@@ -44,26 +62,37 @@ def _closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -
 
 
 def unreachable(flow: Flow) -> Iterator[Finding]:
-    read: dict[int, Any] = {}  # many agents share one tool, whose targets need be reached only once
-
-    def following(name: str) -> Iterator[str]:
-        member, edges = flow.members.get(name), flow.leaving[name]
-        yield from (edge.target or ANYONE for edge in edges)
-        if tool_node := getattr(member, "tool_node", None):
-            yield tool_node
-        hooks = [getattr(member, role, None) for role in ("function", "after_tool")]
-        hooks += [edge.declared.on_handoff for edge in edges if isinstance(edge.declared, Handoff)]
-        for function in filter(None, (*flow.team.tools_of(name), *hooks)):
-            if id(function) not in read:
-                read[id(function)] = function
-                yield from targets_of(function)
-
-    reached = _closure([flow.team.entry], following)
+    reached = flow.reach_by_any_means([flow.team.entry])
     for name, member in flow.members.items():
         # A program may give a thread to a person at any time, with `team.transfer`.
         if name not in reached and ANYONE not in reached and not isinstance(member, Human):
             message = f"Nothing leads from the entry to {name!r}. Add an edge to it, or remove it."
             yield Finding("warning", "unreachable", message, name)
+
+
+def forced_loops(flow: Flow) -> Iterator[Finding]:
+    """Warn of a loop of `then` edges that nothing ends. A handoff out of it only delays the next edge."""
+    forced = {edge.source: edge for edge in flow.team.edges if edge.kind == "forced"}
+    for loop in _loops({source: edge.target or END for source, edge in forced.items()}):
+        reached = flow.reach_by_any_means(loop)
+        has_hook = any(getattr(flow.members.get(name), "after_tool", None) for name in reached)
+        if not (reached & {END, ANYONE} or has_hook):
+            message = (
+                f"The forced edges {' -> '.join([*loop, loop[0]])} form a loop that only a limit will stop. "
+                "Remove one, make one a handoff, or give an agent a tool that returns Command(goto=END)."
+            )
+            yield Finding("warning", "forced-loop", message, loop[-1], EdgeRef.of(forced[loop[-1]]))
+
+
+def _loops(following: dict[str, str]) -> Iterator[list[str]]:
+    unvisited = dict(following)
+    for name in following:
+        trail = []
+        while name in unvisited:
+            trail.append(name)
+            name = unvisited.pop(name)
+        if name in trail:
+            yield trail[trail.index(name) :]
 
 
 def undone_contexts(flow: Flow) -> Iterator[Finding]:
