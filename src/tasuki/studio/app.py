@@ -20,7 +20,8 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tasuki.errors import TasukiError, ThreadNotFound, UsageError
-from tasuki.studio.api import router
+from tasuki.studio import api as team_api
+from tasuki.studio import chat_api, traces_api
 from tasuki.studio.workspace import Workspace
 
 # The browser itself then refuses any request to another host, any inline script, and being framed.
@@ -48,7 +49,8 @@ def create_studio(workspace: Workspace, token: str) -> ASGIApp:
     handlers = dict.fromkeys((TasukiError, RequestValidationError), _refuse)
     api = FastAPI(openapi_url=None, exception_handlers=handlers)  # type: ignore[arg-type]
     api.state.workspace = workspace
-    api.include_router(router)
+    for module in (team_api, chat_api, traces_api):
+        api.include_router(module.router)
     routes = [Mount("/api", Guard(api, token=token)), Mount("/", _page())]
     return Starlette(routes=routes, middleware=[Middleware(Guard)], lifespan=lifespan)
 

@@ -1,7 +1,7 @@
 import { CornerDownRight, Wrench } from "lucide-react";
 import { memo } from "react";
-import type { Line } from "../types";
 import { Notice } from "../ui/Notice";
+import type { Line } from "./types";
 
 /** Whatever a model or a tool wrote is shown as plain text, never as HTML or Markdown. */
 export const Entry = memo(({ line }: { line: Line }) => {

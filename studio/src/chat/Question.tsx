@@ -1,6 +1,6 @@
 import { Hand } from "lucide-react";
-import type { Decision, Pending } from "../types";
 import { resume, useChat } from "./state";
+import type { Decision, Pending } from "./types";
 
 const wording = {
   approval: { asks: "wants to run", yes: "Approve", no: "Reject" },

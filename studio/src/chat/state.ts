@@ -1,8 +1,8 @@
 // The conversation beside the canvas. While a turn runs its lines stream in; then Python's record replaces them.
 import { create } from "zustand";
-import { get, messageOf, post, query, stream } from "../api";
+import { get, messageOf, POLL_MS, post, query, stream } from "../api";
 import { inTurn, useTeam } from "../team";
-import type { Conversation, Decision, Line } from "../types";
+import type { Conversation, Decision, Line } from "./types";
 
 type State = Conversation & {
   thread: string;
@@ -74,7 +74,7 @@ async function load(thread: string) {
 }
 
 /** Follows a run whose stream this page does not hold, as after a reload. */
-export async function catchUp() {
+async function catchUp() {
   const isBehind = ({ status, running }: State) => status === "running" && !running;
   const before = useChat.getState();
   if (!isBehind(before)) return;
@@ -124,6 +124,8 @@ export function openThread(thread: string) {
 
 // The reason why the team could not run may be gone once it changes.
 useTeam.subscribe(({ team }, before) => team !== before.team && useChat.setState({ refusal: "" }));
+
+setInterval(() => document.hidden || catchUp(), POLL_MS);
 
 const beforeReload = sessionStorage.getItem("thread");
 if (beforeReload) openThread(beforeReload);

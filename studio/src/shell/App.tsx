@@ -3,7 +3,6 @@ import { useEffect } from "react";
 import { POLL_MS } from "../api";
 import { Canvas } from "../canvas/Canvas";
 import { Chat } from "../chat/Chat";
-import { catchUp } from "../chat/state";
 import { Inspector } from "../inspector/Inspector";
 import { refresh, useTeam } from "../team";
 import { Traces } from "../traces/Traces";
@@ -19,7 +18,7 @@ export function App() {
 
   useEffect(() => {
     refresh();
-    const timer = setInterval(() => document.hidden || refresh().then(catchUp), POLL_MS);
+    const timer = setInterval(() => document.hidden || refresh(), POLL_MS);
     addEventListener("keydown", onShortcut);
     return () => {
       clearInterval(timer);

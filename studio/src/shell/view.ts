@@ -1,16 +1,23 @@
 import { create } from "zustand";
+import { type Place, placeOf, showInAddress } from "./address";
 
-type State = {
-  tab: "Canvas" | "Traces";
-  traced: string;
+type State = Place & {
   /** The canvas has the whole window, but for the settings of what is chosen. */
   roomy: boolean;
   /** A box or a label that takes the focus as soon as it is drawn. */
   toFocus: string;
 };
 
-export const useView = create<State>(() => ({ tab: "Canvas", traced: "", roomy: false, toFocus: "" }));
+export const useView = create<State>(() => ({ ...placeOf(location.hash), roomy: false, toFocus: "" }));
+
+useView.subscribe(showInAddress);
+addEventListener("popstate", () => useView.setState(placeOf(location.hash)));
 
 export const showChat = () => useView.setState({ tab: "Canvas", roomy: false });
 
-export const showTrace = (traced: string) => useView.setState({ tab: "Traces", traced });
+export const showTrace = (traced: string, step = "") =>
+  useView.setState({ tab: "Traces", traced, step, compared: "" });
+
+export const showStep = (step: string) => useView.setState({ step });
+
+export const showInInbox = (opened: string) => useView.setState({ tab: "Inbox", opened });

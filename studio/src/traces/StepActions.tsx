@@ -3,8 +3,8 @@ import { type SubmitEvent, useRef, useState } from "react";
 import { messageOf, post } from "../api";
 import { openThread, resume } from "../chat/state";
 import { showChat, useView } from "../shell/view";
-import type { Step } from "../types";
 import { Notice } from "../ui/Notice";
+import type { Step } from "./types";
 
 type Props = { place: { thread: string; step: string }; step: Step };
 
@@ -25,7 +25,7 @@ export function StepActions({ place, step }: Props) {
   async function fork() {
     const thread = await post<string>("trace/fork", place);
     await openThread(thread);
-    useView.setState({ traced: thread });
+    useView.setState({ traced: thread, step: "" });
     showChat();
     resume();
   }

@@ -1,9 +1,9 @@
 import { useState } from "react";
 import useSWR from "swr";
 import { query } from "../api";
-import type { Block, Section, Step } from "../types";
 import { Waiting } from "../ui/Placeholder";
 import { StepActions } from "./StepActions";
+import type { Block, Section, Step } from "./types";
 
 const LATEST = 40; // a long conversation starts folded to its first block and this many last ones
 

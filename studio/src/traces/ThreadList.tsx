@@ -3,8 +3,8 @@ import { useEffect, useState } from "react";
 import useSWR from "swr";
 import { POLL_MS, query } from "../api";
 import { showTrace } from "../shell/view";
-import type { ThreadRow } from "../types";
 import { Placeholder, Waiting } from "../ui/Placeholder";
+import type { ThreadRow } from "./types";
 
 const TYPING_MS = 200;
 const when = new Intl.DateTimeFormat(undefined, {

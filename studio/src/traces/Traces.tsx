@@ -1,13 +1,12 @@
 import { ListTree, MessagesSquare, MousePointerClick } from "lucide-react";
-import { useState } from "react";
 import useSWR from "swr";
 import { POLL_MS, query } from "../api";
 import { openThread } from "../chat/state";
-import { showChat, useView } from "../shell/view";
-import type { Trace } from "../types";
+import { showChat, showStep, useView } from "../shell/view";
 import { Placeholder, Waiting } from "../ui/Placeholder";
 import { StepDetails } from "./StepDetails";
 import { ThreadList } from "./ThreadList";
+import type { Trace } from "./types";
 import { Waterfall } from "./Waterfall";
 
 export function Traces() {
@@ -32,7 +31,7 @@ function OpenTrace({ thread }: { thread: string }) {
   const { data: trace, error } = useSWR<Trace, Error>(query("trace", { thread }), {
     refreshInterval: (latest) => (latest?.status === "running" ? POLL_MS : 0),
   });
-  const [step, setStep] = useState("");
+  const step = useView((view) => view.step);
 
   function openInChat() {
     openThread(thread);
@@ -58,7 +57,7 @@ function OpenTrace({ thread }: { thread: string }) {
             <MessagesSquare /> Open in chat
           </button>
         </div>
-        <Waterfall rows={trace.rows} current={step} onChoose={setStep} />
+        <Waterfall rows={trace.rows} current={step} onChoose={showStep} />
       </section>
       <section className="pane step" aria-label="Step">
         {step ? (

@@ -1,7 +1,7 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { Bot, GitFork, Hand, Info, MessageSquare, Signpost, Sparkles, Wrench } from "lucide-react";
 import { type KeyboardEvent, memo, useRef } from "react";
-import type { Row } from "../types";
+import type { Row } from "./types";
 
 const ROW_HEIGHT = 32;
 const PAGE = 15;
