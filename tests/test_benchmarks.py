@@ -48,13 +48,17 @@ def test_a_missed_target_and_a_winning_peer_are_reported():
     samples = {
         "tasuki": {"": {"w2": [1, 2, 90], "w5": [1], "w6 file": [2e6], "w7": [3]}},
         "floor": {"": {"w5": [0.5]}},
-        "agno": {"": {"w7": [2]}, "aiohttp": {"w2": [100], "w5": [6], "w6 file": [9e6]}},
+        "agno": {"": {"w7": [2]}, "aiohttp": {"w2": [100], "w5": [10], "w6 file": [9e6]}},
         "vel": {"": {"w2": [15], "w7": [9]}},
+        "vercel": {"": {"w5": [0.8]}},  # not Python, so it sets no target
     }
 
     assert [title[:2] for title in figures.misses(samples)] == ["w2", "w6", "w7"]
-    assert "| 2 s |  | Vel, 15 s | 7.5× | 8×, **missed** |" in page.targets(samples)
-    assert page.wins(samples) == "- w7: start and first run. Tasuki has 3 s; Agno 2 s."
+    assert "| 2 s |  | Vel, 15 s | 7.5× |" in page.headline(samples)
+    assert page.wins(samples).splitlines() == [
+        "- w5: 1,000 runs at once. Tasuki has 1 s; Vercel AI SDK 800 ms.",
+        "- w7: start and first run. Tasuki has 3 s; Agno 2 s.",
+    ]
 
 
 def test_the_page_and_the_chart_show_the_recorded_results():

@@ -1,6 +1,6 @@
 """Tasuki beside other frameworks. From the repository's root: python -m benchmarks.compare
 
-It installs each contender with uv, under BENCH_HOME, runs everything, and rewrites results.json, the chart
+It installs each contender with uv or npm, under BENCH_HOME, runs everything, and rewrites results.json, the chart
 and the figures in docs/performance.md. A part of it only prints, because only ratios from one run count.
 The exit status is 1 if a target is missed.
 """
@@ -76,7 +76,7 @@ def redraw() -> None:
 
 def report(results: dict[str, Any]) -> None:
     samples = results["samples"]
-    for part in (page.everyone(samples), page.targets(samples), page.apis(samples)):
+    for part in (page.everyone(samples), page.headline(samples), page.apis(samples)):
         if part.count("\n") > 1:
             print(f"\n{part}")
     print(f"\n{page.failures(results['failed'])}")

@@ -2,13 +2,15 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .contenders import AIOHTTP, CONTENDERS, ROOT, is_peer, python_of
+from . import script
+from .contenders import AIOHTTP, CONTENDERS, HOME, ROOT, is_peer, python_of
 
 # These share a process, lightest first. The others measure a whole process.
 TOGETHER = ("w2", "w1", "w4", "w3")
@@ -68,6 +70,10 @@ def perform(job: Job, python: str, port: str, scale: float) -> dict[str, float]:
     if job.variant == "aiohttp":
         env["PYTHONPATH"] = str(AIOHTTP)
     command = [python, "-m", "benchmarks.compare.worker", job.name, port, str(scale), *job.workloads]
+    if CONTENDERS[job.name].python is None:
+        words = json.dumps({name: value for name, value in vars(script).items() if name.isupper()})
+        program = HOME / job.name / f"{job.name}.mjs"
+        command = [shutil.which("node"), program, port, str(scale), words, *job.workloads]
     done = subprocess.run(command, env=env, cwd=ROOT, capture_output=True, timeout=600, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 

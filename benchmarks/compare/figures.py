@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from .contenders import API_NAMES, is_peer
+from .contenders import API_NAMES, is_peer, is_python_peer
 from .driver import Samples
 
 MOST_BETWEEN_APIS = 1.5
@@ -21,9 +21,13 @@ def megabytes(size: float) -> str:
     return f"{size / 1e6:.3g} MB" if size < 999e6 else f"{size / 1e6:,.0f} MB"
 
 
+def kilobytes(size: float) -> str:
+    return f"{size / 1e3:.3g} kB" if size < 999e3 else megabytes(size)
+
+
 @dataclass(frozen=True)
 class Figure:
-    """Less is better. The target is `times` less than the best peer's, or no more than `most`."""
+    """Less is better. The target is `times` less than the best Python peer's, or no more than `most`."""
 
     key: str
     label: str
@@ -39,16 +43,19 @@ class Figure:
 
 FIGURES = (
     Figure("w1", "handoff, tool and answer", times=10),
-    Figure("w2", "the same, in process", times=8),
-    Figure("w3", "w1 after 2,000 messages", times=12),
-    Figure("w4", "one streamed delta", times=5),
-    Figure("w5", "1,000 runs at once", times=6),
+    Figure("w2", "the same, in process", times=15),
+    Figure("w3", "w1 after 2,000 messages", times=30),
+    Figure("w4", "one streamed delta", times=10),
+    Figure("w5", "1,000 runs at once", times=10),
     Figure("w5 wall", "wall time"),
     Figure("w5 memory", "peak memory", times=2, show=megabytes),
-    Figure("w6", "turn 200 in SQLite", times=25),
+    Figure("w6", "turn 200 in SQLite", times=50),
     Figure("w6 wall", "wall time"),
-    Figure("w6 file", "file size", most=1e6, show=megabytes),
-    Figure("w7", "start and first run", times=2),
+    Figure("w6 file", "file size", most=0.45e6, show=megabytes),
+    Figure("w7", "start and first run", times=2.5),
+    Figure("w1 bytes", "bytes sent to the model", show=kilobytes),
+    Figure("w3 bytes", "bytes sent to the model", show=kilobytes),
+    Figure("w6 bytes", "bytes sent in turn 200", show=kilobytes),
     Figure("installed", "size on disk", show=megabytes),
 )
 
@@ -65,7 +72,7 @@ class Standing(NamedTuple):
 
     @property
     def best_peer(self) -> str:
-        return next(filter(is_peer, self.values))
+        return next(filter(is_python_peer, self.values))
 
     @property
     def lead(self) -> float:
@@ -93,9 +100,9 @@ def values(samples: Samples, key: str) -> dict[str, float]:
 
 
 def standings(samples: Samples) -> list[Standing]:
-    """The figures that both Tasuki and some peer have."""
+    """The figures that both Tasuki and some Python peer have."""
     found = [Standing(figure, values(samples, figure.key)) for figure in FIGURES]
-    return [s for s in found if "tasuki" in s.values and any(map(is_peer, s.values))]
+    return [s for s in found if "tasuki" in s.values and any(map(is_python_peer, s.values))]
 
 
 def by_api(samples: Samples) -> dict[str, list[float]]:

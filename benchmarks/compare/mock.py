@@ -25,7 +25,7 @@ from . import script
 USAGE = Usage(requests=1, input_tokens=50, output_tokens=10)
 ARGUMENTS = {"invoice_id": "A1", "member_id": "billing", "agent_name": "billing"}
 RESULT = re.compile(rb'"(tool_call_id|function_call_output|tool_result|functionResponse)"')
-TRANSFER = re.compile("billing|delegate_task_to_member|handoff_to_agent", re.IGNORECASE)
+TRANSFER = re.compile("billing|delegate_task_to_member|(handoff|transfer)_to_agent", re.IGNORECASE)
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\n%s\r\n\r\n"
 
 stats = {"requests": 0, "bytes": 0}

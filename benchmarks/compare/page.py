@@ -7,7 +7,7 @@ from typing import Any
 from . import figures
 from .contenders import API_NAMES, CONTENDERS
 from .driver import Samples
-from .figures import FIGURES, Standing, duration
+from .figures import FIGURES, duration
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -18,15 +18,7 @@ def _cell(figure: figures.Figure, values: dict[str, float], name: str) -> str:
     return figure.show(values[name]) if name in values else ""
 
 
-def _target(standing: Standing) -> str:
-    figure = standing.figure
-    target = (
-        f"{figure.times}×" if figure.times else f"at most {figure.show(figure.most)}" if figure.most else ""
-    )
-    return target and f"{target}, {'**missed**' if standing.is_missed else 'met'}"
-
-
-def targets(samples: Samples) -> str:
+def headline(samples: Samples) -> str:
     rows = [
         (
             s.figure.title,
@@ -34,11 +26,10 @@ def targets(samples: Samples) -> str:
             _cell(s.figure, s.values, "floor"),
             f"{CONTENDERS[s.best_peer].label}, {_cell(s.figure, s.values, s.best_peer)}",
             f"{s.lead:.1f}×",
-            _target(s),
         )
         for s in figures.standings(samples)
     ]
-    return table(("Figure", "Tasuki", "Floor", "Best peer", "Peer ÷ Tasuki", "Target"), rows)
+    return table(("Figure", "Tasuki", "Floor", "Best Python peer", "Peer ÷ Tasuki"), rows)
 
 
 def everyone(samples: Samples) -> str:
@@ -63,17 +54,11 @@ def wins(samples: Samples) -> str:
 
 
 def apis(samples: Samples) -> str:
-    most = figures.MOST_BETWEEN_APIS
     rows = [
-        (
-            workload,
-            *map(duration, costs),
-            f"{figures.spread(costs):.2f}×",
-            f"at most {most}×, {'**missed**' if figures.spread(costs) > most else 'met'}",
-        )
+        (workload, *map(duration, costs), f"{figures.spread(costs):.2f}×")
         for workload, costs in figures.by_api(samples).items()
     ]
-    return table(("Workload", *API_NAMES.values(), "Most ÷ least", "Target"), rows)
+    return table(("Workload", *API_NAMES.values(), "Most ÷ least"), rows)
 
 
 def growth(cases: list[dict[str, Any]]) -> str:
@@ -90,19 +75,19 @@ def leaks(points: list[dict[str, int]]) -> str:
 
 def versions(results: dict[str, Any]) -> str:
     rows = [
-        (CONTENDERS[name].label, env["python"], ", ".join(f"{p} {v}" for p, v in env["versions"].items()))
+        (CONTENDERS[name].label, env["runtime"], ", ".join(f"{p} {v}" for p, v in env["versions"].items()))
         for name, env in results["environments"].items()
     ]
     setting = (
         "Measured on {date}: {processor}, {cores} cores, {system}. The run took {minutes:.0f} minutes, and "
         "began at a load average of {load:.1f}. Passes: {passes}."
     ).format_map(results["setting"])
-    return f"{setting}\n\n{table(('Contender', 'Python', 'Packages'), rows)}"
+    return f"{setting}\n\n{table(('Contender', 'Runtime', 'Packages'), rows)}"
 
 
 def filled(page: str, results: dict[str, Any]) -> str:
     samples = results["samples"]
-    parts = {part.__name__: part(samples) for part in (targets, everyone, wins, apis)}
+    parts = {part.__name__: part(samples) for part in (headline, everyone, wins, apis)}
     parts |= {"growth": growth(results["growth"]), "leaks": leaks(results["leaks"])}
     parts |= {"versions": versions(results), "failures": failures(results["failed"])}
     between = re.compile(r"(<!-- (\w+) -->).*?(<!-- end -->)", re.DOTALL)

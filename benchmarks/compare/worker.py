@@ -66,11 +66,14 @@ class Bench:
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "thread.db")
             run = await self.peer.durable(self.url, path)
-            turns = [await timed(lambda: run([]), ANSWER) for _ in range(round(200 * self.scale))]
+            turns = [await timed(lambda: run([]), ANSWER) for _ in range(round(200 * self.scale) - 1)]
+            before = self.traffic()["bytes"]
+            turns.append(await timed(lambda: run([]), ANSWER))
+            sent = self.traffic()["bytes"] - before
             sqlite3.connect(path).execute("PRAGMA wal_checkpoint(TRUNCATE)")
             size = sum(file.stat().st_size for file in os.scandir(folder) if not file.name.endswith("-shm"))
         cpu, wall = map(statistics.median, zip(*turns[-11:], strict=True))
-        return {"w6": cpu, "w6 wall": wall, "w6 file": size}
+        return {"w6": cpu, "w6 wall": wall, "w6 file": size, "w6 bytes": sent}
 
     async def w7(self):
         run = await self.peer.handoff(self.url)

@@ -120,7 +120,7 @@ async def test_a_reply_reads_as_in_the_vendors_sdk(api, stream, monkeypatch):
     assert (ear.heard, len(ear.hosted_calls), reply.usage.web_searches) == (TEXT, 2, 1)
 
 
-@pytest.mark.parametrize(("api", "fee"), zip(APIS, [0.01, 0.01, 0.014], strict=True))
+@pytest.mark.parametrize(("api", "fee"), list(zip(APIS, [0.01, 0.01, 0.014], strict=True)))
 async def test_a_search_is_priced(api, fee):
     with StrictProvider([STEP, STEP]) as provider:
         listed = await provider.model(api).complete(Request("a", PROMPT, [HI]), Ear())

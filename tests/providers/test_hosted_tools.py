@@ -60,7 +60,7 @@ def test_a_search_is_an_event_is_priced_and_is_cited(api, tmp_path):
     assert later.shown("researcher").messages[1].hosted_calls == (searched,)
 
 
-@pytest.mark.parametrize(("first", "second"), product(APIS, [*APIS, "vllm"]))
+@pytest.mark.parametrize(("first", "second"), list(product(APIS, [*APIS, "vllm"])))
 def test_results_survive_a_handoff_as_quoted_text_with_sources(first, second):
     script = [Reply(calls=[transfer("writer")], hosted_calls=[SEARCH]), "Written."]
     with StrictProvider(script) as provider:
