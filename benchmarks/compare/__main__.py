@@ -1,8 +1,8 @@
 """Tasuki beside other frameworks. From the repository's root: python -m benchmarks.compare
 
-It installs each contender with uv or npm, under BENCH_HOME, runs everything, and rewrites results.json, the chart
-and the figures in docs/performance.md. A part of it only prints, because only ratios from one run count.
-The exit status is 1 if a target is missed.
+It installs each contender with uv or npm, under BENCH_HOME, runs everything, and rewrites results.json,
+the chart and the figures in docs/performance.md. A part of it only prints, because only ratios from one run
+count. The exit status is 1 if a target is missed.
 """
 
 import argparse

@@ -80,7 +80,9 @@ def set_up(name: str) -> None:
     """Install what is missing. Tasuki is always installed afresh, from this checkout."""
     contender = CONTENDERS[name]
     if contender.python is None:
-        subprocess.run(["npm", "install", "-s", "--prefix", HOME / name, *contender.packages.split()], check=True)
+        subprocess.run(
+            ["npm", "install", "-s", "--prefix", HOME / name, *contender.packages.split()], check=True
+        )
         shutil.copy(Path(__file__).parent / f"peers/{name}.mjs", HOME / name)  # beside what it imports
         return
     install = ("pip", "install", "--compile-bytecode", "-p", python_of(name))

@@ -76,12 +76,12 @@ class Handoff:
     def __repr__(self) -> str:
         return f"Handoff({self.target!r})"
 
-    @property
+    @cached_property
     def target(self) -> str:
         """The target's name."""
         return self.to if isinstance(self.to, str) else self.to.name
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self._name or tool_name(self.target, TRANSFER_PREFIX)
 
@@ -134,6 +134,6 @@ class Handoff:
         edge = copy.copy(self)
         edge.to = target
         edge._name = self._name or default_name
-        for derived in ("input_schema", "tool"):
+        for derived in ("target", "name", "input_schema", "tool"):
             vars(edge).pop(derived, None)
         return edge

@@ -1,4 +1,4 @@
-"""google-adk: sub-agents with its own transfer tool, on its OpenAI model rather than LiteLLM, which is slower.
+"""google-adk: sub-agents with its own transfer tool, on its OpenAI model, with no LiteLLM between.
 
 It takes earlier messages only as a session's events, so in w3 each run appends them to a new session.
 """

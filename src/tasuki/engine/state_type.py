@@ -109,11 +109,15 @@ class StateType:
         # Writing the value that a field already has is still a write, which a parallel branch may dispute.
         for name, value in update.items():
             if name not in replaced:
-                changes.append(Change(op="reduce", path=(name,), value=_plain(name, value)))
+                changes.append(self.reduction(name, value))
             elif name not in touched:
                 was = checksum(stored.get(name, after[name]))
                 changes.append(Change(op="set", path=(name,), value=after[name], was=was))
         return changes
+
+    def reduction(self, name: str, value: Any) -> Change:
+        """Return the change that gives a field's reducer a value."""
+        return Change(op="reduce", path=(name,), value=_plain(name, value))
 
     def reduce(self, plain: Plain, change: Change) -> list[Change]:
         name = change.path[0]

@@ -69,7 +69,7 @@ class MCPServer(Toolset):
         connect_timeout: Seconds that the server may take to start, and to answer anything but a call.
     """
 
-    _rebuild: Callable[[], MCPServer]
+    _recipe: Callable[[], Callable[[], MCPServer]]
 
     def __init__(
         self,
@@ -130,11 +130,11 @@ class MCPServer(Toolset):
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         server = super().__new__(cls)
-        server._rebuild = partial(cls, *args, **options)
+        server._recipe = lambda: partial(cls, *args, **options)  # a partial's repr would show credentials
         return server
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._rebuild, ()  # a copy makes connections of its own
+        return self._recipe(), ()  # a copy makes connections of its own
 
     def __repr__(self) -> str:
         return f"MCPServer({self.name!r})"

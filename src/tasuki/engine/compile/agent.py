@@ -43,14 +43,15 @@ class CompiledAgent:
     ) -> None:
         covered = {agent.name, *forced}
         self.agent = agent
-        self.toolsets = [item for item in items if isinstance(item, Toolset)]
-        self.hosted = tuple(item for item in items if isinstance(item, HostedTool))
         self.edges = [item for item in items if isinstance(item, Handoff)]
         self.transfers = [edge for edge in self.edges if edge.target not in covered]
+        others = [item for item in items if not isinstance(item, Handoff)]
+        self.toolsets = [item for item in others if isinstance(item, Toolset)]
+        self.hosted = tuple(item for item in others if isinstance(item, HostedTool))
         self.tools: dict[str, AgentCallable] = {}
         for item in items:
             if isinstance(item, AgentCallable) and not (isinstance(item, Handoff) and item.target in covered):
-                self._add(self.tools, item, repr(item))
+                self._add(self.tools, item)
         self._add_job_tools(self.tools)
         self._hosted_names = [tool.name for tool in self.hosted if not isinstance(tool, ProviderTool)]
         self._check_hosted_names(self.tools)
@@ -94,7 +95,7 @@ class CompiledAgent:
 
     def _add_job_tools(self, tools: dict[str, AgentCallable]) -> None:
         """They are offered from the start, so that the first job does not change a cached prompt."""
-        if any(not isinstance(item, Handoff) and item.background for item in tools.values()):
+        if any(item.background for item in tools.values() if not isinstance(item, Handoff)):
             for tool in JOB_TOOLS:
                 if tools.get(tool.name) is not tool:
                     self._add(tools, tool, "its background tools")
@@ -108,7 +109,7 @@ class CompiledAgent:
                 )
 
     def _add(
-        self, tools: dict[str, AgentCallable], item: AgentCallable, source: str, rival: str | None = None
+        self, tools: dict[str, AgentCallable], item: AgentCallable, source: str = "", rival: str | None = None
     ) -> None:
         name = item.name
         if name == FINAL_ANSWER:
@@ -116,7 +117,8 @@ class CompiledAgent:
         if name in tools:
             raise TeamError(
                 f"Agent {self.agent.name!r} has two tools named {name!r}, from {rival or repr(tools[name])} "
-                f"and from {source}. Drop one, or give it another name (on an MCP server, a prefix)."
+                f"and from {source or repr(item)}. Drop one, or give it another name (on an MCP server, a "
+                "prefix)."
             )
         tools[name] = item
 

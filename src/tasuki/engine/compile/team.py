@@ -189,6 +189,8 @@ class CompiledTeam:
         items = self._declared_items(node)
         if isinstance(node, Agent) and node.then:
             items.append(node.then)
+        if not self._outer:  # then a name brings in no member, and a swarm has one for each pair
+            items = [item for item in items if type(item) is not str]
         for item in items:
             target = _target_of(item)
             if isinstance(target, str) and self._outer and target not in self.nodes:
@@ -224,7 +226,11 @@ class CompiledTeam:
         name = agent.name
         user = f"Agent {name!r}"
         declared = self._declared_items(self._tool_node(agent)) if agent.tool_node else []
-        items = [self._bind(item, user) for item in (*declared, *self._declared_items(agent))]
+        plain = self._plain_edges
+        items = [
+            (type(item) is str and plain.get(item)) or self._bind(item, user)
+            for item in (*declared, *self._declared_items(agent))
+        ]
         if agent.then is not None:
             if name in self.exits:
                 raise TeamError(f"{user} has both then= and edges in the graph. Keep one of them.")

@@ -9,7 +9,7 @@ from typing_extensions import is_protocol, is_typeddict
 from tasuki._utils.schema import Schema, TypeSchema
 from tasuki.agent import Agent, ToolNode
 from tasuki.delegation import AgentTool
-from tasuki.engine.compile.agent import CompiledAgent
+from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
 from tasuki.engine.compile.joins import check_joins
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.errors import TeamError, nearest
@@ -26,8 +26,10 @@ def validate(team: CompiledTeam) -> None:
                 shape.check(f"The {role} of {node!r}")
         if isinstance(node, Human):
             _check_hold(team, node)
+    checked: set[AgentCallable] = set()  # a swarm's agents share their edges
     for compiled in team.agents.values():
-        _check_tools(team, compiled)
+        _check_tools(team, compiled, [item for item in compiled.tools.values() if item not in checked])
+        checked.update(compiled.transfers)
         _check_duties(compiled)
     for source, exits in team.exits.items():
         for target in exits.targets:
@@ -84,8 +86,8 @@ def _check_rewriters(team: CompiledTeam) -> None:
                 )
 
 
-def _check_tools(team: CompiledTeam, compiled: CompiledAgent) -> None:
-    for item in compiled.tools.values():
+def _check_tools(team: CompiledTeam, compiled: CompiledAgent, items: list[AgentCallable]) -> None:
+    for item in items:
         if isinstance(item, Tool):
             _ = item.spec
         elif isinstance(item, Handoff):

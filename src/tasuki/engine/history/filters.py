@@ -7,6 +7,7 @@ are added to the view. So the view keeps its cached prefix, and a dropped messag
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
@@ -94,11 +95,13 @@ async def run_on_conversation(
 
 async def run_filters(filters: Sequence[ActiveFilter], given: list[Message], first_new: int) -> list[Message]:
     """Call each filter on what the last one kept. None can change the new turns of its own target."""
+    latest = given[bisect_left(given, first_new, key=attrgetter("position")) :]
     for active in filters:
-        own = [m for m in given if m.position >= first_new and is_written_by(m, active.ref.target)]
+        own = [m for m in latest if m.position >= first_new and is_written_by(m, active.ref.target)]
         given = await _call(active, given)
         if own:
             given = _with_own_turns(given, own)
+        latest = given  # a filter may have put them in any order
     return given
 
 
@@ -163,14 +166,14 @@ async def filter_input(filters: Sequence[ActiveFilter], done: FilterPass, input:
 def has_dropped_old_messages(visibility: Visibility, done: FilterPass) -> bool:
     """Return True if the filters no longer keep something that the member has seen, as "the last five" do."""
     assert visibility.filter_input is not None
-    kept = Counter(map(_text_of, done.kept))
     positions = {message.position for message in done.kept}
+    made_anew = {_text_of(message) for message in done.kept if not message.position}
     for message in done.given:
-        is_own_reply = (
-            visibility.is_exempt(message) and message.role == "assistant" and not message.tool_calls
-        )
-        if is_own_reply and message.position not in positions and _text_of(message) not in kept:
+        is_reply = message.role == "assistant" and not message.tool_calls
+        is_dropped = is_reply and message.position not in positions and _text_of(message) not in made_anew
+        if is_dropped and visibility.is_exempt(message):
             return True
+    kept = Counter(map(_text_of, done.kept))
     passed = visibility.shown[visibility.filter_input.passed_from :]
     return bool(Counter(_text_of(m) for m in passed if not visibility.is_exempt(m)) - kept)
 
@@ -200,7 +203,14 @@ async def _call(active: ActiveFilter, given: list[Message]) -> list[Message]:
 
 def _without_unanswered_calls(kept: list[Message], given: list[Message]) -> list[Message]:
     """Drop each call whose result was dropped. Its arguments tell much of what the result did."""
-    dropped = {m.call_id for m in given if m.role == "tool"} - {m.call_id for m in kept if m.role == "tool"}
+    answered = {message.call_id for message in kept if message.role == "tool"}
+    unanswered = {call.id for message in kept for call in message.tool_calls} - answered
+    dropped: set[str] = set()
+    for message in reversed(given):
+        if len(dropped) == len(unanswered):  # so it reads back no further than the filter kept
+            break
+        if message.role == "tool" and message.call_id in unanswered:
+            dropped.add(message.call_id)
     if not dropped:
         return kept
     messages = []

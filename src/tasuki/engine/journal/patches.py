@@ -105,7 +105,7 @@ def _diff_dict(stored: Any, before: Any, after: Any, path: tuple[str, ...]) -> I
 def _diff_list(stored: Any, before: Any, after: Any, path: tuple[str, ...]) -> Iterator[Change]:
     """Yield edits to single items and an append, which parallel writers can combine, or else one splice."""
     if len(after) >= len(before) and len(stored) == len(before):
-        edited = [index for index, item in enumerate(before) if not _is_same(item, after[index])]
+        edited = _edited(before, after[: len(before)])
         if _are_edits_in_place(stored, before, after, edited):
             for index in edited:
                 changes = tuple(diff(stored[index], before[index], after[index], (_ITEM,)))
@@ -118,6 +118,12 @@ def _diff_list(stored: Any, before: Any, after: Any, path: tuple[str, ...]) -> I
     )
     parts = [[start, stop] if is_old else [after[start:stop]] for is_old, start, stop in runs]
     yield _smaller(Change(op="splice", path=path, value=parts, was=checksum(stored)), after)
+
+
+def _edited(before: list[Any], after: list[Any]) -> list[int]:
+    if _is_same(before, after):  # an append, found without a step of Python for each item
+        return []
+    return [index for index, item in enumerate(before) if not _is_same(item, after[index])]
 
 
 def _are_edits_in_place(stored: Any, before: Any, after: Any, edited: list[int]) -> bool:

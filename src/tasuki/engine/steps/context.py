@@ -7,6 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
+from itertools import starmap
 from time import time
 from typing import Any, NamedTuple
 
@@ -128,13 +129,14 @@ class LiveContext(Context):
         for file in self.files:
             self._cursor.record(file)
         self.files = ()
-        if self._copy is None and not self._old_copies and not update:
-            self._has_ended = True
-            return ()
         if not isinstance(update, Mapping | None):
             raise StateError(f"Command(update=...) takes a dict of fields, not a {type(update).__name__}.")
-        current = self._open_copy()
         state_type = self._cursor.options.state_type
+        has_read_state = self._copy or self._old_copies
+        if not has_read_state and (not update or update.keys() <= state_type.reducers.keys()):
+            self._has_ended = True  # so the step costs nothing for the size of the state
+            return tuple(starmap(state_type.reduction, update.items())) if update else ()
+        current = self._open_copy()
         self._has_ended = True
         changes: list[ev.Change] = []
         for copy in (*self._old_copies, current):
