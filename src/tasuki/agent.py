@@ -36,7 +36,7 @@ AfterTool = Callable[[ToolOutput], _Verdict] | Callable[[Context, ToolOutput], _
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Agent(TypedNode[Output], Generic[Deps, Output]):
-    """An immutable, named definition. It holds no run state, so any number of runs can share it.
+    """A model with instructions, tools and handoffs. It holds no run state, so many runs can share it.
 
     Attributes:
         name: Any display name, unique in its team.
@@ -106,7 +106,7 @@ class Agent(TypedNode[Output], Generic[Deps, Output]):
     def as_tool(
         self, name: str | None = None, description: str | None = None, **options: Unpack[DelegationOptions]
     ) -> AgentTool:
-        """Return this agent as a tool: it works in a child frame, and control comes back with its answer.
+        """Return this agent as a tool: it does a task, and control comes back with its answer.
 
         The tool's arguments are the fields of the agent's `input`, else `task`.
         """

@@ -20,7 +20,7 @@ class Command:
     Attributes:
         goto: A member of the team, its name, a `Handoff`, or `END`. It outranks the model's own transfer.
         update: New values for fields of the state. A field with a reducer is combined, not replaced.
-        result: The call's result. With `END`, it is also the frame's output.
+        result: The call's result. With `END`, it is also the output of the run, delegate or branch.
     """
 
     goto: Node | Handoff | str | None = None

@@ -51,13 +51,13 @@ Brief = AgentPrompt
 class Request(Struct):
     """One call to a model.
 
-    `messages` is the agent's view. It is never empty and never ends on an assistant turn. Each call in it
+    `messages` is what the agent sees. It is never empty and never ends on an assistant turn. Each call in it
     is directly followed by its result, in call order. Any other order of roles may occur.
 
     `require_tool` asks for a call rather than text; a model that cannot be forced ignores it.
 
     `prefix` names all that precedes the growing end of `messages`: the brief, and any trim or filter.
-    `memo` is the model's scratch space for this view. While a model is handed the same `memo`, `messages`
+    `memo` is the model's scratch space for this agent. While a model is handed the same `memo`, `messages`
     has only grown, so it need encode only what is new. The engine extends that list after the call, so
     copy it to keep it.
 

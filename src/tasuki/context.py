@@ -83,7 +83,7 @@ class Context(ABC, Generic[Deps, State, Input]):
     async def run(self, agent: str, input: Any) -> Any: ...
     @abstractmethod
     async def run(self, agent: Node | str, input: Any) -> Any:
-        """Have `agent` answer `input` in a child frame, and return its output.
+        """Have `agent` answer `input` as a delegate, and return its output.
 
         If the child pauses, your function must start again to go on, and each child that had finished gives
         its recorded answer. A person is asked first, unless the function is idempotent or has no effects of

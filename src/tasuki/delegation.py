@@ -54,7 +54,7 @@ class DelegationOptions(TypedDict, total=False):
 
 
 class AgentTool:
-    """A call to it opens a child frame, whose answer is the call's result. `as_tool` builds one.
+    """An agent as a tool, whose answer is the call's result. `as_tool` builds one.
 
     `agent` may be a name, so that agents can delegate to each other.
     """

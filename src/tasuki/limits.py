@@ -19,15 +19,15 @@ def _refuse_below(least: int, settings: object, *names: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Bounds on a whole run, across its frames, pauses, crashes and background jobs. `None` lifts one.
+    """Bounds on a whole run, across its delegates, pauses, crashes and jobs. `None` removes one.
 
     Those given to `run` or `resume` change only the bounds that they name; the team's others still hold.
 
     Attributes:
         hops: Transfers chosen by a model, the router or a tool. Forced and graph edges are not hops.
-        visits: Arrivals at one agent or node in one frame.
-        model_calls: Model calls in one visit.
-        depth: Frames within frames.
+        visits: How often one agent or node gets control. Each delegate, branch and nested team counts apart.
+        model_calls: An agent's model calls, from when it gets control until it passes it on.
+        depth: Delegates, branches and nested teams inside one another.
         repairs: Invalid replies in a row that may be sent back to the model.
         jobs: Background jobs in all, with those that their follow-up runs start.
         steps: Model calls and graph nodes in all.

@@ -69,6 +69,7 @@ class Threads:
         return sorted(unique, key=attrgetter("updated"), reverse=True)[:limit]
 
     async def info(self, thread: str) -> ThreadInfo:
+        """Return the thread's summary, or raise `ThreadNotFound`."""
         if info := await self.store.info(thread):
             return info
         raise ThreadNotFound(thread)

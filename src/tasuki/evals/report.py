@@ -25,7 +25,7 @@ class _Saved(Struct):
 
 
 class Report(Scores):
-    """How a team did: its `Scores`, which can be compared, saved and shown."""
+    """How a team did. [The page on evaluations](evals.md#the-report) lists its figures."""
 
     def compare(self, baseline: Report | str | os.PathLike[str]) -> Comparison:
         """Compare this run against an earlier one, or the file in which that was saved."""

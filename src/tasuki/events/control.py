@@ -11,7 +11,7 @@ from tasuki.messages import Message
 class HandedOff(BaseEvent, frozen=True, tag="handoff"):
     """Control moved from `agent` to `to`.
 
-    `task` is a payload, `note` the edge's note, and `remark` a note from a person. `owes` names the forced
+    `task` is a payload, and `note` the edge's note. `remark` is a note from a person. `owes` names the forced
     targets of `agent` that must still run. Unless `context` is "full", `views` say what the target may see;
     in journal format 1, `shown` does.
     """
@@ -36,7 +36,7 @@ class Answered(BaseEvent, frozen=True, tag="answered"):
     """An agent or node finished its step.
 
     `spoken` says that the output was the text of its last reply, and `silent` that it has no output and
-    passes on the one before. `end` ends the frame, and `then` moves on, whatever the edges say.
+    passes on the one before. `end` says that it returned `END`. `then` moves on, whatever the edges say.
     """
 
     type: ClassVar[Literal["answered"]] = "answered"
@@ -49,16 +49,17 @@ class Answered(BaseEvent, frozen=True, tag="answered"):
 
 
 class DebtsDropped(BaseEvent, frozen=True, tag="debts_dropped"):
-    """These forced targets will not run, because their frame ended or a new message came first."""
+    """These forced handoffs will not happen, because `END` or a new message came first."""
 
     type: ClassVar[Literal["debts_dropped"]] = "debts_dropped"
     targets: tuple[str, ...]
 
 
 class FrameOpened(BaseEvent, frozen=True, tag="frame_opened"):
-    """`agent` starts in a child of the frame `parent`, under the agents in `path`.
+    """`agent` starts as a delegate, a branch or a nested team, inside the frame `parent`.
 
-    `call_id` is the call that delegated, and `key` finds the frame again after a resume. A delegate starts
+    `path` has the agents above it, and `call_id` is the call that delegated.
+    `key` finds the frame again after a resume. A delegate starts
     from `shown`, of which the first `digest` are a summary. Then come its earlier calls, if it has a
     `memory`, and then `messages`.
     """
@@ -85,7 +86,10 @@ class FrameAbandoned(BaseEvent, frozen=True, tag="frame_abandoned"):
 
 
 class FrameClosed(BaseEvent, frozen=True, tag="frame_closed"):
-    """A child frame ended, with its last answer or an `error`. A branch names the nodes that come `next`."""
+    """A delegate, a branch or a nested team ended, with its last answer or an `error`.
+
+    A branch names the nodes that come `next`.
+    """
 
     type: ClassVar[Literal["frame_closed"]] = "frame_closed"
     error: str = ""

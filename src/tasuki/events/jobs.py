@@ -21,7 +21,7 @@ class JobStarted(BaseEvent, frozen=True, tag="job_started"):
 class JobEvent(BaseEvent, frozen=True, tag="job_event"):
     """One `event` of a job's own run.
 
-    A job is a fork of its thread, so the `seq` and `frame` of its events count on from its `job_started`.
+    The `seq` and `frame` of a job's events count on from its `job_started`.
     """
 
     type: ClassVar[Literal["job_event"]] = "job_event"

@@ -31,10 +31,10 @@ class Filtered(BaseEvent, frozen=True, tag="filtered"):
 
 
 class Trimmed(BaseEvent, frozen=True, tag="trimmed"):
-    """An agent's view was cut down to `shown`. The journal keeps the `left_out` messages.
+    """What an agent sees was shortened. It is now `shown`, and the journal keeps the `left_out` messages.
 
-    The `reason` is its `Window`, an overflow, or input that its provider refused. "undone" restores the view
-    after cuts for the last two did not help.
+    The `reason` is its `Window`, an overflow, or input that its provider refused. "undone" takes back
+    cuts that did not help.
     """
 
     type: ClassVar[Literal["trimmed"]] = "trimmed"
@@ -101,7 +101,9 @@ class Routed(BaseEvent, frozen=True, tag="routed"):
 
 
 class Repaired(BaseEvent, frozen=True, tag="repaired"):
-    """The model is asked again with `note`. `detail` may hold a model's words, so it is quoted."""
+    """A reply was invalid, so the model is asked again with `note`.
+
+    `detail` may hold a model's words, so it is quoted."""
 
     type: ClassVar[Literal["repaired"]] = "repaired"
     slip: Literal["empty", "output", "must_route", "must_call", "own_turn", "handoff_rejected"]
