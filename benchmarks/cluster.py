@@ -4,6 +4,7 @@
 
 A turn is a handoff, a tool call and an answer from a model that takes no time. With `--against`, rounds
 alternate between this code and another version's. Last, the same turns run in this process, with no queue.
+The other version runs on this Python, so for 0.1 start it with `uv run --with dbos`.
 """
 
 import argparse

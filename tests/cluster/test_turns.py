@@ -28,10 +28,8 @@ def send(client, text, **fields):
 
 
 def places_of(fleet, text):
-    """The tables, DBOS's among them, that hold `text`."""
-    tables = fleet.query(
-        "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname ~ 'public|dbos'"
-    )
+    """The tables that hold `text`."""
+    tables = fleet.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
     query = "SELECT FROM {} AS r WHERE r::text LIKE %s OR r::text LIKE %s"
     return {t for (t,) in tables if fleet.query(query.format(t), f"%{text}%", f"%{text.encode().hex()}%")}
 
@@ -46,7 +44,6 @@ async def test_a_handoff_with_deps_and_a_resend(client, worker, fleet):
 async def test_a_paused_run_holds_no_worker(client, worker, fleet):
     (pending,) = (await send(client, "refund a")).json()["pending"]
     assert not fleet.query("SELECT FROM tasuki_inbox")
-    await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status WHERE status <> 'SUCCESS'"))
     for _ in range(2):
         decisions = {pending["id"]: {"decision": "approve"}}
         response = await client.post("/threads/t/resume", json={"decisions": decisions})
@@ -117,16 +114,12 @@ async def test_deleting_a_thread_leaves_none_of_its_text(cluster, team, worker, 
     await cluster.submit(turn("stall secret-1", "secret-thread", owner="secret-owner"))
     await until(lambda: fleet.lines("gates"))
     waiting = await cluster.submit(turn("stall secret-2", "secret-thread"))
-    assert places_of(fleet, "secret") == {f"public.tasuki_{name}" for name in ("inbox", "threads", "chunks")}
+    assert places_of(fleet, "secret") == {f"tasuki_{name}" for name in ("inbox", "threads", "chunks")}
 
     await team.threads.delete("secret-thread")
     with pytest.raises(HTTPError, match="deleted"):
         await heard(waiting)
-    await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status WHERE status <> 'SUCCESS'"))
     assert not places_of(fleet, "secret")
-    assert fleet.query("SELECT DISTINCT serialization FROM tasuki_dbos.workflow_status") == [
-        ("portable_json",)
-    ]
 
 
 async def test_a_stateless_chat_is_kept_only_if_it_pauses(client, team, worker, fleet):
@@ -191,13 +184,6 @@ async def test_a_turn_that_keeps_killing_workers_is_given_up(client, worker, mon
     assert (await send(client, "charge b")).json()["output"] == "Done b"
 
 
-async def test_finished_workflows_do_not_pile_up(quick_sweep, client, worker, fleet):
-    await send(client, "charge a")
-    assert fleet.query("UPDATE tasuki_dbos.workflow_status SET created_at = created_at - 600000 RETURNING 1")
-    await until(lambda: not fleet.query("SELECT FROM tasuki_dbos.workflow_status"))
-    assert not fleet.query("SELECT FROM tasuki_dbos.workflow_input")
-
-
 async def answer_through(url):
     """Send one message through a server and a worker of their own on this database."""
     async with shop.team.override(store=url) as one, shop.team.override(store=url) as other, working(one):
@@ -208,8 +194,8 @@ async def answer_through(url):
             await cluster.drain(0)
 
 
-async def test_a_worker_and_a_server_need_five_connections(fleet):
-    with limited_role(fleet.url, 5) as url:
+async def test_a_worker_and_a_server_need_four_connections(fleet):
+    with limited_role(fleet.url, 4) as url:
         assert await answer_through(url) == "Done a"
 
 

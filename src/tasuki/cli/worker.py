@@ -16,9 +16,9 @@ from tasuki.cli.terminal import note
 def worker(
     team: TeamArgument,
     deps: DepsOption = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="The most turns that a worker runs at once.")] = 200,
+    concurrency: Annotated[int, typer.Option(min=1, help="The most turns that it runs at once.")] = 200,
     drain: Annotated[
-        int, typer.Option(min=0, metavar="SECONDS", help="How long turns get to finish on SIGTERM.")
+        int, typer.Option(min=0, metavar="SECONDS", help="How long work gets to finish on SIGTERM.")
     ] = 25,
     model: ModelOption = None,
     store: StoreOption = None,

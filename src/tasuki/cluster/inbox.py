@@ -1,4 +1,4 @@
-"""Turns that were accepted and have yet to end. DBOS queues their ids, so it never holds their text."""
+"""The queue of turns that were accepted and have yet to end. Its functions are in inbox.sql."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ from tasuki.stores.postgres import PostgresStore, schema
 from tasuki.stores.postgres.batches import Batch, Request
 from tasuki.stores.postgres.server import Connection
 
-CHANNEL = "tasuki"
+TO_SERVERS = "tasuki"
+TO_WORKERS = "tasuki_inbox"  # inbox.sql uses this name too.
 
 # The first worker makes the table and the functions.
 _NOT_SET_UP = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedFunction)
@@ -30,49 +31,62 @@ _IS_SET_UP = """
 """
 _ACCEPT = Batch("""
     SELECT accepted.* FROM json_to_recordset(%(requests)s) AS request (
-        id text, key text, request text, owner text, job text, most integer, most_owned integer
+        id text, key text, request text, owner text, content text, steers boolean,
+        most integer, most_owned integer
     ), tasuki_accept(
-        %(queue)s, id, decode(key, 'base64'), decode(request, 'base64'), decode(owner, 'base64'),
-        decode(job, 'base64'), most, most_owned
+        id, decode(key, 'base64'), decode(request, 'base64'), decode(owner, 'base64'),
+        decode(content, 'base64'), steers, most, most_owned
     ) AS accepted
 """)
-_ASSIGN = Batch("""
-    SELECT job, assigned.worker, cancelled, attempts
-    FROM json_to_recordset(%(requests)s) AS request (key text, worker bigint),
-        tasuki_assign(key, request.worker) AS assigned
+_DEQUEUE = """
+    SELECT id, job, steers, attempts, cancelled, NOT steers OR tasuki_is_first(turn)
+    FROM tasuki_dequeue(%s, %s, string_to_array(%s, ' ')) AS turn ORDER BY number
+"""
+_STANDING = Batch("""
+    SELECT is_cancelled, is_first
+    FROM json_to_recordset(%(requests)s) AS request (key text, worker bigint), tasuki_standing(key, worker)
 """)
 _END = Batch("""
-    SELECT tasuki_end(key, discard)
-    FROM json_to_recordset(%(requests)s) AS request (key text, discard boolean)
+    SELECT tasuki_end(key, worker, discard)
+    FROM json_to_recordset(%(requests)s) AS request (key text, worker bigint, discard boolean)
 """)
+_OFFERED = "UPDATE tasuki_inbox SET offered = true WHERE id = %s RETURNING pg_notify(%s, '')"
 _CANCEL = """
     UPDATE tasuki_inbox SET cancelled = true
     WHERE id = (SELECT id FROM tasuki_inbox WHERE thread = %s AND ended IS NULL ORDER BY number LIMIT 1)
     RETURNING id, job
 """
 _CANCEL_REQUEST = """
-    UPDATE tasuki_inbox SET cancelled = true WHERE thread = %s AND request = %s AND ended IS NULL
-    RETURNING id, worker IS NOT NULL
+    UPDATE tasuki_inbox AS turn SET cancelled = true WHERE thread = %s AND request = %s AND ended IS NULL
+    RETURNING id, worker IS NOT NULL AND tasuki_is_first(turn)
 """
 
 
-class Job(Struct, frozen=True):
+class QueuedTurn(Struct, frozen=True):
     """A turn, with the `traceparent` of the request that brought it."""
 
     turn: Turn
     trace: str = ""
 
 
+class Standing(Struct, frozen=True):
+    """How a worker's turn stands. Only a steering message is given out before it is its thread's first."""
+
+    is_cancelled: bool
+    is_first: bool
+
+
 class Assignment(Struct, frozen=True):
-    """A job and the worker that has it. `attempts` counts the workers that have had it."""
+    """A turn that a worker has just been given. `attempts` counts the workers that have had it."""
 
-    job: Job
-    worker: int
-    cancelled: bool
+    id: str
+    content: bytes
+    steers: bool
     attempts: int
+    standing: Standing
 
 
-_decode_job = msgspec.json.Decoder(Job).decode
+decode_queued = msgspec.json.Decoder(QueuedTurn).decode
 
 
 class Inbox:
@@ -97,19 +111,18 @@ class Inbox:
 
         await wait_for(self.pool.submit(create))
 
-    async def queue_name(self) -> str:
-        """Return the store's schema. Stores in one database share DBOS's tables, but not a queue."""
-        return await wait_for(self.pool.submit(lambda connection: connection.schema))
-
-    async def accept(self, job_id: str, job: Job, most: int, most_owned: int) -> int:
-        """Store the job and queue its id, both or neither. Return the length of its thread so far."""
-        turn = job.turn
+    async def accept(
+        self, turn_id: str, queued: QueuedTurn, *, steers: bool, most: int, most_owned: int
+    ) -> int:
+        """Store the turn, and return the length of its thread so far."""
+        turn = queued.turn
         request = {
-            "id": job_id,
+            "id": turn_id,
             "key": key_of(turn.thread),
             "request": key_of(turn.request_id),
             "owner": key_of(turn.owner) if turn.owner else None,
-            "job": to_json(job),
+            "content": to_json(queued),
+            "steers": steers,
             "most": most,
             "most_owned": most_owned,
         }
@@ -125,50 +138,64 @@ class Inbox:
             raise HTTPError(429, "too_many_runs", message)
         return int(length)
 
-    async def assign(self, job_id: str, worker: int) -> Assignment | None:
-        """Give the job to `worker`, unless another live worker has it. Return `None` if it has ended."""
-        request = {"key": job_id, "worker": worker}
-        job, holder, cancelled, attempts = await wait_for(self.pool.submit_batched(_ASSIGN, request))
-        if job is None:
-            return None
-        return Assignment(job=_decode_job(job), worker=holder, cancelled=cancelled, attempts=attempts)
+    async def dequeue(self, worker: int, most: int, running: Sequence[str]) -> list[Assignment]:
+        """Give `worker` the oldest turns that can start, other than those that it is `running`."""
+        rows = await self._store.query(_DEQUEUE, (worker, most, " ".join(running)))
+        return [
+            Assignment(turn_id, content, steers, attempts, Standing(is_cancelled, is_first))
+            for turn_id, content, steers, attempts, is_cancelled, is_first in rows
+        ]
+
+    async def requeue(self) -> int:
+        """Take back the turns of workers that died, froze or lost the database. Return how many."""
+        ((count,),) = await self._store.query("SELECT tasuki_requeue()")
+        return int(count)
+
+    async def standing(self, turn_id: str, worker: int) -> Standing | None:
+        """Return `None` if the turn has ended, or is no longer this worker's."""
+        request = {"key": turn_id, "worker": worker}
+        is_cancelled, is_first = await wait_for(self.pool.submit_batched(_STANDING, request))
+        return None if is_cancelled is None else Standing(is_cancelled, is_first)
+
+    async def mark_offered(self, turn_id: str) -> None:
+        """Let the thread's next steering message follow this one."""
+        await self._rows(_OFFERED, (turn_id, TO_WORKERS))
 
     async def requests(self, thread: str) -> list[bytes]:
         """Return the keys of the request ids that are in flight on a thread."""
         query = "SELECT request FROM tasuki_inbox WHERE thread = %s AND ended IS NULL"
         return [request for (request,) in await self._rows(query, (key_of(thread),))]
 
-    async def cancel_oldest(self, thread: str) -> tuple[str, Job] | None:
-        """Let no worker start, or take over, the thread's oldest job."""
-        for job_id, job in await self._rows(_CANCEL, (key_of(thread),)):
-            return job_id, _decode_job(job)
+    async def cancel_oldest(self, thread: str) -> tuple[str, Turn] | None:
+        """Let no worker start, or take over, the thread's oldest turn."""
+        for turn_id, content in await self._rows(_CANCEL, (key_of(thread),)):
+            return turn_id, decode_queued(content).turn
         return None
 
     async def cancel_request(self, turn: Turn) -> list[tuple[str, bool]]:
-        """Cancel the jobs of one request. Return the id of each, and whether a worker has taken it."""
+        """Cancel the turns of one request. Return the id of each, and whether it may be running."""
         rows = await self._rows(_CANCEL_REQUEST, (key_of(turn.thread), key_of(turn.request_id)))
-        return [(job_id, is_taken) for job_id, is_taken in rows]
+        return [(turn_id, may_be_running) for turn_id, may_be_running in rows]
 
-    async def end(self, job_id: str, *, discard: bool = False) -> None:
-        """With `discard`, the row stays as a reminder to delete its thread once a server has read it."""
-        await wait_for(self.pool.submit_batched(_END, {"key": job_id, "discard": discard}))
+    async def end(self, turn_id: str, *, worker: int | None = None, discard: bool = False) -> bool:
+        """Return False if the turn had ended, or is no longer that of `worker`.
 
-    async def discarded(self, seconds: float) -> dict[str, Job]:
+        With `discard`, the row stays as a reminder to delete its thread once a server has read it.
+        """
+        request = {"key": turn_id, "worker": worker, "discard": discard}
+        return bool(await wait_for(self.pool.submit_batched(_END, request)))
+
+    async def discarded(self, seconds: float) -> dict[str, Turn]:
         query = "SELECT id, job FROM tasuki_inbox WHERE ended < now() - make_interval(secs => %s)"
-        return {job_id: _decode_job(job) for job_id, job in await self._rows(query, (seconds,))}
+        rows = await self._rows(query, (seconds,))
+        return {turn_id: decode_queued(content).turn for turn_id, content in rows}
 
-    async def unended(self, job_ids: Sequence[str]) -> set[str]:
+    async def unended(self, turn_ids: Sequence[str]) -> set[str]:
         query = "SELECT id FROM tasuki_inbox WHERE id = ANY(%s) AND ended IS NULL"
-        return {job_id for (job_id,) in await self._rows(query, (job_ids,))}
-
-    async def live_leases(self) -> set[int]:
-        """Return the ids of the live leases. A worker's id is that of its lease."""
-        return {
-            lease for (lease,) in await self._rows("SELECT id FROM tasuki_leases WHERE tasuki_is_alive(id)")
-        }
+        return {turn_id for (turn_id,) in await self._rows(query, (turn_ids,))}
 
     async def notify(self, payloads: Sequence[str]) -> None:
-        await self._rows("SELECT pg_notify(%s, p) FROM unnest(%s::text[]) AS p", (CHANNEL, payloads))
+        await self._rows("SELECT pg_notify(%s, p) FROM unnest(%s::text[]) AS p", (TO_SERVERS, payloads))
 
     async def _rows(self, statement: str, values: Any = None) -> list[tuple[Any, ...]]:
         def run(connection: Connection) -> list[tuple[Any, ...]]:
@@ -182,6 +209,6 @@ class Inbox:
 
 def _accept_all(connection: Connection, requests: list[Request]) -> list[Any]:
     try:
-        return _ACCEPT(connection, requests, queue=connection.schema)
+        return _ACCEPT(connection, requests)
     except _NOT_SET_UP:
         return [None] * len(requests)

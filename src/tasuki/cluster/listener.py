@@ -1,4 +1,4 @@
-"""A server's LISTEN connection, on a Python thread of its own."""
+"""A LISTEN connection, on a Python thread of its own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import psycopg
 
-from tasuki.cluster.inbox import CHANNEL
 from tasuki.errors import StoreError
 from tasuki.stores.postgres.server import Server
 
@@ -21,8 +20,9 @@ _CLOSE_TIMEOUT = 4.0
 class Listener:
     """Calls `on_payload` with each notification that is sent while it is connected, and reconnects."""
 
-    def __init__(self, server: Server, on_payload: Callable[[str], None]) -> None:
+    def __init__(self, server: Server, channel: str, on_payload: Callable[[str], None]) -> None:
         self._server = server
+        self._channel = channel
         self._on_payload = on_payload
         self._closed = threading.Event()
         self._tried = threading.Event()
@@ -51,7 +51,7 @@ class Listener:
 
     def _listen(self) -> None:
         with self._server.connect() as connection:
-            connection.execute(f"LISTEN {CHANNEL}")
+            connection.execute(f"LISTEN {self._channel}")
             self._is_connected = True
             self._tried.set()
             while not self._closed.is_set():

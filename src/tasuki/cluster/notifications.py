@@ -54,10 +54,10 @@ class Emitted(Struct, tag=3, array_like=True):
 
 
 class Ended(Struct, tag=2, array_like=True):
-    """A job has left the inbox. `refusal` is the status, code and message of one that could not run."""
+    """A turn has left the inbox. `refusal` is the status, code and message of one that could not run."""
 
     thread: str
-    job: str
+    turn_id: str
     refusal: tuple[int, str, str] | None = None
 
 
@@ -70,11 +70,11 @@ def address(thread: str) -> str:
     return key_of(thread).hex()
 
 
-def ended(thread: str, job_id: str, error: HTTPError | None) -> Ended:
+def ended(thread: str, turn_id: str, error: HTTPError | None) -> Ended:
     refusal = None
     if error is not None:
         refusal = (error.status, error.problem.code, error.problem.message[:_LONGEST_TEXT])
-    return Ended(thread=address(thread), job=job_id, refusal=refusal)
+    return Ended(thread=address(thread), turn_id=turn_id, refusal=refusal)
 
 
 class Publisher:

@@ -1,4 +1,4 @@
-"""Refuses a pooler in transaction mode. LISTEN and DBOS need a session, and would change a shared one."""
+"""Refuses a pooler in transaction mode. LISTEN needs a session, and would change a shared one."""
 
 from __future__ import annotations
 

@@ -1,119 +1,96 @@
-"""A worker's use of DBOS. These calls block, and DBOS allows one such queue in a process."""
+"""A worker's side of the inbox: taking turns while it has room, and passing them on when it stops."""
 
 from __future__ import annotations
 
 import asyncio
-import math
-from collections.abc import Callable
-from concurrent.futures import Future
-from datetime import UTC, datetime, timedelta
-from typing import cast
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
 
-import psycopg
-import sqlalchemy
-from dbos import DBOS, DBOSPortableJSONSerializer
+from tasuki.cluster.inbox import TO_WORKERS, Assignment, Inbox
+from tasuki.cluster.leases import TurnLease
+from tasuki.cluster.listener import Listener
+from tasuki.errors import StoreError
 
-from tasuki.stores.postgres.server import Connection, Server
+log = logging.getLogger("tasuki")
 
-# inbox.sql uses these two names too.
-_SCHEMA = "tasuki_dbos"
-_WORKFLOW = "turn"
+_POLL_SECONDS = 0.25  # A notification can be lost, and a turn that a server ends sends none.
+_GATHER_SECONDS = 0.01
+_MOST_AT_ONCE = 32  # So that a burst is shared among the workers.
 
-_POLL_SECONDS = 0.05
-_CONNECTIONS = 2  # DBOS's migrations need two.
-_SWEEP_SIZE = 2000
-_KEPT_FOR = timedelta(minutes=5)  # A worker that thaws still looks for the outcomes of its old jobs.
-
-# A frozen worker must not keep row locks. The session is this worker's own: see poolers.py.
-_SETTINGS = """
-    SET idle_in_transaction_session_timeout = '5s';
-    SET default_transaction_isolation = 'read committed';
-"""
+Work = Callable[[TurnLease, Assignment], Coroutine[Any, Any, None]]
 
 
 class Queue:
-    """Calls `start` with each job's id: one job of a thread at a time, across all workers, and in order."""
+    """Runs `work` as a task for each turn that it takes. It belongs to one event loop."""
 
-    def __init__(self, server: Server, name: str, worker: int) -> None:
-        self._server = server
-        self._name = name
+    def __init__(self, inbox: Inbox, worker: int, concurrency: int, work: Work) -> None:
+        self._inbox = inbox
         self._worker = worker
-        self._engine = sqlalchemy.create_engine(
-            "postgresql+psycopg://",
-            creator=self._connect,
-            pool_size=_CONNECTIONS,
-            max_overflow=0,
-            pool_pre_ping=True,
-        )
+        self._concurrency = concurrency
+        self._work = work
+        self._leases: dict[asyncio.Task[None], TurnLease] = {}
+        self._may_have_work = asyncio.Event()
+        self._is_open = True
+        self._loop = asyncio.get_running_loop()
+        self._listener = Listener(inbox.server, TO_WORKERS, self._on_notification)
+        self._taking = asyncio.create_task(self._keep_taking())
 
-    def open(self, concurrency: int, start: Callable[[str], Future[None]]) -> None:
-        """Start taking jobs, or raise `StoreError`."""
-        try:
-            self._launch(concurrency, start)
-        except sqlalchemy.exc.DBAPIError as error:
-            failure = self._server.explain(cast(psycopg.Error, error.orig))
-        else:
+    async def finish(self) -> None:
+        """Take no more turns, and wait for those under way."""
+        self._is_open = False
+        self._may_have_work.set()
+        await asyncio.wait([self._taking])
+        if self._leases:
+            await asyncio.wait(self._leases)
+
+    async def aclose(self) -> None:
+        """Leave the turns under way as a crash would, for other workers to go on with."""
+        self._taking.cancel()
+        for task, lease in self._leases.items():
+            lease.abandoned = True
+            task.cancel()
+        await asyncio.gather(self._taking, *self._leases, return_exceptions=True)
+        await asyncio.to_thread(self._listener.close)
+
+    async def _keep_taking(self) -> None:
+        while self._is_open:
+            self._may_have_work.clear()
+            with suppress(StoreError):  # The listener and the upkeep report a database that is away.
+                await self._take()
+            await asyncio.sleep(_GATHER_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._may_have_work.wait()
+
+    async def _take(self) -> None:
+        # A steering message that waits takes no place, or those could keep out the very turns they wait for.
+        busy = sum(lease.is_first for lease in self._leases.values())
+        most = min(self._concurrency - busy, _MOST_AT_ONCE)
+        if most <= 0:
             return
-        raise failure
+        running = [lease.turn_id for lease in self._leases.values()]
+        assignments = await self._inbox.dequeue(self._worker, most, running)
+        for assignment in assignments:
+            self._start(assignment)
+        if len(assignments) == most:
+            self._may_have_work.set()
 
-    def busy_workers(self) -> set[int]:
-        """Return the workers, alive or not, that have jobs of this queue."""
-        pending = DBOS.list_workflows(
-            status="PENDING", queue_name=self._name, load_input=False, load_output=False
-        )
-        return {int(workflow.executor_id) for workflow in pending if workflow.executor_id}
+    def _start(self, assignment: Assignment) -> None:
+        lease = TurnLease(assignment.id, self._worker, is_first=assignment.standing.is_first)
+        task = asyncio.create_task(self._work(lease, assignment))
+        task.add_done_callback(self._forget)
+        self._leases[task] = lease
+        self._inbox.pool.runs_in_flight = len(self._leases)
 
-    def take_over(self, workers: set[int]) -> None:
-        """Put these workers' jobs back at the heads of their threads."""
-        DBOS.recover_workflows([str(worker) for worker in workers])
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        del self._leases[task]
+        self._inbox.pool.runs_in_flight = len(self._leases)
+        self._may_have_work.set()  # Its thread may have another turn.
+        if not task.cancelled() and task.exception():
+            log.error("A turn failed in its worker, and will be tried again", exc_info=task.exception())
 
-    def sweep(self) -> None:
-        """Delete finished workflows, which DBOS would otherwise keep."""
-        before = (datetime.now(UTC) - _KEPT_FOR).isoformat()
-        while done := DBOS.list_workflows(
-            status="SUCCESS", end_time=before, limit=_SWEEP_SIZE, load_input=False, load_output=False
-        ):
-            DBOS.delete_workflows([workflow.workflow_id for workflow in done])
-            if len(done) < _SWEEP_SIZE:
-                return
-
-    def close(self, seconds: float) -> None:
-        """Take no more jobs, and wait that long for the jobs under way."""
-        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=math.ceil(seconds))
-        self._engine.dispose()
-
-    def _connect(self) -> Connection:
-        connection = self._server.connect()
-        connection.execute(_SETTINGS)
-        connection.autocommit = False
-        return connection
-
-    def _launch(self, concurrency: int, start: Callable[[str], Future[None]]) -> None:
-        DBOS(
-            config={
-                "name": "tasuki",
-                # The journal lets new code go on with an old run, so every deployment is the same version.
-                "application_version": "1",
-                "executor_id": str(self._worker),
-                "system_database_engine": self._engine,
-                "dbos_system_schema": _SCHEMA,
-                "serializer": DBOSPortableJSONSerializer(),
-                "use_listen_notify": False,
-                "enable_otlp": False,
-                "log_level": "ERROR",
-            }
-        )
-
-        # It has no steps, because the journal is the checkpoint.
-        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
-        async def turn(job_id: str) -> None:
-            await asyncio.shield(asyncio.wrap_future(start(job_id)))
-
-        DBOS.listen_queues([self._name])
-        DBOS.launch()
-        DBOS.register_queue(
-            self._name,
-            partition_concurrency=1,
-            worker_concurrency=concurrency,
-            polling_interval_sec=_POLL_SECONDS,
-        )
+    def _on_notification(self, _: str) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._may_have_work.set)

@@ -12,7 +12,7 @@ from weakref import WeakSet
 import msgspec
 
 from tasuki import events as ev
-from tasuki.cluster.inbox import Inbox
+from tasuki.cluster.inbox import TO_SERVERS, Inbox
 from tasuki.cluster.listener import Listener
 from tasuki.cluster.notifications import Delta, Emitted, Ended, Notification, Saved, address, decode_payload
 from tasuki.errors import StoreError
@@ -24,12 +24,12 @@ _CHECK_SECONDS = 1.0
 
 
 class Subscription:
-    """One client's position in a thread. With `job`, it also learns when that job ends."""
+    """One client's position in a thread. With `turn_id`, it also learns when that turn ends."""
 
-    def __init__(self, store: Store, thread: str, job: str = "") -> None:
+    def __init__(self, store: Store, thread: str, turn_id: str = "") -> None:
         self.thread = thread
         self.address = address(thread)
-        self.job = job
+        self.turn_id = turn_id
         self.after = 0
         self.is_accepted = False
         self.has_ended = False
@@ -54,7 +54,7 @@ class Subscription:
                 self._add_part(notification)
             case Ended():
                 self._must_poll = True
-                if notification.job == self.job and not self.has_ended:
+                if notification.turn_id == self.turn_id and not self.has_ended:
                     self.has_ended = True
                     self.refusal = notification.refusal and HTTPError(*notification.refusal)
         self._notified.set()
@@ -125,16 +125,16 @@ class Subscription:
 
 
 class Subscriptions:
-    """Delivers notifications, and makes up for lost news of a job's end. It belongs to one event loop."""
+    """Delivers notifications, and makes up for lost news of a turn's end. It belongs to one event loop."""
 
     def __init__(self, inbox: Inbox) -> None:
         self._inbox = inbox
         self._loop = asyncio.get_running_loop()
         # A feed that nobody starts to read never runs its clean-up, so subscriptions are held weakly.
         self._by_address: dict[str, WeakSet[Subscription]] = {}
-        self._listener = Listener(inbox.server, self._on_payload)
+        self._listener = Listener(inbox.server, TO_SERVERS, self._on_payload)
         self.ready = self._loop.run_in_executor(None, self._listener.wait)
-        self._checking = asyncio.create_task(self._check_jobs())
+        self._checking = asyncio.create_task(self._check_turns())
 
     def add(self, subscription: Subscription) -> Callable[[], None]:
         """Return the function that removes it again."""
@@ -150,7 +150,7 @@ class Subscriptions:
         self._inbox.pool.runs_in_flight = len(self._by_address)
 
     def waiting(self) -> list[Subscription]:
-        """Return the subscriptions whose jobs have yet to end."""
+        """Return the subscriptions whose turns have yet to end."""
         every = (one for subscriptions in self._by_address.values() for one in subscriptions)
         return [one for one in every if one.is_accepted and not one.has_ended]
 
@@ -170,15 +170,15 @@ class Subscriptions:
             for subscription in self._by_address.get(notification.thread, ()):
                 subscription.notify(notification)
 
-    async def _check_jobs(self) -> None:
+    async def _check_turns(self) -> None:
         gone: list[Notification] = []
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             self._deliver(gone)  # A round late, because the worker's own notification says more.
             gone = []
             self._by_address = {key: found for key, found in self._by_address.items() if found}
-            jobs = {one.job: one.address for one in self.waiting()}
-            if jobs:
+            addresses = {one.turn_id: one.address for one in self.waiting()}
+            if addresses:
                 with suppress(StoreError):
-                    unended = await self._inbox.unended(list(jobs))
-                    gone = [Ended(thread=jobs[job], job=job) for job in jobs.keys() - unended]
+                    unended = await self._inbox.unended(list(addresses))
+                    gone = [Ended(thread=addresses[key], turn_id=key) for key in addresses.keys() - unended]

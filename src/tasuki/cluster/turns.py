@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from tasuki import events as ev
-from tasuki.cluster.inbox import Inbox, Job
+from tasuki.cluster.inbox import Inbox, QueuedTurn
 from tasuki.cluster.notifications import Ended, Publisher, ended
 from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.reading import Subscription, Subscriptions
@@ -53,11 +53,15 @@ class Cluster(Turns):
 
     async def submit(self, turn: Turn) -> Feed:
         await self._apply_on_busy(turn)
-        subscription = Subscription(self.team.threads.store, turn.thread, job=os.urandom(12).hex())
+        subscription = Subscription(self.team.threads.store, turn.thread, turn_id=os.urandom(12).hex())
         unsubscribe = await self._subscribe(subscription)
-        job = Job(turn=turn, trace=_current_trace())
-        owner_limit = self._max_runs_per_owner if turn.max_runs is None else turn.max_runs
-        subscription.after = await self._inbox.accept(subscription.job, job, self._max_runs, owner_limit)
+        subscription.after = await self._inbox.accept(
+            subscription.turn_id,
+            QueuedTurn(turn=turn, trace=_current_trace()),
+            steers=self.team.on_busy == "steer" and turn.input is not None,
+            most=self._max_runs,
+            most_owned=self._max_runs_per_owner if turn.max_runs is None else turn.max_runs,
+        )
         subscription.is_accepted = True
         return self._feed(turn, subscription, unsubscribe)
 
@@ -79,24 +83,21 @@ class Cluster(Turns):
             unsubscribe()
 
     async def is_busy(self, thread: str) -> bool:
-        return bool(await self._inbox.requests(thread))
+        return bool(await self._inbox.requests(thread)) or await self._is_running(thread)
 
     async def cancel(self, thread: str) -> bool:
         """Stop the thread's run, or else drop the turn that would run next."""
         oldest = await self._inbox.cancel_oldest(thread)
         stopped = await super().cancel(thread)
         if oldest:  # It may have no worker to end it.
-            job_id, job = oldest
-            await self._inbox.end(job_id, discard=not job.turn.keep)
-            self._publisher.send(ended(thread, job_id, cancelled()))
+            await self._drop(*oldest)
         return stopped or oldest is not None
 
     async def stop(self, turn: Turn) -> None:
-        for job_id, is_taken in await self._inbox.cancel_request(turn):
-            if is_taken:
-                await super().cancel(turn.thread)
-            await self._inbox.end(job_id, discard=not turn.keep)
-            self._publisher.send(ended(turn.thread, job_id, cancelled()))
+        for turn_id, may_be_running in await self._inbox.cancel_request(turn):
+            if may_be_running:
+                await self._interrupt(turn.thread)
+            await self._drop(turn_id, turn)
 
     async def drain(self, seconds: float) -> None:
         """Runs go on at their workers. Only the clients that still wait after `seconds` are let go."""
@@ -109,21 +110,41 @@ class Cluster(Turns):
                 while subscriptions.waiting():  # noqa: ASYNC110 - one also leaves by being collected
                     await asyncio.sleep(0.05)
         for subscription in subscriptions.waiting():
-            subscription.notify(Ended(thread=subscription.address, job=subscription.job, refusal=_STOPPING))
+            subscription.notify(
+                Ended(thread=subscription.address, turn_id=subscription.turn_id, refusal=_STOPPING)
+            )
         self._subscriptions = None
         await self._publisher.flush()
         await subscriptions.aclose()
 
     async def _apply_on_busy(self, turn: Turn) -> None:
         """Apply the team's `on_busy` here, since the queue would make every turn wait."""
-        if self.team.on_busy == "queue" or turn.if_crashed:
+        if self.team.on_busy not in ("reject", "interrupt") or turn.if_crashed:
             return
         requests = await self._inbox.requests(turn.thread)
-        if not requests or key_of(turn.request_id) in requests:
+        if key_of(turn.request_id) in requests or not (requests or await self._is_running(turn.thread)):
             return
         if self.team.on_busy == "reject":
             raise ThreadBusy(f"The thread {turn.thread!r} is running.")
-        await self.cancel(turn.thread)
+        oldest = await self._inbox.cancel_oldest(turn.thread)
+        await self._interrupt(turn.thread)
+        if oldest:
+            await self._drop(*oldest)
+
+    async def _is_running(self, thread: str) -> bool:
+        """Return True during any run. One that follows up a job or a deadline has no turn in the inbox."""
+        info = await self.team.threads.store.info(thread)
+        return info is not None and info.status == "running"
+
+    async def _interrupt(self, thread: str) -> None:
+        """Stop the thread's run, but not its background jobs, and wait until it has stopped."""
+        threads = self.team.threads
+        if await threads.store.interrupt(thread):
+            await threads.journals.wait_until_free(thread)
+
+    async def _drop(self, turn_id: str, turn: Turn) -> None:
+        await self._inbox.end(turn_id, discard=not turn.keep)
+        self._publisher.send(ended(turn.thread, turn_id, cancelled()))
 
     async def _subscribe(self, subscription: Subscription) -> Callable[[], None]:
         async with self._first_use:
@@ -135,7 +156,7 @@ class Cluster(Turns):
         return subscriptions.add(subscription)
 
     async def _feed(self, turn: Turn, subscription: Subscription, unsubscribe: Callable[[], None]) -> Feed:
-        """Yield the turn's events. `run_ended` waits for the job's end, so the thread is then free."""
+        """Yield the turn's events. `run_ended` waits for the turn's end, so the thread is then free."""
         has_begun = False
         files: list[ev.LiveEvent] = []
         ending: Sequence[ev.LiveEvent] = []
@@ -185,7 +206,7 @@ class Cluster(Turns):
 
 
 async def _until_ended(subscription: Subscription) -> Feed:
-    """Yield events until the job ends. An accepted job will run, so this outlasts a database outage."""
+    """Yield events until the turn ends. An accepted turn will run, so this outlasts a database outage."""
     while True:
         was_notified = await subscription.wait(_POLL_SECONDS)
         is_last = subscription.has_ended

@@ -1,30 +1,31 @@
-"""A process that runs turns, and takes over those of workers that are gone."""
+"""A process that runs turns and background work, and takes over those of workers that are gone."""
 
 from __future__ import annotations
 
 import asyncio
-import contextvars
+import copy
 import logging
 import sys
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 
+from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki.cluster.heartbeat import Heartbeat
-from tasuki.cluster.inbox import Assignment, Inbox, Job
-from tasuki.cluster.leases import JobLease, LeasedStore, Reassigned, current_lease
+from tasuki.cluster.inbox import Assignment, Inbox, QueuedTurn, Standing, decode_queued
+from tasuki.cluster.leases import LeasedStore, Reassigned, TurnLease, current_lease
 from tasuki.cluster.notifications import DeltaPublisher, Publisher, ended
 from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.queue import Queue
-from tasuki.cluster.takeover import Takeover
 from tasuki.errors import RunCancelled, StoreError, TasukiError, TeamError, ThreadNotFound, UsageError
 from tasuki.server import DepsFactory, HTTPError, run_turn
-from tasuki.server.errors import as_http_error
+from tasuki.server.callers import owner_of
+from tasuki.server.errors import as_http_error, cancelled
 from tasuki.server.turns import must_keep
+from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
 log = logging.getLogger("tasuki")
@@ -39,15 +40,17 @@ DISCARD_SECONDS = 60.0
 
 SWEEP_SECONDS = 10.0
 _WATCH_SECONDS = 0.25
+_GRACE_SECONDS = 2.0  # After the database comes back, for the other workers to reach it too.
+_GIVEN_UP = (500, "run_failed", "The run was cut short too often. The workers' logs say why.")
 
 
 class Worker:
-    """Runs the turns that any server's `Cluster` accepts for this database. A process can run one at a time.
+    """Runs the turns that any server's `Cluster` accepts for this database, and their background work.
 
     Args:
         deps: From a thread's owner and metadata to a run's deps.
-        concurrency: The most turns that a worker runs at once. The last worker to start sets it for all.
-        drain_seconds: How long turns get to finish when it stops. Other workers go on with the rest.
+        concurrency: The most turns that it runs at once.
+        drain_seconds: How long its work gets to finish when it stops. Other workers go on with the rest.
     """
 
     def __init__(
@@ -65,95 +68,112 @@ class Worker:
             )
         if concurrency < 1:
             raise UsageError("A worker's concurrency must be at least 1.")
-        self._threads = team.threads
         self._inbox = Inbox(team.threads.store)
         self._publisher = Publisher(self._inbox)
         self._team = team.override(store=LeasedStore(team.threads.store, self._inbox, self._publisher))
+        self._team.on_busy = "queue"  # The server has rejected or interrupted already.
+        self._steering_team = copy.copy(self._team)
+        self._steering_team.on_busy = "steer"
         self._deps = deps
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
-        self._leases: dict[asyncio.Task[None], JobLease] = {}
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[[], object] = lambda: None) -> None:
         """Work until `stop` is set, and then drain. It raises `StoreError` only if it cannot begin."""
         await require_sessions(self._inbox.pool)
+        await self._inbox.set_up()
         heartbeat = Heartbeat(self._inbox.pool)
-        queue = Queue(self._inbox.server, await self._inbox.queue_name(), heartbeat.id)
-        upkeep: list[asyncio.Task[None]] = []
         try:
             await asyncio.to_thread(heartbeat.start)
-            start = partial(self._start, asyncio.get_running_loop(), heartbeat.id)
-            await asyncio.to_thread(queue.open, self._concurrency, start)
-            await self._inbox.set_up()  # Last, because servers use the queue as soon as the inbox exists.
-            takeover = Takeover(self._inbox, queue, heartbeat)
-            upkeep.append(asyncio.create_task(_every(_WATCH_SECONDS, takeover.check)))
-            upkeep.append(asyncio.create_task(_every(SWEEP_SECONDS, partial(self._sweep, queue))))
+            await self._serve(heartbeat, stop, on_ready)
+        finally:
+            await asyncio.to_thread(heartbeat.stop)
+
+    async def _serve(self, heartbeat: Heartbeat, stop: asyncio.Event, on_ready: Callable[[], object]) -> None:
+        queue = Queue(self._inbox, heartbeat.id, self._concurrency, self._work)
+        upkeep = [
+            asyncio.create_task(_every(_WATCH_SECONDS, partial(self._requeue, heartbeat))),
+            asyncio.create_task(_every(SWEEP_SECONDS, self._sweep)),
+            asyncio.create_task(self._team.watch(deps_for=self._deps_for)),
+        ]
+        try:
             on_ready()
             await stop.wait()
         finally:
             for task in upkeep:
                 task.cancel()
-            await asyncio.to_thread(queue.close, self._drain_seconds)
-            await self._abandon()
-            await asyncio.to_thread(heartbeat.stop)
+            await self._drain(queue)
 
-    def _start(self, loop: asyncio.AbstractEventLoop, worker: int, job_id: str) -> Future[None]:
-        # An empty context keeps DBOS from taking the users' code for part of its workflow.
-        work = self._work(JobLease(job=job_id, worker=worker))
-        return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop)
+    async def _drain(self, queue: Queue) -> None:
+        background = self._team.threads.journals.tasks
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._drain_seconds):
+                    await queue.finish()
+                    await background.wait()
+        finally:
+            await queue.aclose()
+            await background.aclose(grace=0)
+            await self._publisher.flush()
 
-    async def _work(self, lease: JobLease) -> None:
-        """Return only once the job has ended, because DBOS then starts the thread's next job."""
-        task = asyncio.current_task()
-        assert task is not None
-        self._leases[task] = lease
-        task.add_done_callback(self._leases.pop)
-        self._inbox.pool.runs_in_flight = len(self._leases)
+    async def _work(self, lease: TurnLease, assignment: Assignment) -> None:
+        """Return once the turn has ended, or is no longer this worker's."""
+        try:
+            queued = decode_queued(assignment.content)
+        except msgspec.DecodeError as error:
+            log.error("A turn that this version cannot read was dropped: %s", error)
+            await self._inbox.end(lease.turn_id)
+            return
+        lease.thread = queued.turn.thread
+        lease.task = asyncio.current_task()
+        lease.is_stoppable = queued.turn.stoppable
         current_lease.set(lease)
+        standing: Standing | None = assignment.standing
         failures = 0
-        while assignment := await _until_reachable(partial(self._inbox.assign, lease.job, lease.worker)):
-            if assignment.worker != lease.worker:  # One of the two was taken for dead, and has woken.
-                await asyncio.sleep(_WATCH_SECONDS)
-                continue
+        while standing:
             try:
-                await self._attempt(lease, assignment, failures)
+                await self._attempt(lease, assignment, queued, standing, failures)
                 return
             except Reassigned:
-                continue
+                pass
             except StoreError as error:
-                log.warning("The run on thread %r will be tried again: %s", assignment.job.turn.thread, error)
+                log.warning("The run on thread %r will be tried again: %s", lease.thread, error)
                 failures += 1
                 await asyncio.sleep(0.2 * failures)
+            standing = await _until_reachable(partial(self._inbox.standing, lease.turn_id, lease.worker))
 
-    async def _attempt(self, lease: JobLease, assignment: Assignment, failures: int) -> None:
-        turn = assignment.job.turn
-        lease.is_stoppable = turn.stoppable
+    async def _attempt(
+        self, lease: TurnLease, assignment: Assignment, queued: QueuedTurn, standing: Standing, failures: int
+    ) -> None:
         is_wanted = False
         refusal: HTTPError | None
-        if assignment.cancelled:
-            refusal = HTTPError(409, "cancelled", "The run was cancelled.")
+        if standing.is_cancelled:
+            refusal = cancelled()
         elif assignment.attempts > MOST_ATTEMPTS or failures >= MOST_ATTEMPTS:
-            log.error("The run on thread %r was cut short %d times, and is left.", turn.thread, MOST_ATTEMPTS)
-            refusal = HTTPError(
-                500, "run_failed", "The run was cut short too often. The workers' logs say why."
+            log.error(
+                "The run on thread %r was cut short %d times, and is left.", lease.thread, MOST_ATTEMPTS
             )
+            refusal = HTTPError(*_GIVEN_UP)
         else:
-            is_wanted, refusal = await self._run(assignment.job)
-        discard = not (turn.keep or is_wanted)
-        await _until_reachable(partial(self._inbox.end, lease.job, discard=discard))
-        self._publisher.send(ended(turn.thread, lease.job, refusal))
+            team = self._steering_team if assignment.steers else self._team
+            is_wanted, refusal = await self._run(team, queued)
+        discard = not (queued.turn.keep or is_wanted)
+        if await _until_reachable(
+            partial(self._inbox.end, lease.turn_id, worker=lease.worker, discard=discard)
+        ):
+            self._publisher.send(ended(lease.thread, lease.turn_id, refusal))
 
-    async def _run(self, job: Job) -> tuple[bool, HTTPError | None]:
+    async def _run(self, team: Team[Any, Any, Any], queued: QueuedTurn) -> tuple[bool, HTTPError | None]:
         """Return whether the run must be kept, and why there was none. If this raises, it is tried again."""
-        if job.trace and "opentelemetry.trace" in sys.modules:
+        if queued.trace and "opentelemetry.trace" in sys.modules:
             from tasuki.tracing.otel import continue_trace
 
-            continue_trace(job.trace)
+            continue_trace(queued.trace)
         # Even a thread that is not to be kept is stored for now, so that its run can be read and taken over.
-        turn = msgspec.structs.replace(job.turn, keep=True)
-        deltas = DeltaPublisher(self._publisher, turn.thread, with_custom=bool(self._team.expose.emitted))
+        turn = msgspec.structs.replace(queued.turn, keep=True)
+        deltas = DeltaPublisher(self._publisher, turn.thread, with_custom=bool(team.expose.emitted))
         try:
-            result = await run_turn(self._team, turn, self._deps, deltas.on_event)
+            result = await run_turn(team, turn, self._deps, deltas.on_event)
         except Exception as error:
             if isinstance(error, StoreError | Reassigned) and not isinstance(error, ThreadNotFound):
                 raise
@@ -164,21 +184,20 @@ class Worker:
                 has_cause = error.__cause__ or not isinstance(error, TasukiError)
                 log.error("The run on thread %r failed: %s", turn.thread, error, exc_info=bool(has_cause))
             return False, None
-        return not job.turn.keep and must_keep(result.events), None
+        return not queued.turn.keep and must_keep(result.events), None
 
-    async def _abandon(self) -> None:
-        for task, lease in self._leases.items():
-            lease.abandoned = True
-            task.cancel()
-        await asyncio.gather(*self._leases, return_exceptions=True)
-        await self._publisher.flush()
+    async def _deps_for(self, info: ThreadInfo) -> Any:
+        return await run_in_thread_if_sync(self._deps, owner_of(info), info.metadata) if self._deps else None
 
-    async def _sweep(self, queue: Queue) -> None:
-        for job_id, job in (await self._inbox.discarded(DISCARD_SECONDS)).items():
+    async def _requeue(self, heartbeat: Heartbeat) -> None:
+        if heartbeat.age >= _GRACE_SECONDS and (count := await self._inbox.requeue()):
+            log.warning("Taking over %d turn(s) from workers that are gone.", count)
+
+    async def _sweep(self) -> None:
+        for turn_id, turn in (await self._inbox.discarded(DISCARD_SECONDS)).items():
             with suppress(ThreadNotFound):
-                await self._threads.delete(job.turn.thread)
-            await self._inbox.end(job_id)
-        await asyncio.to_thread(queue.sweep)
+                await self._team.threads.delete(turn.thread)
+            await self._inbox.end(turn_id)
 
 
 async def _until_reachable(query: Callable[[], Awaitable[T]]) -> T:

@@ -1,4 +1,4 @@
-"""A base class for a store that adds behaviour to another."""
+"""Base classes for a store, or a claim, that adds behaviour to another."""
 
 from __future__ import annotations
 
@@ -7,6 +7,27 @@ from typing import Any
 
 from tasuki.events import StoredEvent
 from tasuki.stores.base import Claim, LogEntry, OnBusy, Store, ThreadInfo
+
+
+class ClaimWrapper(Claim):
+    """Forwards every call to `claim`."""
+
+    def __init__(self, claim: Claim) -> None:
+        self.info = claim.info
+        self._claim = claim
+
+    @property
+    def is_signalled(self) -> bool:
+        return self._claim.is_signalled
+
+    async def append(self, events: Sequence[StoredEvent], info: ThreadInfo, *, durable: bool) -> None:
+        await self._claim.append(events, info, durable=durable)
+
+    async def delete(self) -> None:
+        await self._claim.delete()
+
+    async def release(self) -> None:
+        await self._claim.release()
 
 
 class StoreWrapper(Store):

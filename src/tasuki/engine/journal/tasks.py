@@ -59,13 +59,19 @@ class BackgroundTasks:
         if timer := self._timers.pop(thread_id, None):
             timer.cancel()
 
-    async def aclose(self) -> None:
+    async def wait(self) -> None:
+        """Return once none is left."""
+        while self._live_tasks():  # noqa: ASYNC110 - they may be on other event loops
+            await asyncio.sleep(_POLL)
+
+    async def aclose(self, grace: float | None = None) -> None:
         """Stop them all. Their threads stay as a crash would leave them, ready to go on."""
+        grace = GRACE if grace is None else grace
         started = time.monotonic()
         cancelled = set()
-        while (tasks := self._live_tasks()) and (waited := time.monotonic() - started) < 2 * GRACE:
+        while (tasks := self._live_tasks()) and (waited := time.monotonic() - started) < grace + GRACE:
             for task, journal in tasks:
-                if task not in cancelled and (waited > GRACE or not _is_in_tool(journal)):
+                if task not in cancelled and (waited > grace or not _is_in_tool(journal)):
                     cancelled.add(task)
                     task.get_loop().call_soon_threadsafe(task.cancel)
             await asyncio.sleep(_POLL)
