@@ -15,7 +15,7 @@ from helpers import result_of
 from pydantic import BaseModel, Field, SecretStr
 from typing_extensions import Doc, TypeAliasType
 
-from tasuki import Agent, Context, Team, TeamError, Tool, tool
+from tasuki import Agent, Approve, Context, Team, TeamError, Tool, tool
 from tasuki.testing import FakeContext, ScriptedModel, call
 
 if TYPE_CHECKING:
@@ -143,6 +143,29 @@ def test_defaults_reach_the_model_but_for_secrets_and_live_objects():
 
     defaults = {name: field.get("default") for name, field in Tool(search).schema["properties"].items()}
     assert defaults == {"limit": 10, "cabin": "economy", "tags": ["a"], "key": "**********", "http": None}
+
+
+async def test_a_default_that_looks_like_a_credential_reaches_only_the_function():
+    received = []
+
+    @tool(approval=True)
+    def search(
+        sort_key: str = "price",
+        api_key: str = "hunter2-a",
+        key: str = "hunter2-0123456789",
+        token: str = Field("hunter2-b"),
+        headers: dict = {"X-Key": "hunter2-c"},  # noqa: B006
+        database: str = "postgresql://shop:hunter2-d@db/shop",
+    ):
+        received.extend([api_key, token])
+
+    team = Team(Agent("clerk", tools=[search]), model=ScriptedModel([call("search"), "Done."]))
+    [pending] = (await team.run("Search.", thread="t")).pending
+    await team.resume("t", {pending.id: Approve()})
+
+    assert pending.arguments == {"sort_key": "price"}
+    assert received == ["hunter2-a", "hunter2-b"]
+    assert "hunter2" not in await team.threads.export("t")
 
 
 def weekday(day: date, offset: int = 0) -> int:

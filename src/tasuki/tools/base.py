@@ -183,8 +183,8 @@ class Tool(Generic[P, R, Deps]):
             SchemaValidationError: They do not fit.
         """
         loaded, _ = self._arguments.load_leniently(arguments)
-        defaults = self.signature.defaults if self._options.get("schema") is None else {}
-        return loaded, to_json(defaults | loaded)
+        has_signature = self._options.get("schema") is None
+        return loaded, to_json(self.signature.with_defaults(loaded) if has_signature else loaded)
 
 
 def _check_options(options: ToolOptions) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -21,6 +22,13 @@ from tasuki.tools.annotations import Resolver, Unknown
 from tasuki.tools.docstrings import split_docstring
 
 _PLAIN = (str, int, float, bool, type(None))
+_CREDENTIAL_NAME = re.compile(
+    r"((api|access|secret|private|license)_?key|token|secret|passw(or)?d|credentials?|auth(orization)?"
+    r"|cookies?|headers)$",
+    re.IGNORECASE,
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/:@\s]*:[^/@\s]+@")
+_SHORTEST_KEY = 16  # a shorter value for `key` is a sort key or a dict's, which the model should know
 _LIST_LIKE = (collections.abc.Iterable, collections.abc.Collection, collections.abc.Reversible)
 
 
@@ -57,10 +65,23 @@ class Signature:
         parts = [self._split_docstring[0], *(f"Returns: {text}" for text in annotation_texts(returns))]
         return "\n\n".join(part for part in parts if part)
 
+    def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return a call's arguments as they are recorded: with the defaults, but for credentials."""
+        arguments = self._defaults | arguments
+        for name, credential in self._credentials.items():
+            if arguments.get(name) == credential:
+                del arguments[name]
+        return arguments
+
     @cached_property
-    def defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, Any]:
         """The plain defaults. Any other may be a live object, which no journal should hold."""
         return {p.name: p.default for p in self._offered if type(p.default) in _PLAIN}
+
+    @cached_property
+    def _credentials(self) -> dict[str, Any]:
+        defaults = {p.name: p.default.default if is_field(p.default) else p.default for p in self._offered}
+        return {name: value for name, value in defaults.items() if _is_credential(name, value)}
 
     @cached_property
     def context_types(self) -> tuple[Any, ...]:
@@ -110,6 +131,8 @@ class Signature:
             add_description(field, [notes.get(parameter.name, "")])
             if parameter.default is not Parameter.empty and not is_field(parameter.default):
                 field.update(_default(parameter.default))
+            if parameter.name in self._credentials:
+                field.pop("default", None)
 
     def bind(self, arguments: dict[str, Any], ctx: Context) -> tuple[list[Any], dict[str, Any]]:
         """Arrange a call's arguments, and the context, as the function takes them."""
@@ -224,6 +247,15 @@ def _concrete(hint: Any) -> Any:
     if origin in (Union, UnionType):
         return Union[tuple(_concrete(option) for option in get_args(hint))]  # noqa: UP007
     return hint
+
+
+def _is_credential(name: str, default: Any) -> bool:
+    """Whether a default looks like a credential, which must reach neither a provider nor a journal."""
+    if not default or not isinstance(default, str | dict):
+        return False
+    if name == "key":
+        return len(str(default)) >= _SHORTEST_KEY
+    return bool(_CREDENTIAL_NAME.search(name) or _URL_WITH_PASSWORD.search(str(default)))
 
 
 def _default(value: Any) -> dict[str, Json]:
