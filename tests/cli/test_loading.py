@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tasuki import Agent, Team
+from tasuki import Agent, Team, UsageError
 from tasuki.cli.loading import import_team, load_deps, with_model
 
 
@@ -114,6 +114,13 @@ def test_each_form_of_deps(tmp_path, monkeypatch, source, made):
     monkeypatch.setattr("sys.path", [*sys.path])
     (file := tmp_path / "some-deps.py").write_text(source)
     assert load_deps(Team(Agent("a")), str(file), {"owner": "ann", "tier": "gold"}) == made
+
+
+def test_a_deps_function_that_raises_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (file := tmp_path / "plans.py").write_text("def deps(owner, metadata): return {'ann': 'gold'}[owner]")
+    with pytest.raises(UsageError, match=r"plans\.py raised KeyError: None.*--metadata owner=NAME"):
+        load_deps(Team(Agent("a")), str(file))
 
 
 def test_deps_are_made_for_the_owner_of_a_stored_thread(tasuki):

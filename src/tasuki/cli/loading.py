@@ -141,8 +141,14 @@ def load_deps(team: AnyTeam, spec: str | None, metadata: Mapping[str, Any] | Non
             "Name them, or a function that makes them: --deps file.py:name"
         )
     owner = metadata.get("owner") if metadata else None
-    made = deps_factory(team, spec)(owner if isinstance(owner, str) else None, dict(metadata or {}))
-    return block_on(made) if inspect.iscoroutine(made) else made
+    owner = owner if isinstance(owner, str) else None
+    make = deps_factory(team, spec)
+    try:
+        made = make(owner, dict(metadata or {}))
+        return block_on(made) if inspect.iscoroutine(made) else made
+    except Exception as error:
+        advice = "" if owner else " If it needs an owner, start the thread with --metadata owner=NAME."
+        raise UsageError(f"--deps {spec} raised {type(error).__name__}: {error}.{advice}") from error
 
 
 def deps_factory(team: AnyTeam, spec: str) -> Callable[[str | None, dict[str, Any]], Any]:
