@@ -173,3 +173,27 @@ def test_a_team_file_lists_hosted_tools(tmp_path):
     (finding,) = check(path)
     assert (finding.severity, finding.agent) == ("error", "researcher")
     assert "has no WebFetch" in finding.message
+
+
+FINDING = Reply("It is 4%.", citations=[Citation("https://a.test/rates", "Rates")])
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_a_delegates_sources_reach_its_caller(background):
+    lead = Agent("lead", tools=[Agent("researcher").as_tool(background=background)])
+    replies = [call("researcher", task="The rate?"), *["Started."] * background, "4%."]
+    model = ScriptedModel({"lead": replies, "researcher": [FINDING]})
+    async with Team(lead, model=model) as team:
+        await team.run("The rate?", thread="t")
+        await team.threads.wait("t")
+
+    shown = "".join(message.content for message in model.shown("lead").messages)
+    assert "It is 4%.\n\nSources:\n- Rates https://a.test/rates" in shown
+
+
+async def test_a_final_delegates_answer_keeps_its_words_and_its_citations():
+    lead = Agent("lead", tools=[Agent("researcher").as_tool(final=True)])
+    result = await Team(lead, model=ScriptedModel([call("researcher", task="The rate?"), FINDING])).run(
+        "The rate?"
+    )
+    assert (result.output, result.citations) == (FINDING.text, list(FINDING.citations))

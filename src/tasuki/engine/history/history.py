@@ -20,7 +20,7 @@ from tasuki.engine.history.visibility import FilteredInput, FilterInput, Visibil
 from tasuki.engine.value import NO_VALUE, Value, with_text
 from tasuki.events import Member
 from tasuki.inputs import paired
-from tasuki.messages import Message
+from tasuki.messages import Citation, Message
 
 CallerChain = tuple[Member, ...]
 """The callers and tools that lead from the root conversation down to a delegate's."""
@@ -88,6 +88,11 @@ class History:
 
     def last_result(self) -> Message:
         return next(message for message in reversed(self.transcript.messages) if message.role == "tool")
+
+    def citations_of(self, answer: object) -> tuple[Citation, ...]:
+        """Return the last message's citations, if `answer` is its text."""
+        messages = self.transcript.messages
+        return messages[-1].citations if messages and messages[-1].content == answer else ()
 
     def memory_of(self, caller: Member, tool: str) -> History:
         """Return the earlier calls of the delegate behind a caller's tool."""

@@ -81,6 +81,7 @@ def frame_closed(thread: Thread, frame: Frame, event: ev.FrameClosed) -> None:
     elif frame.kind == "delegate" and child.fork:
         merge_child(child.fork)
         child.fork = None
+        child.citations = frame.history.citations_of(frame.output.data)
         frame.history = History(frame.id)  # a wide delegation need not keep every child's messages
     frame.due = DONE
 

@@ -11,6 +11,7 @@ from tasuki.engine.history import Fork, History
 from tasuki.engine.journal.call import Call, Snapshot, caller_id
 from tasuki.engine.journal.due import ACT, DONE, Due, RunBranches, TakeMove
 from tasuki.engine.value import NO_VALUE, Value
+from tasuki.messages import Citation
 
 
 class PendingEdge(NamedTuple):
@@ -129,6 +130,7 @@ class Child(Struct):
         model_calls: Those of a delegate, with its branches and nested teams.
         effects: The tools, hooks and nodes that have started within a delegate.
         state_after: The state when it closed.
+        citations: The sources of a delegate's text answer.
     """
 
     parent: Frame
@@ -140,6 +142,7 @@ class Child(Struct):
     effects: list[Call] = []
     closed: ev.FrameClosed | None = None
     state_after: Snapshot | None = None
+    citations: tuple[Citation, ...] = ()
 
 
 class Frame(Struct, eq=False, kw_only=True):

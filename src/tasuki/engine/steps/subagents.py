@@ -16,6 +16,7 @@ from tasuki.engine.compile.wiring import Wiring
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.history import ActiveFilter, Restriction, handed_message, share_with_delegate
 from tasuki.engine.journal.call import Call
+from tasuki.engine.journal.frame import Child
 from tasuki.engine.steps.closing import abandon
 from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.filtering import filtered_answer
@@ -27,6 +28,7 @@ from tasuki.engine.value import Value
 from tasuki.errors import CallbackError, ModelError, OutputError, TasukiError, ToolError
 from tasuki.messages import Message
 from tasuki.nodes import Node
+from tasuki.quoting import list_sources
 
 log = logging.getLogger("tasuki")
 
@@ -64,12 +66,19 @@ async def _delegate(cursor: FrameCursor, call_id: str, tool: AgentTool, task: Js
     opening = ev.FrameOpened(kind="delegate", key=call_id)
     if call_id not in cursor.frame.step.children:
         opening = await _opening(cursor, call_id, tool, task)
-    output = await _run_to_answer(open_frame(cursor, opening, delegation=tool))
-    answer = await filtered_answer(cursor, output.data, tool.target)
+    delegate = open_frame(cursor, opening, delegation=tool)
+    output = await _run_to_answer(delegate)
     is_final = tool.final and output.by != ""
+    answer = output.data if is_final else _with_sources(output.data, delegate.frame.child)
+    answer = await filtered_answer(cursor, answer, tool.target)
     return Moved(
         result=answer, move=ev.Move(input=answer, has_input=True, by=output.by) if is_final else None
     )
+
+
+def _with_sources(answer: Json, child: Child | None) -> Json:
+    """Add what the answer cites. A provider gives that beside the text, so the caller would not see it."""
+    return f"{answer}\n\n{list_sources(child.citations)}" if child and child.citations else answer
 
 
 async def _opening(cursor: FrameCursor, call_id: str, tool: AgentTool, task: Json) -> ev.FrameOpened:
