@@ -84,6 +84,8 @@ class ResumeOptions(TypedDict, total=False):
         on_busy: In place of the team's.
         unattended: Nobody waits for the result. So `notify` is told of it, and `watch` takes the run up if it
             is cut off.
+        request_id: The caller's id for this request, which is recorded with it. It makes a resent message
+            harmless: that gives the first one's result, finishing it if need be.
     """
 
     limits: Limits | None
@@ -91,6 +93,7 @@ class ResumeOptions(TypedDict, total=False):
     saved_only: bool
     on_busy: WhenBusy | None
     unattended: bool
+    request_id: str | None
 
 
 class RunOptions(ResumeOptions, Generic[State], total=False):
@@ -100,7 +103,6 @@ class RunOptions(ResumeOptions, Generic[State], total=False):
         thread: The conversation to add to. Without one, the run leaves nothing behind unless it pauses.
         state: Values for the shared state: all its fields, or a dict of some.
         metadata: JSON values to keep with the thread, by which threads can be listed.
-        request_id: Makes a resent message harmless: it gives the first one's result, finishing it if need be.
         fork_at: The event that this message follows, or 0. Later ones leave the conversation but stay
             on record, and their effects are not repeated without approval.
     """
@@ -108,7 +110,6 @@ class RunOptions(ResumeOptions, Generic[State], total=False):
     thread: str | None
     state: State | Mapping[str, Any] | None
     metadata: Mapping[str, Any] | None
-    request_id: str | None
     fork_at: int | None
 
 

@@ -159,6 +159,12 @@ class Team(Runnable[Deps, State, Output]):
             if self.deps_type is None:  # or only `watch` could run the agent that gets the thread back
                 self._dispatcher.jobs.set_timer(thread, journal.thread, None)
 
+    async def abandon(self, thread: str) -> None:
+        """Cancel a thread's run even if it is paused. Its open calls are closed, and cannot be approved."""
+        async with self.threads.hold(thread, "interrupt") as journal:
+            journal.must_sync = True
+            await Runner(self._setup, journal).abandon()
+
     async def wake(self, thread: str, *, deps: Deps | None = None) -> None:
         """Do what a thread is due: apply the deadlines that have passed, and take up jobs that were cut off.
 

@@ -160,7 +160,13 @@ class Dispatcher:
         await self.jobs.revive(runner.journal, deps)
         if not goes_on:
             return runner.report()
-        return await runner.resume(new, options.get("limits"), unattended=options.get("unattended", False))
+        request_id = options.get("request_id")
+        return await runner.resume(
+            new,
+            options.get("limits"),
+            unattended=options.get("unattended", False),
+            request_id=None if request_id is None else well_formed(str(request_id)),
+        )
 
     async def _wake(self, runner: Runner) -> None:
         thread = runner.thread

@@ -21,7 +21,7 @@ _SHOWN: dict[type, str] = {
     ev.RunStarted: (
         "run messages input metadata limits request_id guarded trace state_type closed job unattended format"
     ),
-    ev.RunResumed: "run limits unattended format",
+    ev.RunResumed: "run limits unattended format request_id",
     ev.Steered: "messages request_id metadata",
     ev.RunEnded: "status output error running message expiry",  # it has an output only once that has passed
     ev.Checked: "stage guardrail reason decision message",

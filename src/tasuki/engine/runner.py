@@ -142,7 +142,12 @@ class Runner:
         return new
 
     async def resume(
-        self, decisions: Sequence[NewDecision], limits: Limits | None, *, unattended: bool = False
+        self,
+        decisions: Sequence[NewDecision],
+        limits: Limits | None,
+        *,
+        unattended: bool = False,
+        request_id: str | None = None,
     ) -> Result[Any, Any]:
         """Record the decisions and go on, unless the run is over or with a person."""
         if self.thread.root.abandoned:
@@ -151,7 +156,11 @@ class Runner:
             return self.report()
         self._add_observers(self.thread.run_events())
         event = ev.RunResumed(
-            run=new_id(), limits=_named(limits), unattended=unattended, format=ev.JOURNAL_FORMAT
+            run=new_id(),
+            limits=_named(limits),
+            unattended=unattended,
+            request_id=request_id,
+            format=ev.JOURNAL_FORMAT,
         )
         self.cursor.record(event)
         return await self.run_to_end(decisions)
@@ -175,6 +184,12 @@ class Runner:
         self.has_run = True
         self.cursor.record(ev.RunEnded(status="failed", error="Its process kept stopping."))
         await self.journal.save()
+
+    async def abandon(self) -> None:
+        """Close the open calls of an unfinished run, and end it as cancelled."""
+        if self.thread.status in ("running", "paused", "cancelled") and not self._is_over:
+            abandon(self.cursor, "the run was cancelled")
+            await self._end_abandoned_run()
 
     async def repeat(self, request_id: str, limits: Limits | None) -> Result[Any, Any]:
         """Return the result of a message that the thread already has.

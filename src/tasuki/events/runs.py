@@ -45,6 +45,7 @@ class RunResumed(BaseEvent, frozen=True, tag="run_resumed"):
     limits: dict[str, Any] | None = None
     unattended: bool = False
     format: int = 1
+    request_id: str | None = None
 
 
 class Steered(BaseEvent, frozen=True, tag="steered"):

@@ -28,13 +28,13 @@ async def read_history(
         if not events:
             break
         kept, through = ev.lineage(events)
-        found[:0] = _messages(kept, files_url)
+        found[:0] = messages_in(kept, files_url)
     if len(found) <= wanted:
         return found
     return [message for message in found if message.seq >= found[-wanted].seq]
 
 
-def _messages(events: Sequence[ev.StoredEvent], files_url: str) -> Iterator[HistoryMessage]:
+def messages_in(events: Sequence[ev.StoredEvent], files_url: str) -> Iterator[HistoryMessage]:
     stream = ResumableStream()
     for stored in events:
         for event in stream.deliver([stored]):

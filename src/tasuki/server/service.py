@@ -101,7 +101,13 @@ class Service:
         return await self._submit(turn, ())
 
     async def resume(
-        self, thread: str, choices: Mapping[str, Choice], **options: Unpack[TurnOptions]
+        self,
+        thread: str,
+        choices: Mapping[str, Choice],
+        *,
+        request_id: str | None = None,
+        if_crashed: bool = False,
+        **options: Unpack[TurnOptions],
     ) -> RunSubscription:
         """Go on with a run, after the decisions in `choices`."""
         info = await self.info(thread)
@@ -113,7 +119,14 @@ class Service:
                 f"Nothing with the id {min(unknown)!r} is pending. See GET /threads/{{id}}/pending."
             )
         decisions = {key: _verdict(self.caller, asked[key], choice) for key, choice in choices.items()}
-        turn = Turn(thread=info.id, request_id=new_id(), decisions=decisions, owner=owner_of(info), **options)
+        turn = Turn(
+            thread=info.id,
+            request_id=request_id or new_id(),
+            decisions=decisions,
+            owner=owner_of(info),
+            if_crashed=if_crashed,
+            **options,
+        )
         return await self._submit(turn, events)
 
     async def asked(
@@ -131,7 +144,7 @@ class Service:
         return [public_pending(call, self.caller, self.team.expose) for call in result.pending]
 
     async def messages(self, info: ThreadInfo, before: int | None, limit: int | None) -> list[HistoryMessage]:
-        return await read_history(self.store, info, self._files_url(info.id), before, limit)
+        return await read_history(self.store, info, self.files_url(info.id), before, limit)
 
     async def file(self, thread: str, seq: int) -> ev.FileSent:
         info = await self.info(thread)
@@ -169,6 +182,10 @@ class Service:
             raise forbidden("fork anywhere but at the end of a finished run")
         return await self.team.threads.fork(info.id, at, into=prefix_of(owner_of(info)) + new_id())
 
+    def files_url(self, stored_id: str) -> str:
+        thread = quote(self.caller.shown_id(stored_id), safe="")
+        return f"{base_url(self._request)}/threads/{thread}/files"
+
     async def _submit(self, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> RunSubscription:
         caller = self.caller
         if self.backend.turns.draining:
@@ -199,17 +216,17 @@ class Service:
     def _subscribe(
         self, stored_id: str, feed: Feed, stream: ResumableStream, earlier: Sequence[ev.StoredEvent]
     ) -> RunSubscription:
-        files_url = self._files_url(stored_id)
+        files_url = self.files_url(stored_id)
         subscription = RunSubscription(self.team, self.caller, stored_id, feed, stream, files_url)
         subscription.recall(earlier)
         return subscription
 
-    def _files_url(self, stored_id: str) -> str:
-        scope = self._request.scope
-        host = self._request.headers.get("host", "localhost")
-        root = quote(scope.get("root_path", ""))  # it includes the path of a mount
-        thread = quote(self.caller.shown_id(stored_id), safe="")
-        return f"{scope.get('scheme', 'http')}://{host}{root}/threads/{thread}/files"
+
+def base_url(request: Request) -> str:
+    """Return the app's address, as the client reached it."""
+    host = request.headers.get("host", "localhost")
+    root = quote(request.scope.get("root_path", ""))  # it includes the path of a mount
+    return f"{request.scope.get('scheme', 'http')}://{host}{root}"
 
 
 async def count_reader(request: Request) -> AsyncIterator[None]:

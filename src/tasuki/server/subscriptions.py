@@ -30,6 +30,7 @@ class RunSubscription:
     Attributes:
         thread: The thread's id, as the caller knows it.
         run_id: The id of the run's start, which a resume does not change.
+        begun_at: The `seq` of an event of the run, once `begin` has returned.
         usage: The tokens of each model since the last start or resume.
         failure: Why the run failed, once `outcome` has been called.
         has_effects: Whether a tool has started.
@@ -50,6 +51,7 @@ class RunSubscription:
         self.thread = caller.shown_id(stored_id)
         self.stream = stream
         self.run_id = ""
+        self.begun_at = 0
         self.usage: dict[str, Usage] = {}
         self.ending: ev.RunEnded | None = None
         self.failure: HTTPError | None = None
@@ -85,6 +87,7 @@ class RunSubscription:
         """Wait for the first events, so that a turn that cannot start is refused with an HTTP status."""
         self._first_batch = await self._next_batch()
         for event in self._first_batch:
+            self.begun_at = max(self.begun_at, event.seq)
             if type(event) is ev.RunStarted:
                 self.run_id = event.run
 

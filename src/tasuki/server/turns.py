@@ -158,6 +158,7 @@ async def run_turn(
         "limits": Limits(**turn.limits) if turn.limits else None,
         "on_event": on_event,
         "saved_only": saved_only,
+        "request_id": turn.request_id,
     }
     with offer_page_tools(turn.page_tools):
         if turn.input is not None:
@@ -181,7 +182,6 @@ async def _send(team: Team[Any, Any, Any], turn: Turn, deps: Any, options: Resum
             deps=deps,
             state=turn.state,
             metadata=_metadata(turn),
-            request_id=turn.request_id,
             fork_at=turn.fork_at,
             **options,
         )
