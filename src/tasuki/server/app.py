@@ -51,6 +51,7 @@ def create_app(
     chat_hold: int = CHAT_HOLD,
     resume_crashed: bool = True,
     turns: Turns | None = None,
+    a2a: bool = False,
 ) -> FastAPI:
     """Return an ASGI app that serves `team`. Run it, or mount it in your own.
 
@@ -67,6 +68,7 @@ def create_app(
         chat_hold: How many characters of a reply a chat stream holds back, in case a call follows.
         resume_crashed: Resume this team's runs whose process died, at start and while serving.
         turns: Runs the turns in place of this process. It then sees to `deps` and the limits on runs.
+        a2a: Also serve A2A 1.0 at `/a2a`, with a card that needs no credentials.
     """
     _check_names(hosts, origins)
     _check_arguments(auth, "auth", "request")
@@ -93,10 +95,16 @@ def create_app(
     )
     app.state.backend = backend
     app.get("/health")(health)
+    open_paths = ["/health"]
     for module in (rest, completions, agui, ai_sdk):
         app.include_router(module.router)
+    if a2a:
+        from tasuki.server.a2a import CARD_PATH, create_routes
+
+        app.routes.extend(create_routes(backend, needs_credentials=bool(token or auth)))
+        open_paths.append(CARD_PATH)
     app.add_middleware(
-        Guard, token=token, auth=auth, hosts=hosts, origins=origins, max_body=max_body, open_paths=["/health"]
+        Guard, token=token, auth=auth, hosts=hosts, origins=origins, max_body=max_body, open_paths=open_paths
     )
     if origins:
         app.add_middleware(

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 from urllib.parse import quote
 
@@ -182,6 +183,15 @@ class Service:
             raise forbidden("fork anywhere but at the end of a finished run")
         return await self.team.threads.fork(info.id, at, into=prefix_of(owner_of(info)) + new_id())
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Count a stream that only reads, or refuse it."""
+        self.backend.readers.acquire(self.caller.id)
+        try:
+            yield
+        finally:
+            self.backend.readers.release(self.caller.id)
+
     def files_url(self, stored_id: str) -> str:
         thread = quote(self.caller.shown_id(stored_id), safe="")
         return f"{base_url(self._request)}/threads/{thread}/files"
@@ -231,13 +241,8 @@ def base_url(request: Request) -> str:
 
 async def count_reader(request: Request) -> AsyncIterator[None]:
     """Count a stream that only reads. FastAPI finishes this once the response has ended, however it does."""
-    readers = backend_of(request).readers
-    owner = caller_of(request).id
-    readers.acquire(owner)
-    try:
+    with Service(request).reading():
         yield
-    finally:
-        readers.release(owner)
 
 
 def new_id() -> str:

@@ -1,0 +1,110 @@
+"""Reading a client's message: as a run's input, or as decisions on what a task waits for."""
+
+from __future__ import annotations
+
+import base64
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from a2a import types as a2a
+from a2a.helpers import get_data_parts
+from a2a.utils.errors import ContentTypeNotSupportedError
+from pydantic import ValidationError
+
+from tasuki._utils.schema import to_text
+from tasuki.errors import UsageError
+from tasuki.server.a2a.card import INPUT_MODES
+from tasuki.server.schemas import Approval, Choice, PendingCall, Rejection, Reply, Resume
+
+_VERDICTS: dict[str, Choice] = {
+    "approve": Approval(decision="approve", arguments=None),
+    "reject": Rejection(decision="reject"),
+}
+_DECISIONS = 'Decisions look like {"decisions": {"ID": {"decision": "approve"}}}.'
+
+
+def run_input(message: a2a.Message, *, takes_typed_input: bool) -> Any:
+    """Return the message as a run takes it. It is always the user's, whatever its data looks like."""
+    data = _data_in(message)
+    is_typed = takes_typed_input and len(message.parts) == 1 and data and isinstance(data[0], dict)
+    if is_typed and "role" not in data[0]:
+        return data[0]
+    return [{"role": "user", "content": [_content(part) for part in message.parts]}]
+
+
+def stated_decisions(message: a2a.Message) -> dict[str, Choice]:
+    """Return the decisions of a data part, which are written as for REST."""
+    for data in _data_in(message):
+        if isinstance(data, dict) and "decisions" in data:
+            with suppress(ValidationError):
+                if decisions := Resume(decisions=data["decisions"]).decisions:
+                    return decisions
+            raise UsageError(_DECISIONS)
+    return {}
+
+
+def implied_decisions(message: a2a.Message, pending: list[PendingCall]) -> dict[str, Choice]:
+    """Return what a client that knows only A2A means: an answer to a lone question, or a lone verdict."""
+    if len(pending) != 1:
+        return {}
+    (call,) = pending
+    data = _data_in(message)
+    if call.kind == "question" and data and len(message.parts) == 1:
+        return {call.id: Reply(decision="answer", value=data[0])}
+    if not all(part.HasField("text") for part in message.parts):
+        return {}
+    text = "\n".join(part.text for part in message.parts)
+    if call.kind == "question":
+        return {call.id: Reply(decision="answer", value=_answer_in(text, call))}
+    verdict = _VERDICTS.get(text.strip().removesuffix(".").lower())
+    return {call.id: verdict} if verdict else {}
+
+
+def check_media_types(message: a2a.Message) -> None:
+    for part in message.parts:
+        is_file = part.HasField("raw") or part.HasField("url")
+        if (is_file or part.media_type) and _media_type(part) not in INPUT_MODES:
+            raise ContentTypeNotSupportedError(f"A part's mediaType must be one of {', '.join(INPUT_MODES)}.")
+
+
+def _media_type(part: a2a.Part) -> str:
+    return part.media_type.partition(";")[0].strip().lower()
+
+
+def _answer_in(text: str, call: PendingCall) -> Any:
+    if call.answer_schema and call.answer_schema.get("type") != "string":
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(text)
+    return text
+
+
+def _content(part: a2a.Part) -> dict[str, Any]:
+    match part.WhichOneof("content"):
+        case "text":
+            return {"text": part.text}
+        case "data":
+            return {"text": to_text(_with_integers(get_data_parts([part])[0]))}
+        case "raw":
+            encoded = base64.b64encode(part.raw).decode()
+            return {"file_data": f"data:{_media_type(part)};base64,{encoded}", "filename": part.filename}
+        case "url" if _media_type(part).startswith("image/"):
+            return {"image_url": part.url}
+        case "url":
+            raise ContentTypeNotSupportedError(
+                "Only an image may be given by its URL. Send the file's bytes."
+            )
+    raise UsageError("Each part needs one of text, data, raw and url.")
+
+
+def _data_in(message: a2a.Message) -> list[Any]:
+    return [_with_integers(data) for data in get_data_parts(message.parts)]
+
+
+def _with_integers(value: Any) -> Any:
+    """Restore whole numbers, since protobuf reads every number as a float."""
+    if isinstance(value, dict):
+        return {key: _with_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
