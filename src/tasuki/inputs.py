@@ -31,7 +31,7 @@ def read_input(
     """
     if isinstance(value, Mapping) and value.keys() == {"messages"} and isinstance(value["messages"], list):
         raise UsageError("Pass the list of messages itself, not a dict that holds it.")
-    if isinstance(value, Message | Attachment) or _is_message_dict(value):
+    if isinstance(value, Message | Attachment) or is_message_dict(value):
         value = [value]
     if isinstance(value, str):
         messages, typed = [Message("user", well_formed(value))], None
@@ -122,12 +122,12 @@ def _with_fresh_ids(messages: list[Message], position: int) -> list[Message]:
     return renamed
 
 
-def _is_message_dict(value: Any) -> bool:
+def is_message_dict(value: Any) -> bool:
     return isinstance(value, Mapping) and "role" in value and ("content" in value or "tool_calls" in value)
 
 
 def _is_message(value: Any) -> bool:
-    return isinstance(value, Message) or _is_message_dict(value)
+    return isinstance(value, Message) or is_message_dict(value)
 
 
 def _typed(value: Any, plain: Callable[[Any], Json]) -> Json:

@@ -42,6 +42,8 @@ def serve(
     workers: Annotated[
         bool, typer.Option("--workers", help="Hand runs to `tasuki worker` processes.")
     ] = False,
+    a2a: Annotated[bool, typer.Option("--a2a", help="Also serve A2A, for other agents.")] = False,
+    mcp: Annotated[bool, typer.Option("--mcp", help="Also serve MCP, at /mcp.")] = False,
     model: ModelOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -68,6 +70,8 @@ def serve(
         max_runs=max_runs,
         max_body=max_body,
         chat_hold=chat_hold,
+        a2a=a2a,
+        mcp=mcp,
         turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))

@@ -52,6 +52,7 @@ def create_app(
     resume_crashed: bool = True,
     turns: Turns | None = None,
     a2a: bool = False,
+    mcp: bool = False,
 ) -> FastAPI:
     """Return an ASGI app that serves `team`. Run it, or mount it in your own.
 
@@ -69,6 +70,7 @@ def create_app(
         resume_crashed: Resume this team's runs whose process died, at start and while serving.
         turns: Runs the turns in place of this process. It then sees to `deps` and the limits on runs.
         a2a: Also serve A2A 1.0 at `/a2a`, with a card that needs no credentials.
+        mcp: Also serve MCP at `/mcp`.
     """
     _check_names(hosts, origins)
     _check_arguments(auth, "auth", "request")
@@ -103,6 +105,10 @@ def create_app(
 
         app.routes.extend(create_routes(backend, needs_credentials=bool(token or auth)))
         open_paths.append(CARD_PATH)
+    if mcp:
+        from tasuki.server.mcp import create_router
+
+        app.include_router(create_router(backend, max_body))
     app.add_middleware(
         Guard, token=token, auth=auth, hosts=hosts, origins=origins, max_body=max_body, open_paths=open_paths
     )

@@ -8,7 +8,7 @@ from typing import Any
 from a2a import types as a2a
 from a2a.utils.constants import PROTOCOL_VERSION_1_0, TransportProtocol
 
-from tasuki.server.identity import public_description, public_name
+from tasuki.server.peers import public_description, public_name
 from tasuki.team import Team
 
 INPUT_MODES = (

@@ -6,7 +6,6 @@ import base64
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 from a2a import types as a2a
 from a2a.helpers import get_data_parts
 from a2a.utils.errors import ContentTypeNotSupportedError
@@ -15,7 +14,9 @@ from pydantic import ValidationError
 from tasuki._utils.schema import to_text
 from tasuki.errors import UsageError
 from tasuki.server.a2a.card import INPUT_MODES
+from tasuki.server.peers import is_typed_input, reply_in
 from tasuki.server.schemas import Approval, Choice, PendingCall, Rejection, Reply, Resume
+from tasuki.team import Team
 
 _VERDICTS: dict[str, Choice] = {
     "approve": Approval(decision="approve", arguments=None),
@@ -24,11 +25,10 @@ _VERDICTS: dict[str, Choice] = {
 _DECISIONS = 'Decisions look like {"decisions": {"ID": {"decision": "approve"}}}.'
 
 
-def run_input(message: a2a.Message, *, takes_typed_input: bool) -> Any:
+def run_input(team: Team[Any, Any, Any], message: a2a.Message) -> Any:
     """Return the message as a run takes it. It is always the user's, whatever its data looks like."""
     data = _data_in(message)
-    is_typed = takes_typed_input and len(message.parts) == 1 and data and isinstance(data[0], dict)
-    if is_typed and "role" not in data[0]:
+    if len(message.parts) == 1 and data and is_typed_input(team, data[0]):
         return data[0]
     return [{"role": "user", "content": [_content(part) for part in message.parts]}]
 
@@ -56,7 +56,7 @@ def implied_decisions(message: a2a.Message, pending: list[PendingCall]) -> dict[
         return {}
     text = "\n".join(part.text for part in message.parts)
     if call.kind == "question":
-        return {call.id: Reply(decision="answer", value=_answer_in(text, call))}
+        return {call.id: reply_in(text, call.answer_schema)}
     verdict = _VERDICTS.get(text.strip().removesuffix(".").lower())
     return {call.id: verdict} if verdict else {}
 
@@ -70,13 +70,6 @@ def check_media_types(message: a2a.Message) -> None:
 
 def _media_type(part: a2a.Part) -> str:
     return part.media_type.partition(";")[0].strip().lower()
-
-
-def _answer_in(text: str, call: PendingCall) -> Any:
-    if call.answer_schema and call.answer_schema.get("type") != "string":
-        with suppress(ValueError, RecursionError):
-            return msgspec.json.decode(text)
-    return text
 
 
 def _content(part: a2a.Part) -> dict[str, Any]:

@@ -103,8 +103,7 @@ def _is_same(choice: Choice, decided: ev.Decided) -> bool:
 
 
 async def _run(service: Service, context: str, message: a2a.Message, request_id: str) -> Sent:
-    team = service.team
-    given = run_input(message, takes_typed_input=team.members[team.entry].input_schema is not None)
+    given = run_input(service.team, message)
     return await _begun(service, await service.send(context, given, request_id=request_id))
 
 

@@ -87,7 +87,7 @@ async def _status_message(service: Service, record: TaskRecord) -> a2a.Message |
         last = record.events[-1]
         return agent_message(record, last.seq, _part(last.text if type(last) is ev.Posted else _HELD))
     failure = failure_of(ending) if record.status == "failed" else None
-    return failure and agent_message(record, ending.seq, _part(failure.problem.message))
+    return agent_message(record, ending.seq, _part(failure.problem.message)) if failure else None
 
 
 def _prompt(pending: list[PendingCall]) -> str:
