@@ -3,61 +3,64 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tasuki.agent import Agent, ToolNode
-from tasuki.approvals import Answer, Approve, Deadline, Decision, Pending, Reject
-from tasuki.commands import Command, Question, Send, ToolOutput
-from tasuki.completion import ChatModel, Listener, Reply, Request
-from tasuki.context import Context
-from tasuki.delegation import AgentTool
-from tasuki.engine.setup import Observer
-from tasuki.errors import (
-    AuthenticationError,
-    CallbackError,
-    ContextOverflow,
-    DecisionConflict,
-    GuardrailTripped,
-    LimitExceeded,
-    MissingExtra,
-    ModelBehaviorError,
-    ModelError,
-    ModelRefusal,
-    OutcomeUnknown,
-    OutputError,
-    RateLimitError,
-    ReplyTruncated,
-    ResumeError,
-    RunCancelled,
-    StateError,
-    StoreError,
-    TasukiError,
-    TeamError,
-    ThreadBusy,
-    ThreadNotFound,
-    ToolError,
-    UsageError,
-)
-from tasuki.events import END, START
-from tasuki.expose import Expose
-from tasuki.filters import redact
-from tasuki.graph import Graph
-from tasuki.guardrails import Guardrail, Rewrite, ToolResult, ToolUse
-from tasuki.handoff import Handoff
-from tasuki.hosted import CodeExecution, ProviderTool, WebFetch, WebSearch
-from tasuki.limits import Limits, Window
-from tasuki.messages import Attachment, Citation, HostedCall, Message, ToolCall
-from tasuki.middleware import Middleware
-from tasuki.models import Model, Price, Profile
-from tasuki.nodes import Human
-from tasuki.notices import Notice
-from tasuki.page_tools import PageTools
-from tasuki.patterns import pipeline, supervisor, swarm
-from tasuki.result import BackgroundJob, Event, Result
-from tasuki.routing import BaseRouter, Choice, Route, Router
-from tasuki.stores import Claim, Store, ThreadInfo
-from tasuki.team import Team
-from tasuki.threads import Threads
-from tasuki.tools import Tool, Toolset, tool
-from tasuki.usage import Usage
+from tasuki._utils.startup import gc_paused
+
+with gc_paused():
+    from tasuki.agent import Agent, ToolNode
+    from tasuki.approvals import Answer, Approve, Deadline, Decision, Pending, Reject
+    from tasuki.commands import Command, Question, Send, ToolOutput
+    from tasuki.completion import ChatModel, Listener, Reply, Request
+    from tasuki.context import Context
+    from tasuki.delegation import AgentTool
+    from tasuki.engine.setup import Observer
+    from tasuki.errors import (
+        AuthenticationError,
+        CallbackError,
+        ContextOverflow,
+        DecisionConflict,
+        GuardrailTripped,
+        LimitExceeded,
+        MissingExtra,
+        ModelBehaviorError,
+        ModelError,
+        ModelRefusal,
+        OutcomeUnknown,
+        OutputError,
+        RateLimitError,
+        ReplyTruncated,
+        ResumeError,
+        RunCancelled,
+        StateError,
+        StoreError,
+        TasukiError,
+        TeamError,
+        ThreadBusy,
+        ThreadNotFound,
+        ToolError,
+        UsageError,
+    )
+    from tasuki.events import END, START
+    from tasuki.expose import Expose
+    from tasuki.filters import redact
+    from tasuki.graph import Graph
+    from tasuki.guardrails import Guardrail, Rewrite, ToolResult, ToolUse
+    from tasuki.handoff import Handoff
+    from tasuki.hosted import CodeExecution, ProviderTool, WebFetch, WebSearch
+    from tasuki.limits import Limits, Window
+    from tasuki.messages import Attachment, Citation, HostedCall, Message, ToolCall
+    from tasuki.middleware import Middleware
+    from tasuki.models import Model, Price, Profile
+    from tasuki.nodes import Human
+    from tasuki.notices import Notice
+    from tasuki.page_tools import PageTools
+    from tasuki.patterns import pipeline, supervisor, swarm
+    from tasuki.result import BackgroundJob, Event, Result
+    from tasuki.routing import BaseRouter, Choice, Route, Router
+    from tasuki.stores import Claim, Store, ThreadInfo
+    from tasuki.team import Team
+    from tasuki.threads import Threads
+    from tasuki.tools import Tool, Toolset, tool
+    from tasuki.usage import Usage
 
 if TYPE_CHECKING:
     from tasuki.evals import Case, Turn, evaluate, evaluate_sync, replay

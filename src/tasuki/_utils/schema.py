@@ -14,6 +14,7 @@ import msgspec
 from tasuki._utils import lenient
 from tasuki._utils.hints import alias_of, annotation_texts, field_hints
 from tasuki._utils.hints import portable as portable
+from tasuki._utils.startup import gc_paused
 from tasuki.errors import TasukiError, TeamError
 
 Json = Any
@@ -44,7 +45,8 @@ class TypeSchema:
 
     @cached_property
     def _adapter(self) -> Any:
-        from pydantic import TypeAdapter
+        with gc_paused():
+            from pydantic import TypeAdapter
 
         return TypeAdapter(portable(self.kind))
 

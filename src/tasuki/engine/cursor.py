@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from time import time
 from typing import Any, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import force_setattr, replace
 
 from tasuki import events as ev
@@ -50,8 +49,7 @@ class JobControl(Protocol):
     async def close_cancelled(self, journal: Journal, job: Job, deps: Any) -> None: ...
 
 
-@dataclass(slots=True, kw_only=True)
-class Run:
+class Run(Struct, kw_only=True):
     """What all the frames of a run share. One that cannot start jobs has no `jobs`."""
 
     setup: Setup
@@ -60,7 +58,7 @@ class Run:
     limits: Limits
     deps: Any
     jobs: JobControl | None = None
-    originals: Originals = field(default_factory=dict)
+    originals: Originals = {}
     callbacks: CallbackQueue = field(default_factory=CallbackQueue)
     request_sinks: tuple[Sink, ...] = ()  # observers that are told of each model call as it starts
 

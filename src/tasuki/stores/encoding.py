@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import TypeVar
 
 import msgspec
@@ -23,7 +24,6 @@ CHUNK_SIZE = 65_536
 """A chunk ends once it has this many bytes, which bounds the cost of reading a few events."""
 
 _encoder = msgspec.json.Encoder()
-_decoder: msgspec.json.Decoder[StoredEvent] = msgspec.json.Decoder(StoredEvent)
 _info_decoder = msgspec.json.Decoder(ThreadInfo)
 
 
@@ -42,7 +42,7 @@ def encode(event: StoredEvent) -> bytes:
 
 def decode(data: bytes) -> StoredEvent:
     """Return the event that `encode` wrote."""
-    return _parse(_decoder.decode, data)
+    return _parse(_event_decoder().decode, data)
 
 
 def encode_for_storage(events: Sequence[StoredEvent]) -> tuple[list[bytes], dict[bytes, bytes]]:
@@ -75,11 +75,17 @@ def into_chunks(lines: Iterable[bytes], first: int) -> list[Chunk]:
 
 
 def decode_lines(data: bytes) -> list[StoredEvent]:
-    return _parse(_decoder.decode_lines, data)
+    return _parse(_event_decoder().decode_lines, data)
 
 
 def decode_info(data: bytes) -> ThreadInfo:
     return _parse(_info_decoder.decode, data)
+
+
+@cache
+def _event_decoder() -> msgspec.json.Decoder[StoredEvent]:
+    """It takes milliseconds to build, and a run without a store never needs it."""
+    return msgspec.json.Decoder(StoredEvent)
 
 
 def _parse(parser: Callable[[bytes], T], data: bytes) -> T:

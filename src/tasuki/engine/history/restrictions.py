@@ -6,9 +6,10 @@ Each rule starts from what the member may already see, never from the transcript
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
@@ -25,8 +26,7 @@ SUMMARY_LENGTH = 6
 FindFilters = Callable[[Sequence[ev.FilterRef]], list[ActiveFilter]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Restriction:
+class Restriction(Struct, frozen=True, kw_only=True):
     """What one edge demands.
 
     Attributes:

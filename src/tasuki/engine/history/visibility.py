@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import copy
 from bisect import bisect_left
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from tasuki.engine.history.authors import as_filter_input, content_for, is_note, is_written_by
 from tasuki.events import FilterRef, Member
 from tasuki.messages import Message
 
 
-@dataclass(slots=True, kw_only=True)
-class FilterInput:
+class FilterInput(Struct, kw_only=True):
     """The conversation that a member's filters are given: `earlier`, then the transcript from `start`.
 
     It stays unfiltered, so that no message passes a filter twice. `passed_from` is where the filters' output
@@ -24,7 +24,7 @@ class FilterInput:
     earlier: list[Message]
     start: int
     passed_from: int = 0
-    _numbered: list[Message] = field(default_factory=list)
+    _numbered: list[Message] = []
     _count: int = 0
 
     def position_of(self, index: int) -> int:
@@ -49,8 +49,7 @@ class FilteredInput(NamedTuple):
     data: Any
 
 
-@dataclass(slots=True, kw_only=True)
-class Visibility:
+class Visibility(Struct, kw_only=True):
     """A member may see `shown`, then the transcript from `start`.
 
     If it has `filters`, it sees `shown` alone. Messages from `start` on move there as they pass.

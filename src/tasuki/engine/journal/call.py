@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from tasuki import events as ev
 
@@ -17,8 +17,7 @@ class Snapshot(NamedTuple):
     state: dict[str, Any]
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+class Call(Struct, eq=False):
     """One effect: a model's call, a handoff's hook, a graph node or a `ctx.call`.
 
     Attributes:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki import events as ev
 from tasuki.engine.journal.call import fingerprint_of
 
 
-@dataclass(slots=True, kw_only=True)
-class EarlierCall:
+class EarlierCall(Struct, kw_only=True):
     """A call that started in `run`.
 
     Attributes:
@@ -23,7 +21,7 @@ class EarlierCall:
     run: ev.RunStarted
     started: ev.ToolStarted
     fingerprint: bytes
-    events: list[ev.FileSent | ev.ToolFinished | ev.ToolReviewed] = field(default_factory=list)
+    events: list[ev.FileSent | ev.ToolFinished | ev.ToolReviewed] = []
     changes: tuple[ev.Change, ...] = ()
     is_settled: bool = False
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import zlib
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from tasuki._utils.schema import Json
 from tasuki.engine.cursor import FrameCursor
@@ -21,8 +21,7 @@ T = TypeVar("T")
 RETRY_SUFFIX = "r"
 
 
-@dataclass(slots=True)
-class _Child:
+class _Child(Struct):
     """One child, and the task that awaits it. `is_last` says that none was started after it ended."""
 
     id: str

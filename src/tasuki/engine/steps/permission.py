@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from tasuki import events as ev
 from tasuki._utils.callbacks import with_context
@@ -23,8 +24,7 @@ from tasuki.events.copying import detached
 from tasuki.tools import Approval
 
 
-@dataclass(slots=True, kw_only=True)
-class Effect:
+class Effect(Struct, kw_only=True):
     """What a call would do.
 
     Attributes:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from tasuki._utils.startup import gc_paused
 from tasuki.completion import Listener, Reply, Request
 from tasuki.errors import AuthenticationError, ModelError
 from tasuki.models import prices
@@ -102,7 +103,8 @@ class RemoteModel:
             from tasuki.models.http.vertex import VertexTransport
 
             return VertexTransport(self._url, self._api_key, self.settings)
-        from tasuki.models.http.transport import HttpTransport
+        with gc_paused():
+            from tasuki.models.http.transport import HttpTransport
 
         if not self._url:
             raise Failure(f"It has no address. Set {self._host.url_variable}, or pass base_url.")

@@ -12,9 +12,10 @@ import random
 import threading
 from collections import Counter, OrderedDict, deque
 from collections.abc import Hashable
-from dataclasses import dataclass
 from time import monotonic
 from weakref import WeakValueDictionary
+
+from msgspec import Struct
 
 from tasuki.models.http.errors import Failure
 from tasuki.models.http.retries import backoff_delay
@@ -194,8 +195,7 @@ def shared_backoff(key: Hashable) -> Backoff:
     return _backoffs.setdefault(key, Backoff())
 
 
-@dataclass(slots=True)
-class Reservation:
+class Reservation(Struct):
     """A request's share of a minute's tokens."""
 
     time: float
