@@ -11,7 +11,7 @@ from typing_extensions import TypeForm, TypeVar
 from tasuki._utils.schema import Schema, schema_of
 from tasuki.agent import ModelChoice, ToolLike, as_tools, check_model
 from tasuki.engine.compile.team import Settings
-from tasuki.engine.dispatch import WhenBusy
+from tasuki.engine.dispatch import WhenBusy as WhenBusy
 from tasuki.engine.setup import Observer
 from tasuki.engine.state_type import StateType
 from tasuki.errors import StateError, TeamError, UsageError, nearest
@@ -101,6 +101,7 @@ class RunOptions(ResumeOptions, Generic[State], total=False):
 
     Attributes:
         thread: The conversation to add to. Without one, the run leaves nothing behind unless it pauses.
+        keep_as: The id for the new thread that a run without one gets if it pauses or starts a job.
         state: Values for the shared state: all its fields, or a dict of some.
         metadata: JSON values to keep with the thread, by which threads can be listed.
         fork_at: The event that this message follows, or 0. Later ones leave the conversation but stay
@@ -108,6 +109,7 @@ class RunOptions(ResumeOptions, Generic[State], total=False):
     """
 
     thread: str | None
+    keep_as: str | None
     state: State | Mapping[str, Any] | None
     metadata: Mapping[str, Any] | None
     fork_at: int | None

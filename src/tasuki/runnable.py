@@ -147,6 +147,16 @@ class Runnable(Generic[Deps, State, Output]):
         """`resume`, as events."""
         return events_of(partial(self._resume, thread, decisions, deps, options))
 
+    async def recover(
+        self, thread: str, *, deps: Deps | None = None, **options: Unpack[ResumeOptions]
+    ) -> Result[Output, State] | None:
+        """`resume` a run whose process died, and tell `notify` of its answer, since its caller is gone.
+
+        Return None if the run has gone on meanwhile, so that any number of processes may try.
+        """
+        self._check_options(deps, options, _RESUME_OPTIONS, "recover")
+        return await self._dispatcher.recover(thread, deps, options)
+
     async def _run(
         self, given: Any, deps: Any, options: Mapping[str, Any], sink: Sink | None
     ) -> Result[Output, State]:

@@ -282,6 +282,10 @@ class Team(Runnable[Deps, State, Output]):
         return self._setup.limits
 
     @property
+    def notify(self) -> Callable[[Notice], Any] | None:
+        return self._setup.notify
+
+    @property
     def needs_model(self) -> bool:
         """Whether some agent has no model."""
         setup = self._setup

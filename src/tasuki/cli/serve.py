@@ -19,6 +19,14 @@ DepsFactoryOption = Annotated[
         "--deps", metavar="MODULE:NAME", help="A function of (owner, metadata) that makes the deps."
     ),
 ]
+WebhookOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="TASUKI_WEBHOOK_URL",
+        help="POST here when a thread needs a person or has news. Signed with TASUKI_WEBHOOK_SECRET.",
+    ),
+]
 
 
 def serve(
@@ -44,6 +52,7 @@ def serve(
     ] = False,
     a2a: Annotated[bool, typer.Option("--a2a", help="Also serve A2A, for other agents.")] = False,
     mcp: Annotated[bool, typer.Option("--mcp", help="Also serve MCP, at /mcp.")] = False,
+    webhook: WebhookOption = None,
     model: ModelOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -72,6 +81,7 @@ def serve(
         chat_hold=chat_hold,
         a2a=a2a,
         mcp=mcp,
+        webhook=server.Webhook(webhook) if webhook else None,
         turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))

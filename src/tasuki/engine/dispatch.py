@@ -53,14 +53,15 @@ class Dispatcher:
         fork_at = options.get("fork_at")
         if on_busy == "interrupt" or fork_at is not None:
             read_input(given, 0)  # before a run is stopped in vain
-        # A run's state and limits are set as it starts, so a message that brings its own waits its turn.
+        # A run's state is set as it starts, so a message that brings its own waits its turn.
         if on_busy == "steer" and thread_id is not None and not _sets_up_run(options):
             request_id = new_id() if request_id is None else request_id
-            journal = await steer(self.setup, thread_id, given, deps, options.get("metadata"), request_id)
+            journal = await steer(self.setup, thread_id, given, deps, options, request_id)
         else:
             journal = await self._open(thread_id, on_busy)
         if _has_missed_deadline(journal.thread):
             journal = await self._after_deadline(journal, deps)
+        journal.keep_as = options.get("keep_as")
         runner = Runner(self.setup, journal, deps, self.jobs)
         try:
             if runner.thread.jobs:
@@ -101,6 +102,17 @@ class Dispatcher:
             finally:
                 await self._close(runner)
             await self.setup.journals.wait_until_free(name)
+
+    async def recover(self, thread_id: str, deps: Any, options: Options) -> Result[Any, Any] | None:
+        runner = Runner(self.setup, await self.setup.journals.open(thread_id), deps, self.jobs)
+        runner.has_lost_caller = True
+        try:
+            if runner.thread.status != "running":
+                return None
+            runner.listen(None, options.get("on_event"), saved_only=options.get("saved_only", False))
+            return await self._resume(runner, {}, options)
+        finally:
+            await self._close(runner)
 
     async def wake(self, thread_id: str, deps: Any) -> None:
         """Do what the thread is due: apply its deadlines, take up its jobs, and report their outcomes."""
@@ -225,7 +237,7 @@ class Dispatcher:
 
 
 def _sets_up_run(options: Options) -> bool:
-    return any(options.get(name) is not None for name in ("state", "limits", "fork_at"))
+    return any(options.get(name) is not None for name in ("state", "fork_at"))
 
 
 def _has_missed_deadline(thread: Thread) -> bool:

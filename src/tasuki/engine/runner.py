@@ -50,6 +50,7 @@ class Runner:
     Attributes:
         has_run: It has driven the loop, as opposed to only reading the thread.
         was_stopped: Its run was cancelled or interrupted.
+        has_lost_caller: Whoever waited for its run died with an earlier process.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Runner:
         self.cursor = FrameCursor(run, self.thread.root, options.within(setup.team))
         self.has_run = False
         self.was_stopped = False
+        self.has_lost_caller = False
 
     def listen(self, sink: Sink | None, on_event: Callable[[Any], Any] | None, *, saved_only: bool) -> None:
         """Send the run's events to a stream's sink and to a user's callback."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +25,7 @@ _LONGEST_PAUSE = 0.25
 
 
 async def steer(
-    setup: Setup, thread_id: str, given: Any, deps: Any, metadata: Any, request_id: str
+    setup: Setup, thread_id: str, given: Any, deps: Any, options: Mapping[str, Any], request_id: str
 ) -> Journal:
     """Offer a message to the thread's run, and return the thread once that run has ended.
 
@@ -33,7 +34,7 @@ async def steer(
     journals = setup.journals
     with suppress(ThreadBusy):
         return await journals.open(thread_id, "reject")
-    mail = await _checked_mail(setup, thread_id, given, deps, metadata, request_id)
+    mail = await _checked_mail(setup, thread_id, given, deps, options, request_id)
     if mail is None:
         return await journals.open(thread_id)
     sender = _Sender(journals.store, thread_id, mail)
@@ -76,7 +77,7 @@ class _Sender:
 
 
 async def _checked_mail(
-    setup: Setup, thread_id: str, given: Any, deps: Any, metadata: Any, request_id: str
+    setup: Setup, thread_id: str, given: Any, deps: Any, options: Mapping[str, Any], request_id: str
 ) -> Mail | None:
     """Run the input guardrails here, so that one that trips fails this caller and not the run.
 
@@ -85,7 +86,7 @@ async def _checked_mail(
     scratch = Journal(await _copy_to_read(setup, thread_id))
     scratch.id = thread_id
     runner = Runner(dataclasses.replace(setup, observers=()), scratch, deps)
-    await runner.start(given, {"metadata": metadata})
+    await runner.start(given, options)
     started = scratch.thread.run.started
     assert started is not None
     if any(message.role != "user" or message.agent for message in started.messages):
@@ -99,7 +100,13 @@ async def _checked_mail(
         )
         for call in scratch.thread.run.spending.calls
     ]
-    return Mail(request_id=request_id, messages=started.messages, metadata=started.metadata, spent=spent)
+    return Mail(
+        request_id=request_id,
+        messages=started.messages,
+        metadata=started.metadata,
+        spent=spent,
+        limits=started.limits,
+    )
 
 
 async def _copy_to_read(setup: Setup, thread_id: str) -> Thread:

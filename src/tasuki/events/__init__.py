@@ -43,7 +43,15 @@ from tasuki.events.control import (
     Joined,
 )
 from tasuki.events.forks import Forked, lineage
-from tasuki.events.jobs import JobCancelled, JobDelivered, JobEvent, JobFinished, JobStarted
+from tasuki.events.jobs import (
+    FROM_JOBS,
+    JobCancelled,
+    JobDelivered,
+    JobEvent,
+    JobFinished,
+    JobStarted,
+    unwrapped,
+)
 from tasuki.events.kinds import RunEvent
 from tasuki.events.live import (
     Commentary,
@@ -79,6 +87,7 @@ from tasuki.events.runs import (
 
 __all__ = [
     "END",
+    "FROM_JOBS",
     "HOP_TRIGGERS",
     "JOURNAL_FORMAT",
     "START",
@@ -148,6 +157,7 @@ __all__ = [
     "UntypedEvent",
     "ViewChange",
     "lineage",
+    "unwrapped",
 ]
 
 JOURNAL_FORMAT = 2

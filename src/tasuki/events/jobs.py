@@ -64,3 +64,12 @@ class JobDelivered(BaseEvent, frozen=True, tag="job_delivered"):
     note: str = ""
     content: str | None = None
     quiet: bool = False
+
+
+FROM_JOBS = (JobEvent, JobCancelled, JobFinished)
+"""The events that can come at any point of a run, even in the middle of a reply, or between runs."""
+
+
+def unwrapped(event: BaseEvent) -> BaseEvent:
+    """Return the job's own event that a `job_event` holds, and any other event as it is."""
+    return event.event if type(event) is JobEvent else event

@@ -9,7 +9,8 @@ try:
     from tasuki.server.guard import Guard, caller_of, is_loopback
     from tasuki.server.local import LocalTurns
     from tasuki.server.process import serve
-    from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, run_turn
+    from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, run_turn, watch_team
+    from tasuki.server.webhooks import Webhook
 except ModuleNotFoundError as error:
     if error.name not in ("ag_ui", "fastapi", "sse_starlette", "starlette", "uvicorn"):
         raise
@@ -24,9 +25,11 @@ __all__ = [
     "LocalTurns",
     "Turn",
     "Turns",
+    "Webhook",
     "caller_of",
     "create_app",
     "is_loopback",
     "run_turn",
     "serve",
+    "watch_team",
 ]

@@ -21,6 +21,7 @@ from tasuki.server.transcripts import answer_id
 Events = Iterator[ag.BaseEvent]
 
 _ENCODER = EventEncoder()
+_AS_CUSTOM = public.Custom | public.HostedCall | public.Commentary | public.JobChange
 _APPROVAL_SCHEMA = {
     "type": "object",
     "properties": {
@@ -95,7 +96,7 @@ class EventStream:
                 yield self._new_state(event.state)
             case public.File():
                 yield ag.CustomEvent(name="file", value=File.of(event).model_dump())
-            case public.Custom() | public.HostedCall() | public.Commentary():
+            case _ if isinstance(event, _AS_CUSTOM):
                 value = msgspec.to_builtins(event)
                 yield ag.CustomEvent(name=value["type"], value=value)
 
@@ -196,7 +197,9 @@ class EventStream:
             yield ag.CustomEvent(
                 name="citations", value=[source.model_dump() for source in outcome.citations]
             )
-        for call in outcome.pending:
+        if outcome.jobs:  # their pending calls are no interrupts, which a client must settle before it sends
+            yield ag.CustomEvent(name="jobs", value=outcome.background())
+        for call in outcome.awaited:
             yield from self._start_call(call.call_id, call.tool, call.arguments)
         for subagent in reversed(self._subagents):
             if outcome.error:
@@ -234,11 +237,11 @@ def _outcome(outcome: Outcome) -> Any:
     """Return why the run ended. To the protocol, one that waits only for the page's tools has succeeded."""
     if outcome.status == "cancelled":
         return ag.RunFinishedCancelledOutcome()
-    interrupts = [_interrupt(call) for call in outcome.pending if not call.is_page_call]
+    interrupts = [_interrupt(call) for call in outcome.awaited if not call.is_page_call]
     if interrupts:
         return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
-    if outcome.pending:
-        return ag.RunFinishedSuccessOutcome(pending_tool_call_ids=[call.call_id for call in outcome.pending])
+    if outcome.awaited:
+        return ag.RunFinishedSuccessOutcome(pending_tool_call_ids=[call.call_id for call in outcome.awaited])
     return None
 
 

@@ -103,15 +103,20 @@ async def run_chat(request: Request, body: UIChatRequest) -> Response:
 async def resume_stream(
     request: Request,
     chat: Annotated[str, Path(pattern=THREAD_ID)],
-    wait: Annotated[bool, Query(description="If the chat waits for a person, wait with it.")] = False,
+    wait: Annotated[
+        bool, Query(description="If the chat waits for a person or a job, wait with it.")
+    ] = False,
+    after: Annotated[int | None, Query(ge=0, description="Stream the next run after this event.")] = None,
 ) -> Response:
     """Stream a run that someone else started or resumed, as a new message. Closing this stops nothing."""
     service = Service(request)
     info = await service.find(chat)
     subscription = None
-    if info and info.status == "running":
+    if info and after is not None:
+        subscription = await service.follow(chat, str(after), wait)
+    elif info and info.status == "running":
         subscription = await service.follow(chat, None, wait=False)
-    elif info and wait and info.status in ("paused", "held", "crashed"):
+    elif info and wait and (info.jobs or info.status in ("paused", "held", "crashed")):
         subscription = await service.follow(chat, str(info.length), wait=True)
     if subscription is None:
         return Response(status_code=204)

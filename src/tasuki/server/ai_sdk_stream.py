@@ -180,6 +180,8 @@ class MessageStream:
                 chunk = {"type": "data-custom", "data": data}
             case public.Commentary():
                 chunk = {"type": "data-commentary", "data": {"agent": event.agent, "text": event.text}}
+            case _ if isinstance(event, public.JobChange):
+                chunk = {"type": "data-job", "id": f"job{event.job}", "data": msgspec.to_builtins(event)}
             case public.File():
                 chunk = _file(event)
             case public.State():  # as metadata would be merged, a key could never go
@@ -196,7 +198,7 @@ class MessageStream:
         if self._reasoning_id:
             yield self._end_reasoning()
         yield from _sources(outcome)
-        new_calls = [call for call in outcome.pending if call.id not in self._open_parts]
+        new_calls = [call for call in outcome.awaited if call.id not in self._open_parts]
         if new_calls:
             yield from self._next_step()
         for call in new_calls:
@@ -208,7 +210,7 @@ class MessageStream:
             is_cancelled = outcome.status == "cancelled"
             yield {"type": "abort"} if is_cancelled else {"type": "error", "errorText": outcome.error.message}
         else:
-            reason = "tool-calls" if outcome.pending else "stop"
+            reason = "tool-calls" if outcome.awaited else "stop"
             yield {"type": "finish", "finishReason": reason, "messageMetadata": metadata}
 
     def _pause(self, call: PendingCall) -> Chunks:
@@ -251,6 +253,8 @@ def _sources(outcome: Outcome) -> Chunks:
 
 def _metadata(outcome: Outcome) -> dict[str, Any]:
     metadata: dict[str, Any] = {"agent": outcome.agent, "status": outcome.status}
+    if outcome.jobs:
+        metadata["background"] = outcome.background()
     if outcome.usage:
         metadata["usage"] = {
             "inputTokens": outcome.usage.input_tokens,

@@ -28,6 +28,7 @@ from tasuki.server.quota import Quota
 from tasuki.server.recovery import Recovery
 from tasuki.server.streaming import THREAD_HEADER
 from tasuki.server.turns import DepsFactory, Turns
+from tasuki.server.webhooks import Webhook
 from tasuki.team import Team
 
 _ORIGIN = re.compile(r"[\w+.-]+://[^/*,\s]+|null")
@@ -53,6 +54,7 @@ def create_app(
     turns: Turns | None = None,
     a2a: bool = False,
     mcp: bool = False,
+    webhook: Webhook | None = None,
 ) -> FastAPI:
     """Return an ASGI app that serves `team`. Run it, or mount it in your own.
 
@@ -71,10 +73,13 @@ def create_app(
         turns: Runs the turns in place of this process. It then sees to `deps` and the limits on runs.
         a2a: Also serve A2A 1.0 at `/a2a`, with a card that needs no credentials.
         mcp: Also serve MCP at `/mcp`.
+        webhook: Where to send the team's notices.
     """
     _check_names(hosts, origins)
     _check_arguments(auth, "auth", "request")
     _check_arguments(deps, "deps", "owner", "metadata")
+    if webhook:
+        team = webhook.attach(team)
     backend = Backend(
         team=team,
         turns=turns or LocalTurns(team, deps, max_runs, max_runs_per_owner),
@@ -88,7 +93,7 @@ def create_app(
         version=version("tasuki"),
         docs_url=None,
         redoc_url=None,
-        lifespan=partial(_lifespan, backend, resume_crashed),
+        lifespan=partial(_lifespan, backend, resume_crashed, webhook),
         responses={"default": {"model": ErrorBody}, 422: {"model": ErrorBody}},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(
@@ -134,15 +139,21 @@ async def health(request: Request) -> dict[str, str]:
 
 
 @asynccontextmanager
-async def _lifespan(backend: Backend, resume_crashed: bool, _app: object) -> AsyncIterator[None]:
+async def _lifespan(
+    backend: Backend, resume_crashed: bool, webhook: Webhook | None, _app: object
+) -> AsyncIterator[None]:
     backend.turns.draining = False
-    recovering = asyncio.create_task(Recovery(backend.turns).run()) if resume_crashed else None
+    upkeep = [backend.spawn(backend.turns.watch())]
+    if resume_crashed:
+        upkeep.append(backend.spawn(Recovery(backend.turns).run()))
+    if webhook:
+        upkeep.append(backend.spawn(webhook.deliver()))
     try:
         yield
     finally:
-        if recovering:
-            recovering.cancel()
-            await asyncio.wait([recovering])
+        for task in upkeep:
+            task.cancel()
+        await asyncio.wait(upkeep)
     await backend.drain()
 
 

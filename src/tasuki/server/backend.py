@@ -49,7 +49,7 @@ class Backend:
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and task.exception():
-            log.error("Work that a request left behind failed", exc_info=task.exception())
+            log.error("The server's background work failed", exc_info=task.exception())
 
 
 def backend_of(request: HTTPConnection) -> Backend:

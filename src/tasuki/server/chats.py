@@ -25,6 +25,8 @@ class Chat:
 
     Attributes:
         attempt: Tells a retry, which has the same value and runs nothing twice, from a regenerate.
+        has_one_stream: The client shows one stream at a time. So when its next message joins the run, that
+            message's stream takes over.
         results: The answers that the client has for questions and page tools, by pending id or call id.
     """
 
@@ -34,6 +36,7 @@ class Chat:
     page_tools: tuple[ToolSpec, ...] = ()
     context: str = ""
     state: Mapping[str, Any] = field(default_factory=dict)
+    has_one_stream: bool = True
     results: Mapping[str, Any] = field(default_factory=dict)
 
     async def send(self, transcript: Transcript) -> RunSubscription:
@@ -48,10 +51,12 @@ class Chat:
         messages = [message.as_input() for message in placement.messages]
         is_next_turn = info is not None and placement.fork_at is None
         if info and is_next_turn:
+            if service.team.on_busy == "steer" and info.status == "running":
+                del messages[:-1]  # the others came in requests of their own, and may still be on their way
             messages[-1:-1] = await self._late_results(info)
         if context and not (info and is_next_turn and await self._has_context(info, tag)):
             messages.insert(-1, page_text(context, "context"))
-        return await service.send(
+        subscription = await service.send(
             self.thread,
             messages,
             request_id=str(tag),
@@ -60,6 +65,7 @@ class Chat:
             page_tools=self.page_tools,
             stoppable=True,
         )
+        return self._handing_over(subscription)
 
     async def resume(self, choices: Mapping[str, Choice]) -> RunSubscription:
         """Go on after these decisions, and after the results that pending calls wait for."""
@@ -68,7 +74,15 @@ class Chat:
         if not (choices or answers) and info.status == "done":
             raise UsageError("Nothing is pending. The messages must end with one from the user.")
         decisions = {**answers, **choices}
-        return await self.service.resume(self.thread, decisions, page_tools=self.page_tools, stoppable=True)
+        subscription = await self.service.resume(
+            self.thread, decisions, page_tools=self.page_tools, stoppable=True
+        )
+        return self._handing_over(subscription)
+
+    def _handing_over(self, subscription: RunSubscription) -> RunSubscription:
+        if self.has_one_stream:
+            subscription.hands_over_to = lambda event: Tag.of(event) is not None
+        return subscription
 
     async def _answers(self, info: ThreadInfo) -> dict[str, tuple[str, Reply]]:
         """Return the tool and the answer of each pending question that the client has a result for."""

@@ -88,7 +88,7 @@ async def complete(
     thread = None if is_plain else x_tasuki_chat or x_tasuki_thread
     transcript = Transcript(_messages(body, is_plain), is_whole=bool(x_tasuki_chat))
     if thread:
-        chat = Chat(service=service, thread=thread, attempt=idempotency_key or new_id())
+        chat = Chat(service=service, thread=thread, attempt=idempotency_key or new_id(), has_one_stream=False)
         subscription = await chat.send(transcript)
     else:
         messages = [message.as_input() for message in transcript.with_content()]
@@ -105,7 +105,7 @@ async def complete(
         if subscription.has_effects or (thread and not idempotency_key):
             response.headers.update(_NO_RETRY)
         return response
-    is_kept = thread or outcome.files or outcome.status != "done"
+    is_kept = thread or outcome.files or outcome.jobs or outcome.status != "done"
     return Response(
         completion.whole(outcome), headers=headers if is_kept else None, media_type="application/json"
     )
@@ -173,7 +173,7 @@ def _text(outcome: Outcome) -> str:
         return "" if outcome.output is None else to_text(outcome.output)
     if outcome.status == "held":
         return f"A person has this conversation, and will answer in thread {outcome.thread}."
-    return " ".join([f"Paused in thread {outcome.thread}.", *(call.prompt for call in outcome.pending)])
+    return " ".join([f"Paused in thread {outcome.thread}.", *(call.prompt for call in outcome.awaited)])
 
 
 def _links(outcome: Outcome) -> str:

@@ -12,10 +12,11 @@ from tasuki import events as ev
 from tasuki.approvals import Pending
 from tasuki.expose import Expose, is_listed
 from tasuki.page_tools import PAGE_RESULT
+from tasuki.result import BackgroundJob
 from tasuki.server import public_events as public
 from tasuki.server.callers import Caller
 from tasuki.server.resumable import StreamEvent, TextEnded
-from tasuki.server.schemas import PendingCall
+from tasuki.server.schemas import Job, PendingCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,7 @@ class Exposure:
         if frame.is_private:
             return
         shown = self._call_event(event, frame) or self._live_event(event) or self._root_event(event)
+        shown = shown or self._job_event(event)
         if shown:
             yield shown
         if type(event) is ev.RunResumed:
@@ -92,7 +94,7 @@ class Exposure:
                     agent=started.agent, seq=event.seq, id=started.id, failed=bool(event.error)
                 )
             case ev.FileSent():
-                return public_file(event, self._files_url)
+                return public_file(event, event.seq, self._files_url)
         return None
 
     def _live_event(self, event: StreamEvent) -> public.Event | None:
@@ -111,13 +113,43 @@ class Exposure:
                     return public.Custom(agent=event.agent, call_id=event.call_id, tool=tool, data=event.data)
         return None
 
+    def _job_event(self, event: StreamEvent) -> public.Event | None:
+        """Say how a job stands, and pass on its files. Its own calls and text are never shown."""
+        match event:
+            case ev.JobStarted():
+                return public.JobStarted(
+                    agent=event.agent,
+                    seq=event.seq,
+                    job=event.job,
+                    call_id=event.call_id,
+                    tool=event.tool,
+                    arguments=event.arguments if is_listed(event.tool, self._expose.arguments) else None,
+                )
+            case ev.JobEvent(event=ev.Asked() as asked):
+                return public.JobPaused(
+                    agent=event.agent, seq=event.seq, job=event.job, id=asked.id, deadline=asked.deadline
+                )
+            case ev.JobEvent(event=ev.Decided() as decided):
+                return _decided(decided, event.seq, event.job)
+            case ev.JobEvent(event=ev.FileSent() as file):
+                return public_file(file, event.seq, self._files_url)
+            case ev.JobFinished():
+                return public.JobFinished(
+                    agent=event.agent, seq=event.seq, job=event.job, tool=event.tool, outcome=event.outcome
+                )
+            case ev.JobCancelled():
+                return public.JobCancelled(agent=event.agent, seq=event.seq, job=event.job)
+        return None
+
     @staticmethod
     def _root_event(event: StreamEvent) -> public.Event | None:
         if event.frame:
             return None
         match event:
             case ev.RunStarted():
-                return public.RunStarted(agent=event.agent, seq=event.seq)
+                return public.RunStarted(agent=event.agent, seq=event.seq, job=event.job)
+            case ev.Steered():
+                return public.Steered(agent=event.agent, seq=event.seq)
             case ev.RunResumed():
                 return public.RunResumed(agent=event.agent, seq=event.seq)
             case ev.Forked():
@@ -127,7 +159,7 @@ class Exposure:
             case ev.Repaired():
                 return public.Repaired(agent=event.agent, seq=event.seq)
             case ev.Decided():
-                return public.Decided(agent=event.agent, seq=event.seq, id=event.id, decision=event.decision)
+                return _decided(event, event.seq)
             case ev.Posted():
                 return public.Posted(agent=event.agent, seq=event.seq, text=event.text)
         return None
@@ -196,19 +228,37 @@ class Exposure:
         return msgspec.json.decode(event.content) if event.is_json else event.content
 
 
-def public_file(event: ev.FileSent, files_url: str) -> public.File:
+def _decided(event: ev.Decided, seq: int, job: int = 0) -> public.Decided:
+    return public.Decided(
+        agent=event.agent, seq=seq, id=event.id, decision=event.decision, job=job, expired=event.expired
+    )
+
+
+def public_file(event: ev.FileSent, seq: int, files_url: str) -> public.File:
+    """Return the file that is at `seq` in the thread. A job's own events are numbered apart."""
     return public.File(
         agent=event.agent,
-        seq=event.seq,
+        seq=seq,
         name=event.name,
         media_type=event.media_type,
         size=event.size,
-        url=f"{files_url}/{event.seq}",
+        url=f"{files_url}/{seq}",
     )
 
 
 def public_state(state: dict[str, Any], expose: Expose) -> dict[str, Any]:
     return {field: value for field, value in state.items() if expose.shows_field(field)}
+
+
+def public_job(job: BackgroundJob, caller: Caller, expose: Expose) -> Job:
+    shows_arguments = caller.operator or is_listed(job.tool, expose.arguments)
+    return Job(
+        id=job.id,
+        status=job.status,
+        agent=job.agent,
+        tool=job.tool,
+        arguments=job.arguments if shows_arguments else None,
+    )
 
 
 def public_pending(pending: Pending, caller: Caller, expose: Expose) -> PendingCall:
@@ -223,6 +273,8 @@ def public_pending(pending: Pending, caller: Caller, expose: Expose) -> PendingC
         arguments=pending.arguments if shows_arguments else None,
         question=pending.question,
         answer_schema=pending.schema,
+        job=pending.job,
+        deadline=pending.deadline,
         call_id=pending.call_id,
         may_approve=is_approver or pending.repeat,
         is_page_call=is_page_call,

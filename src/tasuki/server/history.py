@@ -38,21 +38,21 @@ def messages_in(events: Sequence[ev.StoredEvent], files_url: str) -> Iterator[Hi
     stream = ResumableStream()
     for stored in events:
         for event in stream.deliver([stored]):
-            match event:
-                case ev.TextDelta():
-                    yield HistoryMessage(seq=stored.seq, role="assistant", agent=event.agent, text=event.text)
-                case ev.Posted():
-                    yield HistoryMessage(seq=event.seq, role="person", agent=event.agent, text=event.text)
-                case ev.FileSent():
-                    file = File.of(public_file(event, files_url))
+            match ev.unwrapped(event):
+                case ev.TextDelta(text=text):
+                    yield HistoryMessage(seq=stored.seq, role="assistant", agent=event.agent, text=text)
+                case ev.Posted(text=text):
+                    yield HistoryMessage(seq=event.seq, role="person", agent=event.agent, text=text)
+                case ev.FileSent() as sent:
+                    file = File.of(public_file(sent, event.seq, files_url))
                     yield HistoryMessage(
                         seq=event.seq, role="assistant", agent=event.agent, text="", files=[file]
                     )
-                case ev.RunStarted():
-                    yield from _input_messages(event)
+                case ev.RunStarted() | ev.Steered() as arrival:
+                    yield from _input_messages(arrival)
 
 
-def _input_messages(event: ev.RunStarted) -> Iterator[HistoryMessage]:
+def _input_messages(event: ev.RunStarted | ev.Steered) -> Iterator[HistoryMessage]:
     for message in event.messages:
         if is_page_text(message) and message is not event.messages[-1]:
             continue

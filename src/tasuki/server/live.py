@@ -31,6 +31,8 @@ class LiveTurn:
         self._next_write = 0.0
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, ev.FROM_JOBS) and (self.ending or not self.events):
+            return  # it is outside the turn's run, and a follower reads it from the store
         if type(event) is ev.RunEnded:
             self.ending = event  # delivered last, so that whoever gets it finds the thread free
         elif not isinstance(event, RunResult):
@@ -67,6 +69,9 @@ class LiveTurn:
             if isinstance(event, ev.TextDelta):
                 if not event.draft:
                     deltas.append(event)
+            elif isinstance(event, ev.FROM_JOBS):  # the reply goes on after it
+                if event.seq > after:
+                    missed.append(event)
             elif event.seq or type(event) in (ev.ModelRetried, ev.HostedCallFinished):
                 if event.seq > after:
                     missed += [*_joined(deltas), event]

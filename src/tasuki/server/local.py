@@ -11,7 +11,7 @@ from tasuki.errors import RunCancelled, TasukiError, TeamError, ThreadBusy
 from tasuki.server.errors import HTTPError, as_http_error, cancelled, stopping
 from tasuki.server.live import LiveTurn
 from tasuki.server.quota import Quota
-from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn
+from tasuki.server.turns import DepsFactory, Feed, Turn, Turns, last_stretch, run_turn, watch_team
 from tasuki.team import Team
 
 log = logging.getLogger("tasuki")
@@ -78,6 +78,9 @@ class LocalTurns(Turns):
                 live.is_stopped = True
                 live.task.cancel()
 
+    async def watch(self) -> None:
+        await watch_team(self.team, self._deps)
+
     async def drain(self, seconds: float) -> None:
         """Runs that outlast `seconds` are cancelled, and can be resumed."""
         await super().drain(seconds)
@@ -99,7 +102,7 @@ class LocalTurns(Turns):
                 has_cause = bool(error.__cause__) or not isinstance(error, TasukiError)
                 log.error("The run on thread %r failed: %s", live.turn.thread, error, exc_info=has_cause)
         else:
-            if not live.events:
+            if not (live.events or live.ending):
                 live.events += last_stretch(result.events)
         return None
 

@@ -20,7 +20,13 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="ty
 
 
 class RunStarted(Event, frozen=True, tag="run_started"):
-    pass
+    """If `job` is set, no message started it: an agent reports that job's outcome."""
+
+    job: int = 0
+
+
+class Steered(Event, frozen=True, tag="steered"):
+    """Another message has joined the run."""
 
 
 class RunResumed(Event, frozen=True, tag="run_resumed"):
@@ -121,8 +127,42 @@ class File(Event, frozen=True, tag="file"):
 
 
 class Decided(Event, frozen=True, tag="decided"):
+    """If `expired`, nobody decided in time, and this is the outcome of the deadline."""
+
     id: str
     decision: Literal["approve", "reject", "answer"]
+    job: int = 0
+    expired: bool = False
+
+
+class JobStarted(Event, frozen=True, tag="job_started"):
+    """The call goes on in the background. Its `tool_finished` only says so."""
+
+    job: int
+    call_id: str
+    tool: str
+    arguments: dict[str, Any] | None = None
+
+
+class JobPaused(Event, frozen=True, tag="job_paused"):
+    """The job waits for a decision on the pending call `id`."""
+
+    job: int
+    id: str
+    deadline: float | None = None
+
+
+class JobFinished(Event, frozen=True, tag="job_finished"):
+    job: int
+    tool: str
+    outcome: Outcome
+
+
+class JobCancelled(Event, frozen=True, tag="job_cancelled"):
+    job: int
+
+
+JobChange = JobStarted | JobPaused | JobFinished | JobCancelled
 
 
 class Posted(Event, frozen=True, tag="posted"):

@@ -58,7 +58,7 @@ class Recovery:
         crashed = await self._store.threads(status="crashed")
         self._given_up &= {(info.id, info.length) for info in crashed}
         for info in reversed(crashed):
-            is_ours = info.team == self._turns.team.entry
+            is_ours = info.team == self._turns.team.entry and not info.is_unattended  # `watch` has those
             if is_ours and info.id not in self._tasks and (info.id, info.length) not in self._given_up:
                 self._tasks[info.id] = asyncio.create_task(self._recover(info))
 

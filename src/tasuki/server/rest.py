@@ -1,6 +1,7 @@
 """Threads and runs as REST."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ from tasuki.nodes import Human
 from tasuki.server import public_events as public
 from tasuki.server import schemas
 from tasuki.server.callers import OWNER, Caller
-from tasuki.server.errors import forbidden, not_found
+from tasuki.server.errors import HTTPError, forbidden, not_found
 from tasuki.server.service import Service, count_reader
 from tasuki.server.streaming import EVENT_STREAM, RunStream, sse, thread_header
 from tasuki.server.subscriptions import RunSubscription
@@ -65,14 +66,15 @@ async def events(
     last_event_id: Annotated[str | None, Header()] = None,
     after: Annotated[str | None, Query(description="An event's id, in place of the header.")] = None,
     wait: Annotated[bool, Query(description="If nothing is running, wait until something is.")] = False,
+    follow: Annotated[bool, Query(description="Stay open, for this run and all later ones.")] = False,
 ) -> Response:
     """Stream from an event, or else from the start of the latest run, up to the next `result`."""
     service = Service(request)
-    subscription = await service.follow(thread, last_event_id or after, wait)
+    subscription = await service.follow(thread, last_event_id or after, wait or follow)
     if subscription is None:
         return Response(status_code=204)
     return EventSourceResponse(
-        _events(subscription),
+        _all_runs(service, subscription) if follow else _events(subscription),
         headers=thread_header(subscription.thread),
         sep="\n",
         shutdown_grace_period=service.backend.grace_seconds,
@@ -120,6 +122,21 @@ async def pending(request: Request, thread: Thread) -> list[schemas.PendingCall]
     return await service.pending(await service.info(thread))
 
 
+@router.get("/{thread}/jobs")
+async def jobs(request: Request, thread: Thread) -> list[schemas.Job]:
+    """The background jobs that have yet to finish."""
+    service = Service(request)
+    return await service.jobs(await service.info(thread))
+
+
+@router.post("/{thread}/jobs/{job}/cancel")
+async def cancel_job(request: Request, thread: Thread, job: Annotated[int, Path(ge=1)]) -> schemas.Cancelled:
+    """Stop one job, or withdraw it if it waits for a person. The run and other jobs go on."""
+    service = Service(request)
+    info = await service.info(thread)
+    return schemas.Cancelled(cancelled=await service.team.threads.cancel(info.id, job=job))
+
+
 @router.get("/{thread}/files/{file}", response_class=Response, responses=_ANY_FILE)
 async def download(request: Request, thread: Thread, file: Annotated[int, Path(ge=1)]) -> Response:
     """A file that a tool sent to the user."""
@@ -130,11 +147,16 @@ async def download(request: Request, thread: Thread, file: Annotated[int, Path(g
 
 
 @router.post("/{thread}/cancel")
-async def cancel(request: Request, thread: Thread) -> schemas.Cancelled:
-    """Stop the thread's run. It can be resumed."""
+async def cancel(
+    request: Request,
+    thread: Thread,
+    jobs: Annotated[bool, Query(description="If false, background jobs go on.")] = True,
+) -> schemas.Cancelled:
+    """Stop the thread's run, which can be resumed, and its background jobs."""
     service = Service(request)
     info = await service.find(thread)  # a first run may not have stored anything yet
-    cancelled = await service.backend.turns.cancel(service.caller.stored_id(thread))
+    stop = service.backend.turns.cancel if jobs else service.store.interrupt
+    cancelled = await stop(service.caller.stored_id(thread))
     if not (info or cancelled):
         raise not_found()
     return schemas.Cancelled(cancelled=cancelled)
@@ -189,7 +211,9 @@ async def _send(request: Request, thread: str | None, body: schemas.Send) -> Res
         raise UsageError("The input is always the user's. Send its text, not a message with a role.")
     if isinstance(given, list):
         given = [{"role": "user", "content": given}]
-    subscription = await service.send(thread, given, metadata=body.metadata, request_id=body.request_id)
+    subscription = await service.send(
+        thread, given, metadata=body.metadata, request_id=body.request_id, on_busy=body.on_busy
+    )
     return await _respond(subscription, body.stream)
 
 
@@ -216,3 +240,18 @@ async def _events(subscription: RunSubscription) -> AsyncGenerator[bytes, None]:
     if subscription.ending or subscription.failure or subscription.is_mid_run:
         outcome = await subscription.outcome()
         yield sse(outcome.model_dump(), subscription.stream.event_id)
+    else:  # the last events may have been private ones, which a client must not ask for again
+        yield b"id: %b\n\n" % subscription.stream.event_id.encode()
+
+
+async def _all_runs(service: Service, first: RunSubscription) -> AsyncGenerator[bytes, None]:
+    """Stream one run after another, until the server stops or the thread is deleted."""
+    subscription: RunSubscription | None = first
+    with suppress(HTTPError):
+        while subscription:
+            async with aclosing(_events(subscription)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+            if not subscription.ending:
+                return
+            subscription = await service.follow(subscription.thread, subscription.stream.event_id, wait=True)

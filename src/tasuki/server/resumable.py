@@ -55,6 +55,9 @@ class ResumableStream:
         for event in batch:
             if isinstance(event, ev.TextDelta):
                 yield from self._delta(event)
+            elif event.seq > self.seq and isinstance(event, ev.FROM_JOBS):  # a reply goes on after it
+                self.seq = event.seq
+                yield event
             elif event.seq > self.seq or type(event) is ev.ModelRetried:
                 yield from self._boundary(event)
             elif not event.seq:
@@ -143,7 +146,7 @@ def _outdates_text(event: ev.LiveEvent) -> bool:
     """Return True if the text before this event cannot be the answer, even if the answer is the same."""
     if isinstance(event, ev.ModelReplied):
         return bool(event.message.tool_calls)
-    return isinstance(event, ev.RunStarted | ev.RunResumed | ev.RunEnded | ev.Repaired)
+    return isinstance(event, ev.RunStarted | ev.RunResumed | ev.RunEnded | ev.Repaired | ev.Steered)
 
 
 def _checksum(text: str, start: int = 0) -> int:

@@ -42,6 +42,9 @@ class Send(Body):
     )
     metadata: dict[Name, Scalar] = Field({}, max_length=32, description="Kept with the thread.")
     request_id: Name | None = Field(None, description="Makes sending this message again harmless.")
+    on_busy: Literal["queue", "reject", "interrupt", "steer"] | None = Field(
+        None, description="What to do if the thread is running, in place of the team's choice."
+    )
     stream: bool = False
 
 
@@ -99,6 +102,8 @@ class PendingCall(BaseModel):
     arguments: dict[str, Any] | None
     question: str
     answer_schema: dict[str, Any] | None
+    job: int = Field(default=0, exclude_if=not_, description="The background job that waits for it.")
+    deadline: float | None = Field(default=None, exclude_if=not_, description="In seconds since the epoch.")
     call_id: str = Field(exclude=True)
     may_approve: bool = Field(exclude=True)
     is_page_call: bool = Field(exclude=True)
@@ -108,6 +113,16 @@ class PendingCall(BaseModel):
         if self.kind == "unknown":
             return f"The call to {self.tool} was cut short and may have run. Running it again needs approval."
         return self.question or f"The call to {self.tool} waits for approval."
+
+
+class Job(BaseModel):
+    """A background call that has yet to finish. Its `arguments` are given to operators, or if exposed."""
+
+    id: int
+    status: Literal["running", "paused"]
+    agent: str
+    tool: str
+    arguments: dict[str, Any] | None
 
 
 class Source(BaseModel):
@@ -162,13 +177,29 @@ class Outcome(BaseModel):
     output: Any = None
     citations: list[Source] = []
     pending: list[PendingCall] = []
+    jobs: list[Job] = Field(default=[], exclude_if=not_)
     error: Problem | None = None
     files: list[File] = Field(default=[], exclude_if=not_)
     state: dict[str, Any] | None = Field(default=None, exclude_if=not_)
     usage: TokenCounts | None = Field(default=None, exclude_if=not_)
 
+    @property
+    def awaited(self) -> list[PendingCall]:
+        """The pending calls that the run itself waits for. A job's do not hold up the conversation."""
+        return [call for call in self.pending if not call.job]
+
+    def background(self) -> dict[str, Any]:
+        """Return the jobs, the calls that they wait for, and the event from which to follow the thread."""
+        return {
+            "jobs": [job.model_dump() for job in self.jobs],
+            "pending": [call.model_dump() for call in self.pending if call.job],
+            "after": self.seq,
+        }
+
 
 class Summary(BaseModel):
+    """`pending` counts the calls that wait for a person. `deadline` is the next of theirs, or of a hold."""
+
     id: str
     status: Status
     agent: str
@@ -177,6 +208,8 @@ class Summary(BaseModel):
     length: int
     created: float
     updated: float
+    pending: int = Field(default=0, exclude_if=not_)
+    deadline: float | None = Field(default=None, exclude_if=not_)
 
 
 class HistoryMessage(BaseModel):
@@ -190,4 +223,4 @@ class HistoryMessage(BaseModel):
 
 
 class Cancelled(BaseModel):
-    cancelled: bool = Field(description="False if nothing was running.")
+    cancelled: bool = Field(description="False if there was nothing to stop.")

@@ -6,7 +6,7 @@ import asyncio
 import hashlib
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypedDict, Unpack
 from urllib.parse import quote
 
@@ -16,18 +16,20 @@ from starlette.requests import Request
 from tasuki import events as ev
 from tasuki._utils.schema import to_json
 from tasuki.completion import ToolSpec
-from tasuki.errors import UsageError
+from tasuki.errors import ThreadNotFound, UsageError
+from tasuki.options import WhenBusy
 from tasuki.page_tools import PAGE_RESULT
 from tasuki.server.backend import backend_of
 from tasuki.server.callers import OWNER, Caller, owner_of, prefix_of
 from tasuki.server.errors import HTTPError, forbidden, not_found, stopping
-from tasuki.server.exposure import public_pending
+from tasuki.server.exposure import public_job, public_pending
 from tasuki.server.guard import caller_of
 from tasuki.server.history import read_history
 from tasuki.server.page import PAGE
 from tasuki.server.paging import run_through
 from tasuki.server.resumable import ResumableStream
-from tasuki.server.schemas import Approval, Choice, HistoryMessage, PendingCall, Rejection
+from tasuki.server.schemas import Approval, Choice, HistoryMessage, Job, PendingCall, Rejection
+from tasuki.server.steering import steered_feed
 from tasuki.server.streaming import wait_for_disconnect
 from tasuki.server.subscriptions import RunSubscription
 from tasuki.server.turns import Feed, Turn, Verdict, last_stretch
@@ -47,6 +49,7 @@ class MessageOptions(TurnOptions, total=False):
     keep: bool
     fork_at: int | None
     without_tools: bool
+    on_busy: WhenBusy | None
 
 
 class Service:
@@ -99,6 +102,8 @@ class Service:
             state=_plain(writable) if writable else None,
             **options,
         )
+        if await self._may_join(turn):
+            return await self._submit(turn, (), joins_after=info.length if info else 0)
         return await self._submit(turn, ())
 
     async def resume(
@@ -120,12 +125,15 @@ class Service:
                 f"Nothing with the id {min(unknown)!r} is pending. See GET /threads/{{id}}/pending."
             )
         decisions = {key: _verdict(self.caller, asked[key], choice) for key, choice in choices.items()}
+        owner = owner_of(info)
+        is_for_another = owner != self.caller.id and not options.get("stoppable")  # as an operator's is
         turn = Turn(
             thread=info.id,
             request_id=request_id or new_id(),
             decisions=decisions,
-            owner=owner_of(info),
+            owner=owner,
             if_crashed=if_crashed,
+            unattended=is_for_another,
             **options,
         )
         return await self._submit(turn, events)
@@ -134,15 +142,16 @@ class Service:
         self, info: ThreadInfo, latest: Sequence[ev.StoredEvent], ids: Iterable[str]
     ) -> dict[str, ev.Asked]:
         """Return the thread's questions by id. Older runs are read only if `latest` lacks one of `ids`."""
-        asked = {event.id: event for event in latest if type(event) is ev.Asked}
-        if asked.keys() >= set(ids):
-            return asked
-        events = await self.store.read(info.id)
-        return {event.id: event for event in events if type(event) is ev.Asked}
+        asked = _questions(latest)
+        return asked if asked.keys() >= set(ids) else _questions(await self.store.read(info.id))
 
     async def pending(self, info: ThreadInfo) -> list[PendingCall]:
         result = await self.team.threads.result(info.id)
         return [public_pending(call, self.caller, self.team.expose) for call in result.pending]
+
+    async def jobs(self, info: ThreadInfo) -> list[Job]:
+        result = await self.team.threads.result(info.id)
+        return [public_job(job, self.caller, self.team.expose) for job in result.jobs]
 
     async def messages(self, info: ThreadInfo, before: int | None, limit: int | None) -> list[HistoryMessage]:
         return await read_history(self.store, info, self.files_url(info.id), before, limit)
@@ -150,8 +159,9 @@ class Service:
     async def file(self, thread: str, seq: int) -> ev.FileSent:
         info = await self.info(thread)
         events = await self.store.read_range(info.id, seq - 1, seq) if seq <= info.length else []
-        if events and type(events[0]) is ev.FileSent:
-            return events[0]
+        sent = ev.unwrapped(events[0]) if events else None
+        if type(sent) is ev.FileSent:
+            return sent
         raise HTTPError(404, "file_not_found", "The thread has no file with this id.")
 
     async def follow(self, thread: str, event_id: str | None, wait: bool) -> RunSubscription | None:
@@ -170,17 +180,19 @@ class Service:
         if stream.seq == length and not await turns.is_busy(stored_id):
             if not earlier:
                 raise not_found()
-            if not wait and type(earlier[-1]) in (ev.RunEnded, ev.Posted):
+            last = next(event for event in reversed(earlier) if not isinstance(event, ev.FROM_JOBS))
+            if not wait and type(last) in (ev.RunEnded, ev.Posted):
                 return None
         return self._subscribe(stored_id, turns.follow(stored_id, stream.seq, wait), stream, earlier)
 
     async def fork(self, thread: str, at: int | None) -> str:
         info = await self.info(thread)
         at = at or info.length
-        last = await self.store.read_range(info.id, at - 1, at)
-        # A copy from inside a run could run an approved call again, as often as it is made.
-        if last and not self.caller.operator and getattr(last[0], "status", None) != "done":
-            raise forbidden("fork anywhere but at the end of a finished run")
+        if not self.caller.operator and at <= info.length:
+            # A copy of unfinished work could run an approved call again, as often as it is made.
+            result = await self.team.threads.result(info.id, at=at)
+            if result.status != "done" or result.jobs:
+                raise forbidden("fork anywhere but at the end of a finished run, with no job open")
         return await self.team.threads.fork(info.id, at, into=prefix_of(owner_of(info)) + new_id())
 
     @contextmanager
@@ -196,7 +208,20 @@ class Service:
         thread = quote(self.caller.shown_id(stored_id), safe="")
         return f"{base_url(self._request)}/threads/{thread}/files"
 
-    async def _submit(self, turn: Turn, earlier: Sequence[ev.StoredEvent]) -> RunSubscription:
+    async def _may_join(self, turn: Turn) -> bool:
+        if turn.keep and (turn.on_busy or self.team.on_busy) == "steer":
+            with suppress(ThreadNotFound):
+                return await self.backend.turns.is_busy(turn.thread)
+        return False
+
+    async def _submit(
+        self, turn: Turn, earlier: Sequence[ev.StoredEvent], joins_after: int | None = None
+    ) -> RunSubscription:
+        """Start the turn. With `joins_after`, its message may join a run at some later event."""
+
+        async def on_joined(event: ev.Steered) -> None:
+            subscription.join(await run_through(self.store, turn.thread, event.seq - 1))
+
         caller = self.caller
         if self.backend.turns.draining:
             raise stopping()
@@ -206,6 +231,8 @@ class Service:
             limits = caller.limits.named() if caller.limits else None
             turn = replace(turn, limits=limits, max_runs=caller.max_runs)
         feed = await self.backend.turns.submit(turn)
+        if joins_after is not None:
+            feed = steered_feed(self.backend.turns, turn, feed, joins_after, on_joined)
         subscription = self._subscribe(turn.thread, feed, ResumableStream(), earlier)
         if turn.stoppable:
             self._stop_when_left(turn, subscription)
@@ -217,7 +244,12 @@ class Service:
 
         def stop_if_running(_: asyncio.Task[None]) -> None:
             if not subscription.is_exhausted:
-                self.backend.spawn(self.backend.turns.stop(turn))
+                self.backend.spawn(stop())
+
+        async def stop() -> None:
+            await self.backend.turns.stop(turn)
+            if subscription.has_taken_over:
+                await self.store.interrupt(turn.thread)
 
         waiting = self.backend.spawn(wait_for_disconnect(self._request.receive))
         waiting.add_done_callback(stop_if_running)
@@ -251,6 +283,10 @@ def new_id() -> str:
 
 def digest(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]
+
+
+def _questions(events: Iterable[ev.StoredEvent]) -> dict[str, ev.Asked]:
+    return {event.id: event for event in map(ev.unwrapped, events) if type(event) is ev.Asked}
 
 
 def _plain(value: Any) -> Any:

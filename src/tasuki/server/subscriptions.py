@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from tasuki import events as ev
-from tasuki.result import answer_citations
+from tasuki.approvals import Pending
+from tasuki.errors import StoreError
+from tasuki.result import BackgroundJob, answer_citations
 from tasuki.server import public_events as public
 from tasuki.server.callers import Caller
 from tasuki.server.errors import HTTPError, as_http_error, failure_of
-from tasuki.server.exposure import Exposure, public_pending, public_state
+from tasuki.server.exposure import Exposure, public_job, public_pending, public_state
 from tasuki.server.resumable import ResumableStream, StreamEvent
 from tasuki.server.schemas import File, Outcome, Source, TokenCounts
-from tasuki.server.turns import Feed
+from tasuki.server.turns import Feed, turn_id
 from tasuki.team import Team
 from tasuki.usage import Usage
 
 _CUT_SHORT = (503, "interrupted", "The run stopped without ending, as when its server dies. Resume it.")
-_STATE_EVENTS = (ev.RunStarted, ev.RunResumed, ev.StateChanged)
+_STATE_EVENTS = (ev.RunStarted, ev.RunResumed, ev.StateChanged, ev.JobFinished)
 
 
 class RunSubscription:
@@ -29,13 +31,14 @@ class RunSubscription:
 
     Attributes:
         thread: The thread's id, as the caller knows it.
-        run_id: The id of the run's start, which a resume does not change.
+        run_id: The id of the latest message's arrival, which a resume does not change.
         begun_at: The `seq` of an event of the run, once `begin` has returned.
         usage: The tokens of each model since the last start or resume.
         failure: Why the run failed, once `outcome` has been called.
         has_effects: Whether a tool has started.
         is_mid_run: Whether a run has started, and has yet to end.
         is_exhausted: Whether the feed has nothing more to give.
+        hands_over_to: Picks a joining message whose own stream takes over, so that this one ends there.
         on_close: Called once the feed is no longer read, whether or not it is exhausted.
     """
 
@@ -58,6 +61,7 @@ class RunSubscription:
         self.has_effects = False
         self.is_mid_run = False
         self.is_exhausted = False
+        self.hands_over_to: Callable[[ev.Steered], bool] | None = None
         self.on_close: Callable[[], object] = lambda: None
         self._threads = team.threads
         self._expose = team.expose
@@ -66,6 +70,7 @@ class RunSubscription:
         self._feed = feed
         self._exposure = Exposure(team.expose, team.members.keys(), files_url)
         self._first_batch: Sequence[ev.LiveEvent] = ()
+        self._joined_at = 0
         self._state: dict[str, Any] | None = None
         self._last_replies: list[ev.ModelReplied] = []  # the last that was no draft, if there is one
         # These two are by `seq`, because a finished run's events can be recalled and then delivered.
@@ -76,6 +81,11 @@ class RunSubscription:
     def total_usage(self) -> Usage:
         return sum(self.usage.values(), Usage())
 
+    @property
+    def has_taken_over(self) -> bool:
+        """Whether its message joined a run, whose earlier stream has left the rest to this one."""
+        return bool(self._joined_at and self.hands_over_to)
+
     def recall(self, earlier: Sequence[ev.StoredEvent]) -> None:
         """Take in the run's events that came before the feed's."""
         for event in earlier:
@@ -83,13 +93,20 @@ class RunSubscription:
                 pass
         self.ending = None
 
+    def join(self, earlier: Sequence[ev.StoredEvent]) -> None:
+        """Start from a message that joined a run after `earlier`."""
+        self.recall(earlier)
+        self.stream.seq = earlier[-1].seq if earlier else 0
+        self._joined_at = self.stream.seq + 1
+
     async def begin(self) -> None:
         """Wait for the first events, so that a turn that cannot start is refused with an HTTP status."""
         self._first_batch = await self._next_batch()
         for event in self._first_batch:
-            self.begun_at = max(self.begun_at, event.seq)
-            if type(event) is ev.RunStarted:
-                self.run_id = event.run
+            if isinstance(event, ev.RunStarted | ev.Steered) and event.seq > self.stream.seq:
+                self.run_id = turn_id(event)
+                break
+        self.begun_at = max((event.seq for event in self._first_batch), default=0)
 
     async def events(self) -> AsyncGenerator[Iterator[public.Event], None]:
         """Yield the public events, in batches of all that have piled up. Read each batch to its end."""
@@ -134,7 +151,7 @@ class RunSubscription:
         elif not self.failure:
             self.failure = HTTPError(*_CUT_SHORT)
         ending = self.ending or ev.RunEnded(status="failed", seq=self.stream.seq)
-        pending = (await self._threads.result(self._stored_id)).pending if ending.status == "paused" else ()
+        pending, jobs = await self._open_work(ending)
         citations = answer_citations(self._last_replies, ending.output)
         return Outcome(
             thread=self.thread,
@@ -145,11 +162,23 @@ class RunSubscription:
             output=ending.output,
             citations=[Source(**asdict(citation)) for citation in citations],
             pending=[public_pending(call, self._caller, self._expose) for call in pending],
+            jobs=[public_job(job, self._caller, self._expose) for job in jobs],
             error=self.failure.problem if self.failure else None,
             files=[File.of(file) for file in self._files.values()],
             state=self._state,
             usage=TokenCounts.of(self.total_usage) if self._expose.usage else None,
         )
+
+    async def _open_work(self, ending: ev.RunEnded) -> tuple[list[Pending], list[BackgroundJob]]:
+        """Return the calls that wait and the jobs, as they are now. Most runs leave none."""
+        is_paused = ending.status == "paused"
+        info = None
+        with suppress(StoreError):  # the run's own ending matters more
+            info = None if is_paused else await self._threads.store.info(self._stored_id)
+        if not (is_paused or (info and (info.jobs or info.pending))):
+            return [], []
+        result = await self._threads.result(self._stored_id)
+        return [call for call in result.pending if is_paused or call.job], result.jobs
 
     async def _next_batch(self) -> Sequence[ev.LiveEvent]:
         try:
@@ -157,7 +186,7 @@ class RunSubscription:
         except Exception:
             self.is_exhausted = True
             raise
-        self.is_exhausted = batch is None or type(batch[-1]) is ev.RunEnded
+        self.is_exhausted = batch is None or any(type(event) is ev.RunEnded for event in batch)
         return batch or ()
 
     async def _deliveries(self, batch: Sequence[ev.LiveEvent]) -> Iterator[public.Event]:
@@ -171,11 +200,20 @@ class RunSubscription:
 
     def _deliver(self, batch: Sequence[ev.LiveEvent], state: public.State | None) -> Iterator[public.Event]:
         for event in self.stream.deliver(batch):
-            yield from self._translate(event)
+            if self._is_taken_over(event):
+                self.ending = ev.RunEnded(status="running", agent=event.agent, seq=event.seq - 1)
+                self.is_exhausted = True
+            else:
+                yield from self._translate(event)
             if self.ending:
                 break
         if state:
             yield state
+
+    def _is_taken_over(self, event: StreamEvent) -> bool:
+        if type(event) is not ev.Steered or self.hands_over_to is None:
+            return False
+        return event.seq != self._joined_at and self.hands_over_to(event)
 
     async def _changed_state(self) -> public.State | None:
         if not await self._threads.store.info(self._stored_id):  # the run is not kept
@@ -229,6 +267,8 @@ class RunSubscription:
                 self._files = {}
                 self.usage = {}
                 self.is_mid_run = True
+            case ev.Steered():
+                self.run_id = turn_id(event)
             case ev.RunResumed():
                 self._path = self._path or {event.seq: event.agent}
                 self.usage = {}

@@ -21,10 +21,13 @@ from tasuki.messages import Message
 from tasuki.server.page import is_page_text
 from tasuki.server.paging import events_backward
 from tasuki.server.service import digest, new_id
+from tasuki.server.turns import turn_id
 from tasuki.stores import Store, ThreadInfo
 
 _ANSWER_PREFIX = "tasuki_"
 _TAG_PREFIX = "chat"
+
+Arrival = ev.RunStarted | ev.Steered
 
 
 class ChatMessage(NamedTuple):
@@ -51,7 +54,7 @@ class Tag(NamedTuple):
 
     @classmethod
     def of(cls, event: ev.StoredEvent) -> Tag | None:
-        if type(event) is not ev.RunStarted:
+        if not isinstance(event, Arrival):
             return None
         prefix, *parts = (event.request_id or "").split(":")
         return cls(*parts) if prefix == _TAG_PREFIX and len(parts) == len(cls._fields) else None
@@ -65,7 +68,7 @@ class Placement(NamedTuple):
 
     messages: list[ChatMessage]
     fork_at: int | None = None
-    replaces: ev.RunStarted | None = None
+    replaces: Arrival | None = None
 
 
 def answer_id(run_id: str) -> str:
@@ -164,7 +167,7 @@ class Transcript:
         next_turn = None
         async for event in events_backward(store, info.id, info.length):
             tag = Tag.of(event)
-            if type(event) is ev.RunStarted:
+            if isinstance(event, Arrival):
                 match.latest = match.latest or (event if event.messages else None)
                 index = self._index_of(tag.message) if tag else -1
                 if index > match.index and self._has_answer_of(index, event):
@@ -181,13 +184,13 @@ class Transcript:
             match.next_turn = next_turn
         return match
 
-    def _has_answer_of(self, index: int, run: ev.RunStarted) -> bool:
+    def _has_answer_of(self, index: int, run: Arrival) -> bool:
         """Return False if the client has kept the answer of another run of that message."""
         following = takewhile(lambda message: message.role != "user", islice(self.messages, index + 1, None))
         ours = [message.id for message in following if message.id.startswith(_ANSWER_PREFIX)]
-        return not ours or any(run.run in message_id for message_id in ours)
+        return not ours or any(turn_id(run) in message_id for message_id in ours)
 
-    def _in_place_of(self, run: ev.RunStarted) -> Placement:
+    def _in_place_of(self, run: Arrival) -> Placement:
         """Send the last message again, with those that came with it."""
         count = sum(not is_page_text(message) for message in run.messages) or 1
         return Placement(self.with_content()[-count:], run.seq - 1, run)
@@ -197,7 +200,7 @@ class Transcript:
         later = reversed(self.messages[after + 1 :])
         return list(takewhile(lambda message: message.role == "user", later))[::-1]
 
-    def _place_by_text(self, latest: ev.RunStarted | None) -> Placement:
+    def _place_by_text(self, latest: Arrival | None) -> Placement:
         """Compare with the latest run's message, in a thread that knows none of the client's ids."""
         unanswered = self._unanswered(-1)
         if latest is None:
@@ -225,9 +228,9 @@ class _Match:
     """
 
     index: int = -1
-    run: ev.RunStarted | None = None
+    run: Arrival | None = None
     next_turn: int | None = None
-    latest: ev.RunStarted | None = None
+    latest: Arrival | None = None
     person_seq: int = 0
 
 

@@ -15,14 +15,13 @@ from tasuki.approvals import Answer, Approve, Decision, Reject
 from tasuki.completion import ToolSpec
 from tasuki.errors import CallbackError, StateError, UsageError
 from tasuki.limits import Limits
-from tasuki.options import ResumeOptions
+from tasuki.options import ResumeOptions, WhenBusy
 from tasuki.page_tools import offer_page_tools
 from tasuki.result import Event, Result
-from tasuki.server.callers import OWNER
+from tasuki.server.callers import OWNER, owner_of
 from tasuki.server.errors import HTTPError
 from tasuki.server.paging import PAGE
-from tasuki.stores import Claim, OnBusy
-from tasuki.stores.wrapper import StoreWrapper
+from tasuki.stores import ThreadInfo
 from tasuki.team import Team
 
 Feed = AsyncGenerator[Sequence[ev.LiveEvent], None]
@@ -69,6 +68,8 @@ class Turn(Struct, frozen=True, kw_only=True):
         page_tools: The tools that the caller's page offers.
         without_tools: The turn is for the team's model alone.
         stoppable: It is stopped if its client leaves.
+        on_busy: In place of the team's.
+        unattended: The thread's user does not wait for it, so `notify` is told of its answer.
     """
 
     thread: str
@@ -86,6 +87,8 @@ class Turn(Struct, frozen=True, kw_only=True):
     page_tools: tuple[ToolSpec, ...] = ()
     without_tools: bool = False
     stoppable: bool = False
+    on_busy: WhenBusy | None = None
+    unattended: bool = False
 
 
 class Turns(ABC):
@@ -100,7 +103,8 @@ class Turns(ABC):
         """Accept a turn, which then runs whether or not its feed is read, or raise `HTTPError` (429).
 
         The feed has the turn's own events, up to one `run_ended`. It raises whatever kept the turn from
-        starting. A turn with nothing left to do gives the `last_stretch` of its run.
+        starting. A turn that starts no run gives the `last_stretch` of the one that it belongs to: it had
+        nothing left to do, it only decided on jobs, or its message joined another's run.
         """
 
     async def follow(self, thread: str, after: int, wait: bool = False) -> Feed:
@@ -125,7 +129,7 @@ class Turns(ABC):
         return (await self.team.threads.info(thread)).status == "running"
 
     async def cancel(self, thread: str) -> bool:
-        """Stop the thread's run. Return False if none was running."""
+        """Stop the thread's run and its jobs. Return False if there was nothing to stop."""
         return await self.team.threads.cancel(thread)
 
     async def stop(self, turn: Turn) -> None:
@@ -133,7 +137,10 @@ class Turns(ABC):
 
         Override this if turns can queue, so that one which has yet to start is dropped, and no other stops.
         """
-        await self.cancel(turn.thread)
+        await self.team.threads.store.interrupt(turn.thread)  # its jobs go on
+
+    async def watch(self) -> None:  # noqa: B027 - workers watch for themselves
+        """Keep deadlines and take up jobs that were cut off, until cancelled, if turns run here."""
 
     async def drain(self, seconds: float) -> None:
         """Finish within `seconds`, because the server is stopping. It may be called twice."""
@@ -151,25 +158,36 @@ async def run_turn(
     """Run a turn here and now, as a server or a worker does."""
     if turn.without_tools:
         team = team.without_tools()
-    if turn.if_crashed:
-        team = team.override(store=_CrashedOnly(team.threads.store))
     made = await _make_deps(deps, team, turn) if deps else None
     options: ResumeOptions = {
         "limits": Limits(**turn.limits) if turn.limits else None,
         "on_event": on_event,
         "saved_only": saved_only,
         "request_id": turn.request_id,
+        "on_busy": turn.on_busy,
+        "unattended": turn.unattended,
     }
     with offer_page_tools(turn.page_tools):
         if turn.input is not None:
             return await _send(team, turn, made, options)
+        if turn.if_crashed:
+            return await _recover(team, turn, made, options)
         decisions = {pending_id: verdict.load() for pending_id, verdict in turn.decisions.items()}
         return await team.resume(turn.thread, decisions, deps=made, **options)
 
 
+async def watch_team(team: Team[Any, Any, Any], deps: DepsFactory | None = None) -> None:
+    """Run `team.watch`, with each thread's deps made for its owner, as a server or a worker does."""
+
+    async def deps_for(info: ThreadInfo) -> Any:
+        return await run_in_thread_if_sync(deps, owner_of(info), dict(info.metadata)) if deps else None
+
+    await team.watch(deps_for=deps_for)
+
+
 def must_keep(events: Sequence[ev.LiveEvent]) -> bool:
-    """Return True if a run that was not to be kept waits for a person, or has files to be fetched."""
-    if any(type(event) is ev.FileSent for event in events):
+    """Return True if a run that was not to be kept waits for a person, has jobs, or has files to fetch."""
+    if any(isinstance(event, ev.FileSent | ev.JobStarted) for event in events):
         return True
     return bool(events) and getattr(events[-1], "status", "") in ("paused", "held")
 
@@ -179,6 +197,7 @@ async def _send(team: Team[Any, Any, Any], turn: Turn, deps: Any, options: Resum
         result = await team.run(
             turn.input,
             thread=turn.thread if turn.keep else None,
+            keep_as=turn.thread,
             deps=deps,
             state=turn.state,
             metadata=_metadata(turn),
@@ -189,27 +208,23 @@ async def _send(team: Team[Any, Any, Any], turn: Turn, deps: Any, options: Resum
         if turn.state and error.result is None:  # the run never started
             raise UsageError(str(error)) from None
         raise
-    if not turn.keep and must_keep(result.events):
+    if result.thread is None and must_keep(result.events):
         await team.threads.keep(result, turn.thread)
-        if result.thread:  # it paused, and was stored under an id that is not its owner's
-            await team.threads.delete(result.thread)
         result.thread = turn.thread
+    return result
+
+
+async def _recover(
+    team: Team[Any, Any, Any], turn: Turn, deps: Any, options: ResumeOptions
+) -> Result[Any, Any]:
+    result = await team.recover(turn.thread, deps=deps, **options)
+    if result is None:
+        raise HTTPError(409, NOT_CRASHED, "The run has already gone on.")
     return result
 
 
 def _metadata(turn: Turn) -> dict[str, Any]:
     return turn.metadata | {OWNER: turn.owner} if turn.owner else turn.metadata
-
-
-class _CrashedOnly(StoreWrapper):
-    """Grants a claim only on a crashed run, so that a late recovery neither disturbs nor repeats another."""
-
-    async def claim(self, thread: str, on_busy: OnBusy, on_interrupt: Callable[[], None]) -> Claim:
-        claim = await super().claim(thread, "queue", on_interrupt)
-        if claim.info is None or claim.info.status != "running":
-            await claim.release()
-            raise HTTPError(409, NOT_CRASHED, "The run has already gone on.")
-        return claim
 
 
 def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
@@ -227,13 +242,25 @@ def is_start_of(turn: Turn, event: ev.LiveEvent) -> bool:
     return type(event) is ev.RunStarted and event.request_id == turn.request_id
 
 
+def turn_id(arrival: ev.RunStarted | ev.Steered) -> str:
+    """Return an id for a message's arrival, by which its answers can be told from those of others."""
+    return arrival.run if isinstance(arrival, ev.RunStarted) else f"joined{arrival.seq:08}"
+
+
+def has_message_of(turn: Turn, event: ev.LiveEvent) -> bool:
+    return isinstance(event, ev.RunStarted | ev.Steered) and event.request_id == turn.request_id
+
+
 def run_of(turn: Turn, events: list[ev.StoredEvent]) -> list[ev.StoredEvent]:
     """Return the events of the turn's run, if `events` hold it."""
     if turn.input is None:
         return events
-    start = next((n for n, event in enumerate(events) if is_start_of(turn, event)), len(events))
-    later = (n for n in range(start + 1, len(events)) if type(events[n]) is ev.RunStarted)
-    return events[start : next(later, None)]
+    arrival = next((n for n, event in enumerate(events) if has_message_of(turn, event)), None)
+    if arrival is None:
+        return []
+    starts = [n for n, event in enumerate(events) if type(event) is ev.RunStarted]
+    first = max((start for start in starts if start <= arrival), default=0)
+    return events[first : min((start for start in starts if start > arrival), default=None)]
 
 
 async def _make_deps(deps: DepsFactory, team: Team[Any, Any, Any], turn: Turn) -> Any:

@@ -21,7 +21,7 @@ def notice_kind(runner: Runner) -> NoticeKind | None:
     """Return the notice that the way in which a run has just ended calls for."""
     if not (runner.has_run and runner.journal.is_saved):
         return None
-    kinds = _IF_UNATTENDED if runner.thread.run.is_unattended else _ALWAYS
+    kinds = _IF_UNATTENDED if runner.thread.run.is_unattended or runner.has_lost_caller else _ALWAYS
     return kinds.get(runner.thread.status)
 
 

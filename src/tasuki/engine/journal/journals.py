@@ -70,8 +70,11 @@ class Journals:
     async def ensure_stored(self, journal: Journal) -> None:
         """Give a run that has no thread one, now that it must be found again."""
         async with journal.lock:
-            if journal.id is None:
-                await self.claim(journal, new_id(), "queue")
+            if journal.id is not None:
+                return
+            if journal.keep_as and await self.store.info(journal.keep_as):
+                journal.keep_as = None  # a run must never be written over another thread
+            await self.claim(journal, journal.keep_as or new_id(), "queue")
 
     async def close(self, journal: Journal) -> None:
         if journal.claim is None or journal.id is None:

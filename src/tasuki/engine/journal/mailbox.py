@@ -17,12 +17,16 @@ from tasuki.stores.encoding import to_json
 
 
 class Mail(msgspec.Struct, frozen=True, kw_only=True):
-    """A message that has passed the input guardrails, with the model calls that they made."""
+    """A message that has passed the input guardrails, with the model calls that they made.
+
+    If it has `limits`, it joins only a run that has the same.
+    """
 
     request_id: str
     messages: list[Message]
     metadata: dict[str, Any] | None
     spent: list[ev.ModelSpent]
+    limits: dict[str, Any] | None = None
 
 
 async def post(store: Store, thread_id: str, mail: Mail) -> int:
@@ -35,7 +39,7 @@ async def unread(store: Store, journal: Journal) -> list[Mail]:
     """Return the messages that the journal does not have, in the order in which they were sent."""
     entries = await store.read_log(_log_of(str(journal.id)))
     sent = [msgspec.json.decode(entry.data, type=Mail) for entry in entries]
-    by_id = {mail.request_id: mail for mail in sent}
+    by_id = {mail.request_id: mail for mail in sent if mail.limits in (None, journal.thread.run.limits)}
     return [mail for request_id, mail in by_id.items() if request_id not in journal.thread.requests]
 
 

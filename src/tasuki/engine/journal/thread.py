@@ -17,7 +17,7 @@ from tasuki.engine.journal.frame import Frame, Scope, new_frame
 from tasuki.engine.journal.left_behind import LeftBehind
 from tasuki.engine.value import NO_VALUE
 
-_FROM_OUTSIDE = (ev.Posted, ev.JobEvent, ev.JobFinished, ev.JobCancelled)
+_FROM_OUTSIDE = (ev.Posted, *ev.FROM_JOBS)
 
 ModelCalls = list[ev.ModelReplied | ev.ModelSpent]
 

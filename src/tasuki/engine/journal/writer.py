@@ -30,6 +30,7 @@ class Journal:
 
     Attributes:
         claim: The right to write, or None if the thread is not stored.
+        keep_as: The id that it gets if it has none and must be stored.
         saved: How many events have been given to the store.
         team: The entry of the team that runs the thread.
         must_sync: The next save must survive a power cut.
@@ -44,6 +45,7 @@ class Journal:
         self.thread = thread
         self.id: str | None = None
         self.claim: Claim | None = None
+        self.keep_as: str | None = None
         self.task: asyncio.Task[Any] | None = None
         self.saved = 0
         self.team = ""
