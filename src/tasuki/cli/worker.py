@@ -10,6 +10,7 @@ import typer
 
 from tasuki.cli.importing import import_first
 from tasuki.cli.loading import DepsOption, ModelOption, StoreOption, TeamArgument, deps_factory, open_team
+from tasuki.cli.serve import WebhookOption
 from tasuki.cli.terminal import note
 
 
@@ -20,6 +21,7 @@ def worker(
     drain: Annotated[
         int, typer.Option(min=0, metavar="SECONDS", help="How long work gets to finish on SIGTERM.")
     ] = 25,
+    webhook: WebhookOption = None,
     model: ModelOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -27,9 +29,12 @@ def worker(
     import asyncio
 
     from tasuki.cluster import Worker
+    from tasuki.server import Webhook
 
     import_first(deps)
     opened = open_team(team, model=model, store=store)
+    if webhook:  # it only stores the notices, and the servers send them
+        opened = Webhook(webhook).attach(opened)
     make_deps = deps_factory(opened, deps) if deps else None
     running = Worker(opened, deps=make_deps, concurrency=concurrency, drain_seconds=drain)
 

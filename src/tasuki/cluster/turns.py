@@ -58,7 +58,7 @@ class Cluster(Turns):
         subscription.after = await self._inbox.accept(
             subscription.turn_id,
             QueuedTurn(turn=turn, trace=_current_trace()),
-            steers=self.team.on_busy == "steer" and turn.input is not None,
+            steers=(turn.on_busy or self.team.on_busy) == "steer" and turn.input is not None,
             most=self._max_runs,
             most_owned=self._max_runs_per_owner if turn.max_runs is None else turn.max_runs,
         )
@@ -119,12 +119,13 @@ class Cluster(Turns):
 
     async def _apply_on_busy(self, turn: Turn) -> None:
         """Apply the team's `on_busy` here, since the queue would make every turn wait."""
-        if self.team.on_busy not in ("reject", "interrupt") or turn.if_crashed:
+        on_busy = turn.on_busy or self.team.on_busy
+        if on_busy not in ("reject", "interrupt") or turn.if_crashed:
             return
         requests = await self._inbox.requests(turn.thread)
         if key_of(turn.request_id) in requests or not (requests or await self._is_running(turn.thread)):
             return
-        if self.team.on_busy == "reject":
+        if on_busy == "reject":
             raise ThreadBusy(f"The thread {turn.thread!r} is running.")
         oldest = await self._inbox.cancel_oldest(turn.thread)
         await self._interrupt(turn.thread)
@@ -172,7 +173,7 @@ class Cluster(Turns):
                             ending = [event]
                         else:
                             own.append(event)
-                    files += [event for event in own if type(event) is ev.FileSent]
+                    files += [event for event in own if isinstance(event, ev.FileSent | ev.JobStarted)]
                     if own:
                         yield own
         finally:

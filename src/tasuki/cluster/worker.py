@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki.cluster.heartbeat import Heartbeat
 from tasuki.cluster.inbox import Assignment, Inbox, QueuedTurn, Standing, decode_queued
 from tasuki.cluster.leases import LeasedStore, Reassigned, TurnLease, current_lease
@@ -22,10 +21,8 @@ from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.queue import Queue
 from tasuki.errors import RunCancelled, StoreError, TasukiError, TeamError, ThreadNotFound, UsageError
 from tasuki.server import DepsFactory, HTTPError, run_turn
-from tasuki.server.callers import owner_of
 from tasuki.server.errors import as_http_error, cancelled
-from tasuki.server.turns import must_keep
-from tasuki.stores import ThreadInfo
+from tasuki.server.turns import must_keep, watch_team
 from tasuki.team import Team
 
 log = logging.getLogger("tasuki")
@@ -94,7 +91,7 @@ class Worker:
         upkeep = [
             asyncio.create_task(_every(_WATCH_SECONDS, partial(self._requeue, heartbeat))),
             asyncio.create_task(_every(SWEEP_SECONDS, self._sweep)),
-            asyncio.create_task(self._team.watch(deps_for=self._deps_for)),
+            asyncio.create_task(watch_team(self._team, self._deps)),
         ]
         try:
             on_ready()
@@ -170,7 +167,7 @@ class Worker:
 
             continue_trace(queued.trace)
         # Even a thread that is not to be kept is stored for now, so that its run can be read and taken over.
-        turn = msgspec.structs.replace(queued.turn, keep=True)
+        turn = msgspec.structs.replace(queued.turn, keep=True, on_busy=None)
         deltas = DeltaPublisher(self._publisher, turn.thread, with_custom=bool(team.expose.emitted))
         try:
             result = await run_turn(team, turn, self._deps, deltas.on_event)
@@ -185,9 +182,6 @@ class Worker:
                 log.error("The run on thread %r failed: %s", turn.thread, error, exc_info=bool(has_cause))
             return False, None
         return not queued.turn.keep and must_keep(result.events), None
-
-    async def _deps_for(self, info: ThreadInfo) -> Any:
-        return await run_in_thread_if_sync(self._deps, owner_of(info), info.metadata) if self._deps else None
 
     async def _requeue(self, heartbeat: Heartbeat) -> None:
         if heartbeat.age >= _GRACE_SECONDS and (count := await self._inbox.requeue()):
