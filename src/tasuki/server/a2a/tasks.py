@@ -27,7 +27,11 @@ _HELD = "A person has the conversation."
 
 async def public_task(service: Service, record: TaskRecord) -> a2a.Task:
     files_url = service.files_url(record.info.id)
-    files = [File.of(public_file(event, files_url)) for event in record.events if type(event) is ev.FileSent]
+    files = [
+        File.of(public_file(event, event.seq, files_url))
+        for event in record.events
+        if type(event) is ev.FileSent
+    ]
     task = a2a.Task(
         id=record.id,
         context_id=record.context,
