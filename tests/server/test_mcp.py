@@ -5,6 +5,7 @@ import base64
 
 import pytest
 from mcp import MCPError
+from mcp_types import PromptReference
 from pydantic import BaseModel
 from server.kit import Hold, Support, as_, auth, client_of, serving, until_idle
 from server.mcp_kit import MODES, User, connected, text_of
@@ -14,6 +15,7 @@ from tasuki.server import Caller
 from tasuki.testing import ScriptedModel, call
 
 REFUND = [call("transfer_to_billing"), call("refund", order="A7"), "Refunded."]
+ASK = PromptReference(name="ask")
 HI = {"message": "Hi", "thread": "t"}
 
 
@@ -149,9 +151,13 @@ async def test_threads_files_and_limits_are_each_callers_own():
         async with connected(http, who="ann") as client:
             link = (await client.call_tool("ask", {"message": "Hi", "thread": "語 1"})).content[-1]
             assert base64.b64decode((await client.read_resource(link.uri)).contents[0].blob) == b"1,2"
+            assert (await client.complete(ASK, {"name": "thread", "value": "語"})).completion.values == [
+                "語 1"
+            ]
             assert "1 runs a minute" in text_of(await client.call_tool("ask", HI))
         async with connected(http, who="bob") as client:
             assert "no thread" in text_of(await client.call_tool("check", {"thread": "語 1"}))
+            assert (await client.complete(ASK, {"name": "thread", "value": ""})).completion.values == []
             with pytest.raises(MCPError, match="no thread"):
                 await client.read_resource(link.uri)
 
@@ -206,3 +212,12 @@ async def test_check_gives_what_a_person_has_posted():
         assert "A person" in text_of(await client.call_tool("ask", HI))
         await team.post("t", "Hello.")
         assert (await client.call_tool("check", {"thread": "t"})).content[0].text == "desk: Hello."
+
+
+async def test_the_prompt_has_a_host_pass_its_users_message_on():
+    async with serving(Support([]).team, mcp=True) as http, connected(http) as client:
+        (prompt,) = (await client.list_prompts()).prompts
+        (message,) = (await client.get_prompt(prompt.name, HI)).messages
+        assert message.content.text == "Send this to triage with its ask tool, in the thread t:\n\nHi"
+        with pytest.raises(MCPError, match="needs a message"):
+            await client.get_prompt(prompt.name, {})

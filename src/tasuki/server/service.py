@@ -74,6 +74,11 @@ class Service:
             raise not_found()
         return info
 
+    async def latest_threads(self, limit: int) -> list[ThreadInfo]:
+        mine = None if self.caller.operator else {OWNER: self.caller.id}
+        found = await self.store.threads(metadata=mine, limit=limit)
+        return [info for info in found if self.caller.can_access(info)]
+
     async def send(
         self,
         thread: str | None,

@@ -16,7 +16,6 @@ from a2a.utils.task import (
 from tasuki.errors import UsageError
 from tasuki.server.a2a.records import find_task, read_tasks
 from tasuki.server.a2a.tasks import milliseconds_of, public_task
-from tasuki.server.callers import OWNER
 from tasuki.server.service import Service
 from tasuki.stores import ThreadInfo
 
@@ -58,8 +57,4 @@ async def _threads(service: Service, context: str) -> list[ThreadInfo]:
     if context:
         info = await service.find(context)
         return [info] if info else []
-    caller = service.caller
-    found = await service.store.threads(
-        metadata=None if caller.operator else {OWNER: caller.id}, limit=MOST_THREADS
-    )
-    return [info for info in found if caller.can_access(info)]
+    return await service.latest_threads(MOST_THREADS)

@@ -35,14 +35,18 @@ _FORMS = types.ClientCapabilities(
 )
 
 
+def request_of(context: Context) -> Request:
+    assert context.request is not None  # it is only ever served over HTTP
+    return context.request
+
+
 class ToolCall:
     """A cancelled call stops its run, as a closed chat stream does."""
 
     def __init__(self, context: Context) -> None:
-        assert context.request is not None
         self._context = context
         self._has_ended = asyncio.Event()
-        self._service = Service(Request(context.request.scope, self._receive))
+        self._service = Service(Request(request_of(context).scope, self._receive))
         self._may_elicit = context.session.check_client_capability(_FORMS)
         self._thread: str | None = None
         self._progress = 0

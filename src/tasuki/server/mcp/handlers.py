@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
-from urllib.parse import unquote
 
 import mcp_types as types
 from mcp import MCPError
@@ -15,41 +14,58 @@ from pydantic import ValidationError
 
 from tasuki._utils.schema import describe
 from tasuki.server.errors import as_http_error
-from tasuki.server.mcp.calls import Context, Result, ToolCall
+from tasuki.server.mcp import files, prompts, tools
+from tasuki.server.mcp.calls import Context, Result, ToolCall, request_of
 from tasuki.server.mcp.results import refusal
-from tasuki.server.mcp.tools import ARGUMENTS, list_tools
 from tasuki.server.peers import public_description, public_name
 from tasuki.server.service import Service
 from tasuki.team import Team
 
-_FILE_URL = re.compile(r".*/threads/([^/]+)/files/([1-9][0-9]{0,8})")
-
 
 def create_server(team: Team[Any, Any, Any]) -> Server[Any]:
-    tools = list_tools(team)
+    offered = types.ListToolsResult(tools=tools.list_tools(team))
 
-    async def on_list_tools(_context: Context, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=tools)
+    async def list_tools(_context: Context, _params: object) -> types.ListToolsResult:
+        return offered
 
-    return Server(
+    async def list_prompts(_context: Context, _params: object) -> types.ListPromptsResult:
+        return prompts.list_prompts(team)
+
+    async def get_prompt(_context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        return prompts.get_prompt(team, params)
+
+    server: Server[Any] = Server(
         public_name(team),
         version=version("tasuki"),
         description=public_description(team),
-        on_list_tools=on_list_tools,
+        on_list_tools=list_tools,
         on_call_tool=_call_tool,
+        on_list_prompts=list_prompts,
+        on_get_prompt=get_prompt,
+        on_completion=_complete,
         on_list_resources=_list_resources,
-        on_read_resource=_read_file,
+        on_list_resource_templates=_list_templates,
+        on_read_resource=_read_resource,
     )
+    server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_log_level)
+    return server
 
 
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> Result:
-    if params.name not in ARGUMENTS:
-        raise MCPError(types.INVALID_PARAMS, f"There is no such tool. Use one of {', '.join(ARGUMENTS)}.")
+    if params.name not in tools.ARGUMENTS:
+        raise MCPError(
+            types.INVALID_PARAMS, f"There is no such tool. Use one of {', '.join(tools.ARGUMENTS)}."
+        )
     try:
-        arguments = ARGUMENTS[params.name].model_validate(params.arguments or {})
+        arguments = tools.ARGUMENTS[params.name].model_validate(params.arguments or {})
     except ValidationError as error:
         return refusal(f"The arguments do not fit: {describe(error)}.", None)
     return await ToolCall(context).run(arguments, params)
+
+
+async def _complete(context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
+    with _mcp_errors():
+        return await prompts.complete(Service(request_of(context)), params.argument)
 
 
 async def _list_resources(_context: Context, _params: object) -> types.ListResourcesResult:
@@ -57,17 +73,28 @@ async def _list_resources(_context: Context, _params: object) -> types.ListResou
     return types.ListResourcesResult(resources=[])
 
 
-async def _read_file(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-    assert context.request is not None
-    match = _FILE_URL.fullmatch(params.uri)
-    if not match:
-        raise MCPError(types.INVALID_PARAMS, "No file has this URI.", {"uri": params.uri})
+async def _list_templates(context: Context, _params: object) -> types.ListResourceTemplatesResult:
+    return files.list_templates(request_of(context))
+
+
+async def _read_resource(
+    context: Context, params: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
+    with _mcp_errors({"uri": params.uri}):
+        return await files.read_file(Service(request_of(context)), params.uri)
+
+
+async def _set_log_level(_context: Context, _params: object) -> types.EmptyResult:
+    """Older clients set a level as they connect. Any will do, since the server's log is never sent."""
+    return types.EmptyResult()
+
+
+@contextmanager
+def _mcp_errors(data: object = None) -> Iterator[None]:
+    """Turn any error into one of MCP's, with nothing private in its text."""
     try:
-        file = await Service(context.request).file(unquote(match[1]), int(match[2]))
+        yield
     except Exception as error:
         refused = as_http_error(error)
         code = types.INVALID_PARAMS if refused.status < 500 else types.INTERNAL_ERROR
-        raise MCPError(code, refused.problem.message, {"uri": params.uri}) from None
-    blob = base64.b64encode(file.data).decode()
-    contents = types.BlobResourceContents(uri=params.uri, mime_type=file.media_type, blob=blob)
-    return types.ReadResourceResult(contents=[contents])
+        raise MCPError(code, refused.problem.message, data) from None
