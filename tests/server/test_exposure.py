@@ -14,6 +14,7 @@ from tasuki.server import Caller
 from tasuki.testing import ScriptedModel, call
 
 SEEDS = range(int(os.environ.get("TASUKI_TEST_SEEDS", "120")) // 24)
+PEERS = ("a2a", "mcp")
 LISTED = Expose(arguments=["work"], results=["gated"], emitted=["work"], state=["shown"])
 
 
@@ -35,11 +36,54 @@ class Planter(Middleware):
         return await call_next(use)
 
 
+async def a2a(client, method, **params):
+    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    response = await client.post("/a2a", json=body, headers={"A2A-Version": "1.0"})
+    assert '"result"' in response.text, response.text
+    return response
+
+
+async def mcp(client, tool, **arguments):
+    """Call a tool as a client that takes progress and forms."""
+    meta = {
+        "progressToken": 1,
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {}} if tool == "ask" else {},
+    }
+    params = {"name": tool, "arguments": {"thread": "t", **arguments}, "_meta": meta}
+    headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": tool}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    response = await client.post("/mcp", json=body, headers=headers)
+    assert '"result"' in response.text, response.text
+    return response
+
+
+async def talk_as_a_peer(client, way, text, decisions):
+    if way == "mcp":
+        return await (
+            mcp(client, "decide", decisions=decisions) if decisions else mcp(client, "ask", message=text)
+        )
+    message = {
+        "messageId": os.urandom(4).hex(),
+        "role": "ROLE_USER",
+        "contextId": "t",
+        "parts": [{"text": text}],
+    }
+    if decisions:
+        task = (await a2a(client, "ListTasks")).json()["result"]["tasks"][0]
+        message |= {"taskId": task["id"], "parts": [{"data": {"decisions": decisions}}]}
+    return await a2a(client, "SendStreamingMessage", message=message)
+
+
 async def talk(client, way, texts, pending):
     """Send the last of `texts`, or else approve or answer `pending`. Return the response's text."""
     users = [{"id": text, "role": "user", "content": text} for text in texts]
     is_question = pending and pending["kind"] == "question"
-    if way == "ag-ui":
+    decision = {"decision": "answer", "value": "Yes"} if is_question else {"decision": "approve"}
+    decisions = {pending["id"]: decision} if pending else {}
+    if way in PEERS:
+        response = await talk_as_a_peer(client, way, texts[-1], decisions)
+    elif way == "ag-ui":
         body = {"threadId": "t", "runId": os.urandom(4).hex(), "messages": users}
         if pending:
             payload = "Yes" if is_question else {"approved": True}
@@ -55,9 +99,7 @@ async def talk(client, way, texts, pending):
             )
         response = await client.post("/ai-sdk", json={"id": "t", "messages": messages})
     elif pending:
-        decision = {"decision": "answer", "value": "Yes"} if is_question else {"decision": "approve"}
-        body = {"decisions": {pending["id"]: decision}, "stream": True}
-        response = await client.post("/threads/t/resume", json=body)
+        response = await client.post("/threads/t/resume", json={"decisions": decisions, "stream": True})
     elif way == "chat":
         body = {"messages": users, "stream": True}
         response = await client.post("/v1/chat/completions", json=body, headers={"X-Tasuki-Chat": "t"})
@@ -70,8 +112,12 @@ async def talk(client, way, texts, pending):
 def spoken_in(stream):
     """Return the secrets in a stream's text, whichever protocol's it is."""
     events = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data: {")]
+    events = [event.get("result", {}).get("artifactUpdate", event) for event in events]
+    parts = [event["artifact"]["parts"] for event in events if "artifact" in event]
     deltas = ("text_delta", "text-delta", "TEXT_MESSAGE_CONTENT")
-    return secrets_in([event for event in events if event.get("type") in deltas or "choices" in event])
+    return secrets_in(
+        [parts, [event for event in events if event.get("type") in deltas or "choices" in event]]
+    )
 
 
 def allowed_in(events, expose, planter):
@@ -102,10 +148,10 @@ async def leaks_in(seed, way, expose):
     world = World(seed)
     planter = Planter(world)
     team = world.build(expose=expose, middleware=[planter])
-    client = client_of(team, auth=lambda request: Caller("customer", approves=True))
+    client = client_of(team, auth=lambda request: Caller("customer", approves=True), a2a=True, mcp=True)
     turns = {}
     everything = []
-    for texts in (["a"], ["a", "b"], ["a", "b" if way != "rest" else "c"]):  # the last regenerates
+    for texts in (["a"], ["a", "b"], ["a", "c" if way in ("rest", *PEERS) else "b"]):  # the last regenerates
         streams = [await talk(client, way, texts, None)]
         while len(streams) < 4 and (pending := (await client.get("/threads/t/pending")).json()):
             if pending[0]["kind"] == "unknown":
@@ -119,27 +165,32 @@ async def leaks_in(seed, way, expose):
     history = (await client.get("/threads/t/messages")).text
     for path in ("/threads", "/threads/t/pending", "/threads/t/events?after=0", "/ai-sdk/t/stream"):
         everything.append((await client.get(path)).text)
+    if way in PEERS:
+        everything.append((await client.get("/.well-known/agent-card.json")).text)
+        everything.append((await a2a(client, "ListTasks", includeArtifacts=True)).text)
+        everything.append((await mcp(client, "check")).text)
 
     streamed = set().union(*(spoken_in(stream) for streams in turns.values() for stream in streams))
     if way == "chat":  # it drops remarks, and lists sources
         sources = secrets_in([event.message.citations for event in events if event.type == "model_replied"])
         assert streamed - sources <= secrets_in(history)
-    else:
+    elif way != "mcp":  # it streams no text
         assert streamed == secrets_in(history)
     return secrets_in([everything, history]) - allowed_in(events, expose, planter)
 
 
 @pytest.mark.parametrize("expose", [None, LISTED], ids=["default", "listed"])
-@pytest.mark.parametrize("way", ["rest", "chat", "ag-ui", "ai-sdk"])
+@pytest.mark.parametrize("way", ["rest", "chat", "ag-ui", "ai-sdk", *PEERS])
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_no_secret_reaches_a_client(seed, way, expose):
     assert await leaks_in(seed, way, expose) == set()
 
 
 @pytest.mark.parametrize("option", ["arguments", "results", "emitted", "state", "reasoning"])
-async def test_the_search_finds_whatever_else_is_let_out(option):
+@pytest.mark.parametrize("way", ["ai-sdk", "a2a"])
+async def test_the_search_finds_whatever_else_is_let_out(option, way):
     for seed in range(40):
-        if await leaks_in(seed, "ai-sdk", replace(LISTED, **{option: True})):
+        if await leaks_in(seed, way, replace(LISTED, **{option: True})):
             return
     pytest.fail("No leak was found.")
 
