@@ -13,6 +13,7 @@ from tasuki.cluster import Cluster, Worker, notifications
 from tasuki.cluster import worker as worker_module
 from tasuki.server import HTTPError, Turn, create_app
 from tasuki.server.turns import Verdict
+from tasuki.stores.database import key_of
 
 
 def turn(text, thread="t", **fields):
@@ -200,7 +201,20 @@ async def test_a_worker_and_a_server_need_four_connections(fleet):
 
 
 async def test_a_cluster_of_format_1_goes_on(fleet):
-    assert await answer_through(restore("format-1.sql", fleet.url)) == "Done a"
+    restore("format-1.sql", fleet.url)
+    # This is a turn as 0.1 stored it.
+    early = b"""{"turn":{"thread":"t","request_id":"early","input":"charge early","decisions":{},
+        "owner":null,"metadata":{},"keep":true},"trace":""}"""
+    insert = "INSERT INTO tasuki_inbox (id, thread, request, job) VALUES ('0', %s, %s, %s) RETURNING id"
+    fleet.query(insert, key_of("t"), key_of("early"), early)
+    assert await answer_through(fleet.url) == "Done a"
+    assert [name for _, _, name, _ in fleet.lines("ledger")] == ["early", "a"]
+
+
+async def test_a_turn_that_was_queued_in_format_2_runs(fleet):
+    async with shop.team.override(store=restore("format-2.sql", fleet.url)) as team, working(team):
+        await until(lambda: not fleet.query("SELECT FROM tasuki_inbox"))
+        assert (await team.threads.result("queued")).output == "Done early"
 
 
 async def test_a_session_pooler_works(fleet):

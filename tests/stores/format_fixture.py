@@ -1,14 +1,15 @@
 """The team behind the stored fixtures. Run this once for each new format, and never remake an old one.
 
-python tests/stores/format_fixture.py
-
-For PostgreSQL, call `write_threads` with a URL, and save `pg_dump --inserts --no-owner --no-privileges`.
+python tests/stores/format_fixture.py URL_OF_AN_EMPTY_POSTGRES_DATABASE
 """
 
 import asyncio
 import operator
 import shutil
+import subprocess
+import sys
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from tasuki import (
     Attachment,
     Command,
     Context,
+    Deadline,
     Guardrail,
     Handoff,
     Human,
@@ -103,11 +105,62 @@ async def write_threads(path):
         await team.post("held", "How can I help?", author="desk")
 
 
-if __name__ == "__main__":
-    fixture = FIXTURES / f"format-{FORMAT}.sqlite"
-    if fixture.exists():
-        raise SystemExit(f"{fixture} stands for stores that users have. It must not change.")
-    FIXTURES.mkdir(exist_ok=True)
+def build_desk(store, script, effects, *, is_stuck=False):
+    """A team with background work, which format 2 added."""
+
+    @tool(background=True, approval=True, deadline=Deadline(timedelta(days=365_000)))
+    def refund(order: str) -> str:
+        """Refund an order."""
+        effects.append(f"refund {order}")
+        return "Refunded."
+
+    @tool(background=True)
+    async def ship(order: str) -> str:
+        """Ship an order."""
+        effects.append(f"ship {order}")
+        if is_stuck:
+            await asyncio.Event().wait()
+        return "Shipped."
+
+    return Team(Agent("clerk", "Help.", tools=[refund, ship]), model=ScriptedModel(script), store=store)
+
+
+async def write_jobs(location):
+    """Leave one job that waits for approval, and one that was cut off in its tool."""
+    script = [call("refund", order="B2"), "A manager will look.", call("ship", order="B3"), "On its way."]
+    async with build_desk(location, script, [], is_stuck=True) as team:
+        await team.run([Message("user", "Refund this", attachments=(RECEIPT,))], thread="waiting")
+        await team.run("Ship it", thread="cut")
+
+
+async def write_turn(url):
+    """Leave a message that a server has accepted, and no worker has taken."""
+    from tasuki.cluster import Cluster
+    from tasuki.cluster.inbox import Inbox
+    from tasuki.server import Turn
+
+    async with build_desk(url, [], []) as team:
+        await Inbox(team.threads.store).set_up()
+        cluster = Cluster(team)
+        await cluster.submit(Turn(thread="queued", request_id="early", input="charge early"))
+        await cluster.drain(0)
+
+
+async def write_fixtures(sqlite, dump, url):
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(write_threads(Path(folder, "threads.db")))
-        shutil.copyfile(Path(folder, "threads.db"), fixture)
+        for location in (Path(folder, "threads.db"), url):
+            await write_threads(location)
+            await write_jobs(location)
+        shutil.copyfile(Path(folder, "threads.db"), sqlite)
+    await write_turn(url)
+    command = ["pg_dump", "--inserts", "--no-owner", "--no-privileges", url]
+    lines = subprocess.check_output(command, text=True).splitlines()  # noqa: ASYNC221
+    # Without pg_dump's comments, and the commands that only psql knows.
+    dump.write_text("".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "\\"))))
+
+
+if __name__ == "__main__":
+    fixtures = [FIXTURES / f"format-{FORMAT}.{suffix}" for suffix in ("sqlite", "sql")]
+    if any(fixture.exists() for fixture in fixtures):
+        raise SystemExit(f"The fixtures of format {FORMAT} stand for stores that users have. Keep them.")
+    asyncio.run(write_fixtures(*fixtures, sys.argv[1]))

@@ -3,16 +3,20 @@
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import pytest
-from stores.format_fixture import RECEIPT, build_team, restore
+from stores.format_fixture import RECEIPT, build_desk, build_team, restore
 
 from tasuki import Answer, Approve, Reject, StoreError, Threads
 from tasuki.stores.database import key_of
 
+FORMAT_1 = ["format-1.sqlite", "format-1.sql"]
+FORMAT_2 = ["format-2.sqlite", "format-2.sql"]
 
-@pytest.fixture(params=["format-1.sqlite", "format-1.sql"])
+
+@pytest.fixture(params=FORMAT_1 + FORMAT_2)
 def location(request, tmp_path):
     is_postgres = request.param.endswith(".sql")
     return restore(request.param, request.getfixturevalue("postgres_url") if is_postgres else tmp_path)
@@ -45,6 +49,29 @@ async def test_a_held_thread_is_handed_back(location):
         assert "How can I help?" in [message.content for message in await team.threads.messages("held")]
 
 
+@pytest.mark.parametrize("location", FORMAT_2, indirect=True)
+async def test_a_job_that_waits_for_approval_runs_once_approved(location):
+    effects = []
+    async with build_desk(location, ["It is refunded."], effects) as team:
+        (pending,) = (await team.threads.result("waiting")).pending
+        assert (await team.threads.info("waiting")).deadline == pending.deadline > time.time()
+        await team.resume("waiting", {pending.id: Approve()})
+        assert (await team.threads.wait("waiting")).output == "It is refunded."
+        assert (await team.threads.messages("waiting"))[0].attachments == (RECEIPT,)
+    assert effects == ["refund B2"]
+
+
+@pytest.mark.parametrize("location", FORMAT_2, indirect=True)
+async def test_a_job_that_was_cut_off_is_found_and_asked_about(location):
+    effects = []
+    async with build_desk(location, [], effects) as team:
+        assert [info.id for info in await team.threads.store.due(time.time())] == ["cut"]
+        await team.wake("cut")
+        (pending,) = (await team.threads.wait("cut")).pending
+    assert (pending.kind, pending.tool, effects) == ("unknown", "ship", [])
+
+
+@pytest.mark.parametrize("location", FORMAT_1, indirect=True)
 async def test_several_processes_migrate_a_store_at_once(location, spawn):
     processes = [spawn("count_threads", location) for _ in range(4)]
     assert [await process.hear() for process in processes] == ["ready"] * 4
