@@ -28,7 +28,7 @@ from tasuki.models import settings
 
 TEAM = "Team TeamOptions RunOptions ResumeOptions Result Threads swarm supervisor pipeline Graph load_team"
 SECTIONS = {
-    "Agents": "Agent DelegationOptions AgentTool Handoff Human Router",
+    "Agents": "Agent RemoteAgent DelegationOptions AgentTool Handoff Human Router",
     "Tools": "tool Tool ToolOptions Toolset ToolNode",
     "MCP": "MCPServer OAuth",
     "Models": "Model ModelSettings Price Profile Usage Window",

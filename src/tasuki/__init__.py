@@ -27,6 +27,7 @@ with gc_paused():
         OutcomeUnknown,
         OutputError,
         RateLimitError,
+        RemoteAgentError,
         ReplyTruncated,
         ResumeError,
         RunCancelled,
@@ -54,6 +55,7 @@ with gc_paused():
     from tasuki.notices import Notice
     from tasuki.page_tools import PageTools
     from tasuki.patterns import pipeline, supervisor, swarm
+    from tasuki.remote_agent import RemoteAgent
     from tasuki.result import BackgroundJob, Event, Result
     from tasuki.routing import BaseRouter, Choice, Route, Router
     from tasuki.stores import Claim, Store, ThreadInfo
@@ -116,6 +118,8 @@ __all__ = [
     "Handoff",
     "HostedCall",
     "Human",
+    "RemoteAgent",
+    "RemoteAgentError",
     "LimitExceeded",
     "Limits",
     "Listener",

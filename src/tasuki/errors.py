@@ -189,6 +189,10 @@ class ModelBehaviorError(ModelError):
     """The model kept writing invalid replies after it was asked to correct them."""
 
 
+class RemoteAgentError(ModelError):
+    """A remote agent could not be reached, or its task failed. If it is `transient`, resume to ask about it."""
+
+
 def nearest(name: str, valid: Iterable[str]) -> str:
     """The end of an error about an unknown name: the closest valid one, else a short list."""
     import difflib

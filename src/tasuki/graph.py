@@ -19,6 +19,7 @@ from tasuki.events import END, START
 from tasuki.handoff import Handoff
 from tasuki.nodes import FunctionNode, Human, Node
 from tasuki.options import Deps, Output, State, TeamOptions
+from tasuki.remote_agent import RemoteAgent
 from tasuki.team import Team
 from tasuki.tools import Tool
 from tasuki.tools.signatures import Signature
@@ -138,7 +139,7 @@ class Graph(Generic[State]):
             return ToolNode(node.tools, name)
         if isinstance(node, FunctionNode):
             return dataclasses.replace(node, name=name)
-        if not isinstance(node, Agent | Human):
+        if not isinstance(node, Agent | RemoteAgent | Human):
             raise TeamError(
                 f"The node {name!r} must be an agent, a team, a ToolNode or a function, not {node!r}."
             )
@@ -146,7 +147,7 @@ class Graph(Generic[State]):
             return node
         self._aliases.setdefault(node, name)
         return (
-            node.replace(name=name) if isinstance(node, Agent) else Human(name, description=node.description)
+            Human(name, description=node.description) if isinstance(node, Human) else node.replace(name=name)
         )
 
 

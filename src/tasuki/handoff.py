@@ -30,7 +30,8 @@ class Handoff:
         input: The payload's type, whose fields are the transfer's arguments. Defaults to the target's.
         context: What the target sees of the conversation: `"full"`, `"summary"` (the last six text
             messages), `"none"` (the task alone), or a filter such as `redact(...)`: a function from messages
-            to messages. A filter goes on to apply to all that the target is later told.
+            to messages. A filter goes on to apply to all that the target is later told. The default is
+            `"full"`, or `"none"` for a `RemoteAgent`.
         note: `True` tells the target who handed over and that it now owns the conversation. Or give your
             own text, or `False`.
         when: A predicate on `Context`. While it is false, the edge is not offered.
@@ -48,7 +49,7 @@ class Handoff:
         *,
         name: str | None = None,
         input: Any = None,
-        context: ContextRule = "full",
+        context: ContextRule | None = None,
         note: bool | str = True,
         when: Callable[[Context], bool | Awaitable[bool]] | None = None,
         on_handoff: Callable[[Context, Any], Any] | None = None,
@@ -60,7 +61,9 @@ class Handoff:
         if not isinstance(to, Node | str):
             raise TeamError(f"A handoff leads to an agent or its name, not to {to!r}.")
         self.to = to
-        self.context = checked_context(context, f"The handoff to {self.target!r}")
+        self._context = (
+            None if context is None else checked_context(context, f"The handoff to {self.target!r}")
+        )
         self.note = True if note is None else note
         self.when = when
         self.on_handoff = on_handoff
@@ -89,6 +92,14 @@ class Handoff:
     def description(self) -> str:
         summary = "" if isinstance(self.to, str) else self.to.summary
         return self._description or summary or f"Hand the conversation to {self.target}."
+
+    @property
+    def context(self) -> ContextRule:
+        return self._context or ("full" if isinstance(self.to, str) else self.to.default_context)
+
+    @context.setter
+    def context(self, rule: ContextRule) -> None:
+        self._context = rule
 
     @property
     def input(self) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic, Literal
 
 from typing_extensions import TypeVar
 
@@ -24,6 +24,7 @@ class Node:
     description: str | None = None
     input: Any = None
     output: Any = None
+    default_context: ClassVar[Literal["full", "none"]] = "full"  # of an edge to it that has no `context`
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or self.name == END:

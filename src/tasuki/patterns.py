@@ -15,14 +15,14 @@ from tasuki.graph import Graph, NodeLike, function_node
 from tasuki.handoff import Handoff
 from tasuki.nodes import Human
 from tasuki.options import Deps, Output, State, TeamOptions
+from tasuki.remote_agent import RemoteAgent
 from tasuki.team import Team
 
 Member = TypeVar("Member")
+Peer = Agent[Any, Any] | RemoteAgent[Any] | Human
 
 
-def swarm(
-    *agents: Agent[Any, Any] | Human, **options: Unpack[TeamOptions[Deps, State, Output]]
-) -> Team[Deps, State, Output]:
+def swarm(*agents: Peer, **options: Unpack[TeamOptions[Deps, State, Output]]) -> Team[Deps, State, Output]:
     """Peers who can each hand off to any other. The first is the entry."""
     names = _names(agents, "swarm")
     return Team(*(_with_handoffs(a, names) if isinstance(a, Agent) else a for a in agents), **options)
@@ -30,7 +30,7 @@ def swarm(
 
 def supervisor(
     lead: Agent[Any, Any],
-    *workers: Agent[Any, Any] | Human,
+    *workers: Peer,
     **options: Unpack[TeamOptions[Deps, State, Output]],
 ) -> Team[Deps, State, Output]:
     """A lead who hands work to workers, gets control back, and may forward an answer word for word."""
@@ -40,7 +40,7 @@ def supervisor(
     lead = _with_handoffs(lead.replace(tools=[*lead.tools, forward_answer]), names)
     note = "That worker has finished. Give out more work, answer, or pass its answer on with forward_answer."
     back = Handoff(lead.name, note=note)
-    returning = [w.replace(then=back) if isinstance(w, Agent) and not w.then else w for w in workers]
+    returning = [w.replace(then=back) if not isinstance(w, Human) and not w.then else w for w in workers]
     return Team(lead, *returning, **options)
 
 
@@ -83,9 +83,9 @@ def _with_handoffs(agent: Agent[Any, Any], names: list[str]) -> Agent:
     return agent.replace(handoffs=[*agent.handoffs, *(name for name in names if name not in known)])
 
 
-def _names(members: tuple[Agent | Human, ...], pattern: str) -> list[str]:
+def _names(members: tuple[Peer, ...], pattern: str) -> list[str]:
     for member in _at_least_one(members, pattern):
-        if not isinstance(member, Agent | Human):
+        if not isinstance(member, Agent | RemoteAgent | Human):
             raise TeamError(
                 f"The members of a {pattern} are agents or a Human, not {member!r}. "
                 "To use a team or a function, put it in an agent's tools: team.as_tool(name)."

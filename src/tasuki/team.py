@@ -47,12 +47,13 @@ from tasuki.options import (
     team_settings,
     unknown_option,
 )
+from tasuki.remote_agent import RemoteAgent
 from tasuki.runnable import Runnable
 from tasuki.stores import ThreadInfo
 from tasuki.threads import Threads
 from tasuki.tools import Tool, Toolset
 
-Member = Agent[Deps, Any] | Human
+Member = Agent[Deps, Any] | RemoteAgent[Any] | Human
 
 
 class Team(Runnable[Deps, State, Output]):
@@ -74,7 +75,7 @@ class Team(Runnable[Deps, State, Output]):
     @overload
     def __init__(
         self,
-        entry: Agent[Deps, Output] | Human,
+        entry: Agent[Deps, Output] | RemoteAgent[Output] | Human,
         *others: Member[Deps],
         **options: Unpack[OptionsButOutput[Deps, State]],
     ) -> None: ...

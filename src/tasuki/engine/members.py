@@ -14,11 +14,13 @@ from tasuki.engine.steps.filtering import apply_standing_filters
 from tasuki.engine.steps.functions import run_function
 from tasuki.engine.steps.model import run_agent
 from tasuki.engine.steps.outcomes import deliver_outcomes
+from tasuki.engine.steps.remote import run_remote_agent
 from tasuki.engine.steps.steering import take_messages
 from tasuki.engine.steps.teams import run_team
 from tasuki.engine.steps.tool_nodes import run_tool_node
 from tasuki.errors import TeamError
 from tasuki.nodes import FunctionNode, Human, Node
+from tasuki.remote_agent import RemoteAgent
 
 MemberRunner = Callable[[FrameCursor, Any], Awaitable[None]]
 """Takes a member's next step, and records it. It is called again until it records `Answered` or a move."""
@@ -30,6 +32,7 @@ async def _hold(cursor: FrameCursor, person: Human) -> None:
 
 RUNNERS: dict[type[Node], MemberRunner] = {
     Agent: run_agent,
+    RemoteAgent: run_remote_agent,
     FunctionNode: run_function,
     TeamNode: run_team,
     ToolNode: run_tool_node,

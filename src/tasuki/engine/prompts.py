@@ -29,6 +29,10 @@ WRITE_LOST = (
 WITHHELD = "[withheld by a filter]"
 HOLD_EXPIRED = "{person} did not answer in time, so the conversation is yours again."
 
+# Remote agents.
+REMOTE_DECLINED = "A person chose not to go on with {agent}, so its task did not finish."
+REMOTE_FILES = "Files: {names}"
+
 # Replies that are sent back.
 EMPTY_REPLY = "Your reply was empty. Give your answer."
 MUST_ROUTE = "The user did not see that. You must hand off: call one of {tools}."

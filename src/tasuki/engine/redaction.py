@@ -48,6 +48,8 @@ _SHOWN: dict[type, str] = {
     ev.FrameOpened: "kind key parent path call_id memory guarded",
     ev.FrameAbandoned: "reason",
     ev.FrameClosed: "error",
+    ev.RemoteDelivery: "call_id status message_id context task thread",
+    ev.RemoteReplied: "call_id state can_hand_back draft",
     ev.JobStarted: "job call_id tool arguments",
     ev.JobEvent: "job",
     ev.JobCancelled: "job reason",
@@ -70,6 +72,8 @@ def _partly_shown(event: ev.BaseEvent, frame: Frame | None) -> dict[str, Any]:
             return {"message": Message("assistant", agent=message.agent, tool_calls=tuple(calls))}
         case ev.ToolStarted() if frame and frame.step.calls[event.call_id].from_model:
             return {"arguments": event.arguments, "requested": event.requested}
+        case ev.RemoteReplied():
+            return {"message": Message("assistant", agent=event.agent)}
         case ev.JobEvent():
             return {"event": without_text(event.event, None)}
         case ev.Answered():

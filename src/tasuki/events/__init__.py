@@ -73,6 +73,7 @@ from tasuki.events.models import (
     Trimmed,
     TrimReason,
 )
+from tasuki.events.remote import DeliveryStatus, RemoteAsk, RemoteDelivery, RemoteReplied, RemoteState
 from tasuki.events.runs import (
     Checked,
     Posted,
@@ -101,6 +102,7 @@ __all__ = [
     "Custom",
     "DebtsDropped",
     "Decided",
+    "DeliveryStatus",
     "Expiry",
     "FannedOut",
     "FileSent",
@@ -130,6 +132,10 @@ __all__ = [
     "Posted",
     "Producers",
     "ReasoningDelta",
+    "RemoteAsk",
+    "RemoteDelivery",
+    "RemoteReplied",
+    "RemoteState",
     "Repaired",
     "Reviewed",
     "Routed",

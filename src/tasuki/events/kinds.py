@@ -1,6 +1,6 @@
 """The stored events that any run can have, whether it is the conversation's or a background job's."""
 
-from tasuki.events import calls, control, models, runs
+from tasuki.events import calls, control, models, remote, runs
 
 RunEvent = (
     runs.RunStarted
@@ -33,4 +33,6 @@ RunEvent = (
     | control.FrameClosed
     | control.FannedOut
     | control.Joined
+    | remote.RemoteDelivery
+    | remote.RemoteReplied
 )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from tasuki._utils.headers import checked_headers as _checked_headers
 from tasuki.context import Context
 from tasuki.errors import TeamError
 from tasuki.mcp.oauth import OAuth
@@ -144,13 +145,7 @@ def checked_url(url: str) -> str:
 
 
 def checked_headers(headers: Any) -> dict[str, str]:
-    """Return headers that are fit to send. The HTTP library's own error would quote a bad one."""
-    if not isinstance(headers, Mapping) or not all(isinstance(value, str) for value in headers.values()):
-        raise TeamError("An MCP server's headers function must return a dict of text.")
-    for name, value in headers.items():
-        if not re.fullmatch(r"[ -~\t]*", value.strip()):
-            raise TeamError(f"The header {name!r} holds a character that HTTP does not allow.")
-    return {name: value.strip() for name, value in headers.items()}
+    return _checked_headers(headers, "What an MCP server's headers function returns")
 
 
 def _is_script(path: Path) -> bool:

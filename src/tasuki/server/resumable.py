@@ -104,7 +104,11 @@ class ResumableStream:
             case ev.ModelReplied() if self._has_remarks and event.message.tool_calls:
                 if self._length:  # its content joins the remarks, which the client has had one by one
                     yield self._end_text(event, discarded=False)
-            case ev.ModelReplied(message=Message(content=content)) | ev.ModelSpent(text=content):
+            case (
+                ev.ModelReplied(message=Message(content=content))
+                | ev.RemoteReplied(message=Message(content=content))
+                | ev.ModelSpent(text=content)
+            ):
                 is_missed = not event.draft and self._checksum != _checksum(content)
                 text = content if self._length or is_missed else ""
             case ev.RunEnded(status="done", output=output) if output is not None and self._lacks(output):
@@ -146,6 +150,8 @@ def _outdates_text(event: ev.LiveEvent) -> bool:
     """Return True if the text before this event cannot be the answer, even if the answer is the same."""
     if isinstance(event, ev.ModelReplied):
         return bool(event.message.tool_calls)
+    if isinstance(event, ev.RemoteReplied):
+        return event.state != "done"
     return isinstance(event, ev.RunStarted | ev.RunResumed | ev.RunEnded | ev.Repaired | ev.Steered)
 
 

@@ -90,6 +90,13 @@ class CompiledAgent:
             known = self._prompts[key] = (prompt, digest)
         return known
 
+    def forget_prompts(self) -> None:
+        """Drop what was built from its targets' descriptions, since one of those has changed."""
+        for item in self.tools.values():
+            if not isinstance(item, Tool):
+                vars(item).pop("tool" if isinstance(item, Handoff) else "spec", None)
+        self._prompts.clear()
+
     def edge_to(self, target: str) -> Handoff | None:
         return next((edge for edge in self.edges if edge.target == target), None)
 

@@ -8,8 +8,10 @@ from tasuki.agent import Agent
 from tasuki.engine.compile.edges import Edge
 from tasuki.events import END, START
 from tasuki.nodes import Human, Node
+from tasuki.remote_agent import RemoteAgent
 
 _ARROWS = {"handoff": "-->", "forced": "==>", "edge": "==>", "conditional": "-.->", "tool": "<-.->"}
+_SHAPES = {Agent: "({})", RemoteAgent: "[[{}]]", Human: "[/{}/]"}
 _CAPTIONS = {"forced": "then", "tool": "as tool"}
 
 
@@ -32,7 +34,7 @@ def mermaid(entry: str, members: Mapping[str, Node], edges: Sequence[Edge]) -> s
 
 
 def _box(node: Node) -> str:
-    shape = "({})" if isinstance(node, Agent) else "[/{}/]" if isinstance(node, Human) else "[{}]"
+    shape = next((shape for kind, shape in _SHAPES.items() if isinstance(node, kind)), "[{}]")
     return shape.format(_text(node.name))
 
 

@@ -22,6 +22,7 @@ from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool
 from tasuki.middleware import Stack
 from tasuki.nodes import Node
+from tasuki.remote_agent import RemoteAgent
 from tasuki.routing import BaseRouter
 from tasuki.tools import Tool, Toolset
 
@@ -62,6 +63,7 @@ class CompiledTeam:
         agents: The tools and handoffs of those that are agents.
         forced: Each agent's `then`.
         exits: Those, and the graph's edges.
+        undescribed: The remote agents whose cards have yet to give their descriptions.
     """
 
     def __init__(
@@ -84,6 +86,16 @@ class CompiledTeam:
         self._edge_indexes: dict[str, _EdgeIndex] = {}
         for node in self.nodes.values():
             self._prepare(node)
+        remote_agents = [node for node in self.nodes.values() if isinstance(node, RemoteAgent)]
+        self.undescribed = [
+            agent for agent in remote_agents if not agent.description and self._is_offered(agent)
+        ]
+
+    def refresh_descriptions(self) -> None:
+        """Have models told of each remote agent as its card describes it."""
+        self.undescribed = [agent for agent in self.undescribed if not agent.summary]
+        for compiled in self.agents.values():
+            compiled.forget_prompts()
 
     def name_of(self, target: Node | Handoff | str) -> str:
         if isinstance(target, Handoff):
@@ -155,6 +167,10 @@ class CompiledTeam:
             return True
         return any(node.team.lacks_model() for node in self.nodes.values() if isinstance(node, TeamNode))
 
+    def _is_offered(self, node: Node) -> bool:
+        items = (item for compiled in self.agents.values() for item in compiled.tools.values())
+        return any(_target_of(item) is node for item in items)
+
     def _edges(self, source: str) -> list[Handoff]:
         edges = list(self.exits[source].edges) if source in self.exits else []
         return edges + self.agents[source].edges if source in self.agents else edges
@@ -169,7 +185,7 @@ class CompiledTeam:
     def _gather(self, declared: Sequence[Node]) -> None:
         for node in declared:
             self._admit(node)
-        stand_ins = {(node.name, node.lineage) for node in declared if isinstance(node, Agent)}
+        stand_ins = {(node.name, node.lineage) for node in declared if isinstance(node, Agent | RemoteAgent)}
         queue = list(self.nodes.values())
         for node in queue:  # the queue grows as it is read
             for other in self._references(node):
@@ -187,7 +203,7 @@ class CompiledTeam:
 
     def _references(self, node: Node) -> Iterable[Node]:
         items = self._declared_items(node)
-        if isinstance(node, Agent) and node.then:
+        if isinstance(node, Agent | RemoteAgent) and node.then:
             items.append(node.then)
         if not self._outer:  # then a name brings in no member, and a swarm has one for each pair
             items = [item for item in items if type(item) is not str]
@@ -221,6 +237,13 @@ class CompiledTeam:
             self.exits[node.name] = Exits(edges, exits.switches)
         if isinstance(node, Agent):
             self._prepare_agent(node)
+        elif isinstance(node, RemoteAgent) and node.then is not None:
+            self._force(node.name, self.edge(node.then, repr(node)))
+
+    def _force(self, name: str, edge: Handoff) -> None:
+        if name in self.exits:
+            raise TeamError(f"Agent {name!r} has both then= and edges in the graph. Keep one of them.")
+        self.exits[name] = self.forced[name] = Exits([edge])
 
     def _prepare_agent(self, agent: Agent) -> None:
         name = agent.name
@@ -232,12 +255,10 @@ class CompiledTeam:
             for item in (*declared, *self._declared_items(agent))
         ]
         if agent.then is not None:
-            if name in self.exits:
-                raise TeamError(f"{user} has both then= and edges in the graph. Keep one of them.")
             # A handoff to the same target is not offered, but its restrictions must still hold.
             twins = [e for e in items if isinstance(e, Handoff) and e.target == self.name_of(agent.then)]
             edge = twins[0] if twins and not isinstance(agent.then, Handoff) else self.edge(agent.then, user)
-            self.exits[name] = self.forced[name] = Exits([edge])
+            self._force(name, edge)
         self.agents[name] = CompiledAgent(agent, items, self.exits[name].fixed if name in self.exits else ())
 
     def _tool_node(self, agent: Agent) -> Node:

@@ -16,6 +16,7 @@ from tasuki.errors import TeamError, nearest
 from tasuki.events import END
 from tasuki.handoff import Handoff
 from tasuki.nodes import Human
+from tasuki.remote_agent import RemoteAgent
 from tasuki.tools import Tool
 
 
@@ -134,7 +135,12 @@ def _check_forced_edge(team: CompiledTeam, source: str, edge: Handoff) -> None:
     giver = team.nodes[source]
     wanted = edge.input_schema
     joined = team.wiring.exits and source not in team.forced and team.wiring.is_meeting_point(edge.target)
-    if isinstance(giver, Agent) and wanted and not joined and not _fits(giver.output_schema, wanted):
+    if (
+        isinstance(giver, Agent | RemoteAgent)
+        and wanted
+        and not joined
+        and not _fits(giver.output_schema, wanted)
+    ):
         raise TeamError(
             f"{giver!r} gives {giver.output_schema or 'text'}, but its forced target {edge.target!r} takes "
             f"{wanted}. Give {source!r} that as its output, or change the target's input."

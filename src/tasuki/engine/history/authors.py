@@ -96,6 +96,12 @@ def as_filter_input(message: Message, target: Member) -> Message:
     )
 
 
+def text_alone(message: Message) -> Message:
+    if message.tool_calls or message.hosted_calls or message.commentary:
+        return message.replace(tool_calls=(), hosted_calls=(), commentary="", native=None)
+    return message
+
+
 def without_reasoning(messages: Iterable[Message]) -> list[Message]:
     """Drop providers' own parts. Reasoning can quote anything that its author saw, and no filter reads it."""
     return [message.replace(native=None) if message.native else message for message in messages]

@@ -71,6 +71,10 @@ def merge_child(fork: Fork, *, sent_to: Member = (), sent_at: int = 0) -> None:
             adopted[member] = _narrower(moved, parent, fork)
         elif visibility.filtered_at > child.id and parent.restricted[member] is fork.restricted[member]:
             parent.restricted[member] = moved  # its filters need not see those messages again
+    for member, context in child.remotes.items():
+        is_older = member in parent.remotes and context.seq < parent.remotes[member].seq
+        if not (sent_at or is_older):
+            parent.remotes[member] = context
     parent.transcript.messages += child.everything(fork.length)
     for visibility in adopted.values():
         parent.restrict(visibility)
@@ -85,6 +89,7 @@ def _fork(source: History, seq: int) -> Fork:
     history.callers = source.callers
     history.memories = source.memories
     history.checked = source.checked.copy()
+    history.remotes = source.remotes.copy()
     return Fork(history=history, source=source, length=len(source), restricted=source.restricted.copy())
 
 

@@ -41,6 +41,29 @@ class Trim(NamedTuple):
     refusals: int = 0
 
 
+class RemoteContext(NamedTuple):
+    """The conversation that a remote agent keeps for `thread`, as of event `seq`.
+
+    Attributes:
+        task: Its task that has yet to end, if there is one.
+        question: The id of what that task asks, if it waits for an answer in plain words.
+        artifacts: The digests of those that have been read from that task.
+        told: How many messages it has been sent, of the view that the event `since` started.
+    """
+
+    id: str
+    task: str
+    thread: str
+    seq: int
+    question: str = ""
+    artifacts: tuple[str, ...] = ()
+    since: int = 0
+    told: int = 0
+
+    def without_task(self) -> RemoteContext:
+        return self._replace(task="", question="", artifacts=())
+
+
 class History:
     """A transcript, with each member's restrictions. A nested team shares its outer team's.
 
@@ -63,6 +86,7 @@ class History:
         self.memories: dict[CallerChain, History] = {}
         self.shared: dict[Member, list[Message]] = {}  # what each caller's tool last gave its delegate
         self.checked: dict[Member, tuple[int, int]] = {}  # each nested team's `since` and count, when checked
+        self.remotes: dict[Member, RemoteContext] = {}
         self._views: dict[Member, View] = {}
 
     def __len__(self) -> int:

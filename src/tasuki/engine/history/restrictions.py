@@ -14,7 +14,14 @@ from msgspec import Struct
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.engine.history import filters as filtering
-from tasuki.engine.history.authors import content_for, filter_inputs, is_within, last_request, number_of
+from tasuki.engine.history.authors import (
+    content_for,
+    filter_inputs,
+    is_within,
+    last_request,
+    number_of,
+    text_alone,
+)
 from tasuki.engine.history.filters import ActiveFilter
 from tasuki.engine.history.history import History
 from tasuki.engine.value import with_text
@@ -258,7 +265,7 @@ def _summary(allowed: _Allowed, reader: ev.Member, task: list[Message]) -> tuple
     recent = list(islice(texts, SUMMARY_LENGTH))[::-1]
     request = allowed.request
     whole = [request] if request and (request in recent or request in task) else []
-    quoted = [_text_alone(message) for message in recent if message not in whole]
+    quoted = [text_alone(message) for message in recent if message not in whole]
     said = {message.content for message in quoted}
     unseen = [message for message in task if message not in whole and message.content not in said]
     return quoted + whole + unseen, len(quoted)
@@ -266,12 +273,6 @@ def _summary(allowed: _Allowed, reader: ev.Member, task: list[Message]) -> tuple
 
 def _is_text(message: Message) -> bool:
     return message.role in ("user", "assistant") and bool(message.content.strip() or message.attachments)
-
-
-def _text_alone(message: Message) -> Message:
-    if message.tool_calls or message.hosted_calls or message.commentary:
-        return message.replace(tool_calls=(), hosted_calls=(), commentary="", native=None)
-    return message
 
 
 def handed_message(input: Any, author: str | None, target: ev.Member) -> Message:

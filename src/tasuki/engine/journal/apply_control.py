@@ -100,6 +100,8 @@ def _was_sent(frame: Frame) -> bool:
     """Return True if the text of this step's reply, or its nested team's, was streamed as no draft."""
     if isinstance(frame.step.reply, ev.ModelReplied):
         return not frame.step.reply.draft
+    if frame.visit.remote and frame.visit.remote.reply:
+        return not frame.visit.remote.reply.draft
     team = frame.step.children.get("team")
     return team is not None and team.output.was_sent
 

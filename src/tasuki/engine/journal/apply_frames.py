@@ -43,7 +43,10 @@ def _open_branch(frame: Frame, child: Child, event: ev.FrameOpened) -> None:
     frame.history = child.fork.history
     frame.scope = Scope(parent.scope.state, log=[])
     frame.input = replace(parent.input, arrival=None)
-    frame.due = Advance([parent.due.fan.branches[int(event.key)]])
+    target = parent.due.fan.branches[int(event.key)]
+    if target.sent:  # each item is a conversation of its own
+        frame.history.remotes.clear()
+    frame.due = Advance([target])
     frame.stand_at(parent.agent)
 
 

@@ -15,6 +15,7 @@ from tasuki.engine.journal import (
     apply_frames,
     apply_jobs,
     apply_models,
+    apply_remote,
     apply_runs,
 )
 from tasuki.engine.journal.frame import Frame
@@ -59,6 +60,8 @@ _HANDLERS: dict[type, Callable[[Thread, Frame, Any], None]] = {
     ev.FrameClosed: apply_frames.frame_closed,
     ev.FannedOut: apply_frames.fanned_out,
     ev.Joined: apply_frames.joined,
+    ev.RemoteDelivery: apply_remote.remote_delivery,
+    ev.RemoteReplied: apply_remote.remote_replied,
     ev.JobStarted: apply_jobs.job_started,
     ev.JobEvent: _job_event,
     ev.JobCancelled: apply_jobs.job_cancelled,

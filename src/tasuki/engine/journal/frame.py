@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from tasuki import events as ev
-from tasuki.engine.history import Fork, History
+from tasuki.engine.history import Fork, History, RemoteContext
 from tasuki.engine.journal.call import Call, Snapshot, caller_id
 from tasuki.engine.journal.due import ACT, DONE, Due, RunBranches, TakeMove
 from tasuki.engine.value import NO_VALUE, Value
@@ -69,6 +69,21 @@ class Step(Struct):
         return f"{self.id}.handoff"
 
 
+class RemoteTurn(Struct):
+    """Where a remote agent's turn stands.
+
+    Attributes:
+        before: Its context as the turn found it.
+        number: That of the message under way, from 0.
+        delivery: The latest news of that message.
+    """
+
+    before: RemoteContext | None = None
+    number: int = 0
+    delivery: ev.RemoteDelivery | None = None
+    reply: ev.RemoteReplied | None = None
+
+
 class Visit(Struct):
     """One member's time in control. It is replaced when control moves.
 
@@ -89,6 +104,7 @@ class Visit(Struct):
     is_reporting: bool = False
     not_taken: tuple[str, ...] = ()
     used_tools: set[str] = set()
+    remote: RemoteTurn | None = None
 
 
 class Route(Struct):

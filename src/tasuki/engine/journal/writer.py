@@ -65,6 +65,10 @@ class Journal:
         return self.failure is None and self.saved == len(self.thread.events)
 
     @property
+    def is_interrupted(self) -> bool:
+        return self._interrupted
+
+    @property
     def is_signalled(self) -> bool:
         """Whether someone has sent a message into the run."""
         return self.expects_mail or getattr(

@@ -6,6 +6,7 @@ from tasuki._utils.schema import TypeSchema
 from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.context import call_read_only
+from tasuki.engine.steps.remote_cards import describe_remote_agents
 from tasuki.events import END
 from tasuki.handoff import Handoff
 from tasuki.tools import Tool, Toolset
@@ -28,6 +29,8 @@ async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName
 
 async def available_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName:
     """Return those that no `when` hides."""
+    if cursor.team.undescribed:
+        await describe_remote_agents(cursor)
     tools = await all_tools(cursor, compiled)
     if not compiled.is_conditional:
         return tools
@@ -58,6 +61,15 @@ def edge_out_of_team(cursor: FrameCursor) -> Handoff | None:
         return None
     edge = _edge_to_entry(cursor.outer) or edge_out_of_team(cursor.outer)
     return edge if edge and edge.target not in cursor.team.nodes else None
+
+
+def edge_back(cursor: FrameCursor) -> Handoff | None:
+    """Return the edge by which a remote agent hands the conversation back, unless a fixed step follows it."""
+    name = cursor.frame.agent
+    team = cursor.team
+    if not cursor.options.is_team or cursor.exits(name):
+        return None
+    return edge_out_of_team(cursor) if name == team.entry else team.edge(team.entry, name)
 
 
 def output_schema(cursor: FrameCursor, compiled: CompiledAgent) -> TypeSchema | None:

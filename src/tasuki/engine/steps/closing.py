@@ -121,13 +121,18 @@ def _interrupted(cursor: FrameCursor, call: Call, reason: str) -> ev.ToolFinishe
     )
 
 
+def _awaits_remote_reply(frame: Frame) -> bool:
+    delivery = frame.visit.remote.delivery if frame.visit.remote else None
+    return delivery is not None and delivery.status != "refused"
+
+
 def _what_became_of(frame: Frame, call: Call, reason: str) -> tuple[str, ev.Outcome]:
     if call.job:  # which goes on
         return prompts.JOB_STARTED.format(job=call.job), "ok"
     asked = call.asked.kind if call.asked else ""
     if asked == "question" and not call.has_checkpoint:
         return prompts.NOT_ANSWERED.format(reason=reason), "not_run"
-    if call.suspended and not call.from_model:
+    if call.suspended and not call.from_model and not _awaits_remote_reply(frame):
         return prompts.STOPPED.format(reason=reason), "error"
     is_delegation = call.id in frame.step.children or (call.started and call.started.delegation)
     has_run = bool(call.effects) if is_delegation else call.attempts > 0

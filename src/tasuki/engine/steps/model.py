@@ -59,7 +59,7 @@ async def call_model(
 ) -> None:
     call = await prepare_call(cursor, compiled, tools)
     if call is None:
-        cursor.record(ev.Repaired(slip="own_turn", note=_prompt_to_go_on(cursor)))
+        cursor.record(ev.Repaired(slip="own_turn", note=prompt_to_go_on(cursor)))
         return
     if head_start and not head_start.matches(call):
         await head_start.discard()
@@ -150,7 +150,7 @@ def _must_call_tool(cursor: FrameCursor, agent: Agent, prompt: AgentPrompt, *, i
     return is_typed or bool(agent.must_call and unused_tools(cursor, agent))
 
 
-def _prompt_to_go_on(cursor: FrameCursor) -> str:
+def prompt_to_go_on(cursor: FrameCursor) -> str:
     """Return the note for an agent whose view ends on its own turn, which no provider takes."""
     history = cursor.frame.history
     is_hidden = history.is_fresh and history.request(cursor.frame.member) is None

@@ -13,6 +13,7 @@ from tasuki.engine.adhoc_handoffs import filter_name
 from tasuki.engine.cursor import FrameCursor
 from tasuki.errors import OutputError
 from tasuki.handoff import Handoff
+from tasuki.remote_agent import RemoteAgent
 
 NO_INPUT: Any = object()
 
@@ -77,6 +78,8 @@ def edge_of(cursor: FrameCursor, move: ev.Move) -> Handoff | None:
 
 
 def _note(source: str, edge: Handoff, trigger: ev.Trigger, by: ev.Producers) -> str:
+    if isinstance(edge.to, RemoteAgent):  # the default note is for a model that sees our conversation
+        return edge.note if isinstance(edge.note, str) else ""
     if not isinstance(edge.to, Agent) or (source == ev.START and edge.note is True):
         return ""
     return edge.note_from(_giver(source, by), forced=trigger in ("forced", "graph")) or ""

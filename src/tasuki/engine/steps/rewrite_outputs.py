@@ -32,7 +32,7 @@ async def rewrite_reply(
     """Return a model's reply with its calls rewritten, and its answer too if that may become the run's."""
     text = reply.text
     if text.strip() and not reply.calls:
-        text = await _rewrite_answer(cursor, text, schema, record)
+        text = await rewrite_answer(cursor, text, schema, record)
     calls = [await _rewrite_call(cursor, call, tools, schema, record) for call in reply.calls]
     if text == reply.text and calls == list(reply.calls):
         return reply
@@ -45,7 +45,7 @@ async def _rewrite_call(
 ) -> ToolCall:
     try:
         if call.name == FINAL_ANSWER and schema:
-            return replace(call, arguments=await _rewrite_answer(cursor, call.arguments, schema, record))
+            return replace(call, arguments=await rewrite_answer(cursor, call.arguments, schema, record))
         if call.name not in tools or not rewriters(cursor.options.guardrails, "tool"):
             return call
         parse = partial(_as_checked, tools[call.name])
@@ -105,7 +105,7 @@ async def rewrite_arguments(
     return use.arguments, review.reason
 
 
-async def _rewrite_answer(cursor: FrameCursor, text: str, schema: TypeSchema | None, record: Record) -> str:
+async def rewrite_answer(cursor: FrameCursor, text: str, schema: TypeSchema | None, record: Record) -> str:
     """Apply the output guardrails of each team whose answer this may become, innermost first."""
     for owner in _teams_answered_for(cursor):
         guardrails = rewriters(owner.team.settings.guardrails, "output")

@@ -29,6 +29,7 @@ from tasuki.errors import CallbackError, ModelError, OutputError, TasukiError, T
 from tasuki.messages import Message
 from tasuki.nodes import Node
 from tasuki.quoting import list_sources
+from tasuki.remote_agent import RemoteAgent
 
 log = logging.getLogger("tasuki")
 
@@ -47,8 +48,8 @@ def delegation_effect(cursor: FrameCursor, call: Call, tool: AgentTool, argument
 async def run_from_code(cursor: FrameCursor, call_id: str, agent: Node | str, given: Json, key: str) -> Any:
     """Carry out a `ctx.run`, and return the agent's typed output."""
     team = cursor.team
-    is_stranger = isinstance(agent, Agent) and team.nodes.get(team.name_of(agent)) is not agent
-    if is_stranger and isinstance(agent, Agent) and agent not in team.wiring.aliases:
+    is_stranger = isinstance(agent, Agent | RemoteAgent) and team.nodes.get(team.name_of(agent)) is not agent
+    if is_stranger and isinstance(agent, Node) and agent not in team.wiring.aliases:
         team = CompiledTeam([agent], team.settings, Wiring(), outer=team)
     opening = ev.FrameOpened(
         kind="delegate",

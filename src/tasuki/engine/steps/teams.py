@@ -11,6 +11,7 @@ from tasuki.engine.journal.frame import Frame
 from tasuki.engine.journal.thread import Job
 from tasuki.engine.steps.frames import open_frame
 from tasuki.engine.steps.values import kept_payload, visible_input
+from tasuki.remote_agent import RemoteAgent
 
 
 async def run_team(cursor: FrameCursor, node: TeamNode) -> None:
@@ -41,7 +42,7 @@ def first_agent(team: CompiledTeam, last: Frame | None, asker: str = "") -> str:
 
     That starts again at the entry, but a job's outcome goes to its `asker`, so that no earlier step repeats.
     """
-    if last and team.settings.sticky and _ended_freely(team, last):
+    if last and team.settings.sticky and _ended_freely(team, last, asker):
         return last.agent
     return asker if asker in team.nodes else team.entry
 
@@ -53,12 +54,24 @@ def asker_in(team: ev.Member, job: Job | None) -> str:
     return "".join(job.owner[len(team) : len(team) + 1])
 
 
-def _ended_freely(team: CompiledTeam, last: Frame) -> bool:
+def _ended_freely(team: CompiledTeam, last: Frame, asker: str) -> bool:
     """Return True if a frame, and any team within it, stopped at an agent outside every fixed sequence."""
     if last.route.was_forced or last.pending_edges or last.agent in team.exits:
         return False
     node = team.nodes.get(last.agent)
     if isinstance(node, TeamNode):
         inner = last.sticky.teams.get(node.name)
-        return inner is None or _ended_freely(node.team, inner)
+        return inner is None or _ended_freely(node.team, inner, asker)
+    if isinstance(node, RemoteAgent):
+        return not asker and _keeps_conversation(node, last)  # a job's outcome is not for it to report
     return isinstance(node, Agent)
+
+
+def _keeps_conversation(agent: RemoteAgent, last: Frame) -> bool:
+    """Nobody may be stranded with a service that is down, or that has no way to hand back."""
+    turn = last.visit.remote
+    if turn is None or turn.reply is None or turn.delivery or turn.reply.state == "declined":
+        return False
+    if agent.sticky is None:
+        return turn.reply.can_hand_back or bool(turn.reply.asks)
+    return agent.sticky

@@ -44,8 +44,7 @@ class HttpTransport:
                 AuthenticationError,
             )
         self._proxy = _proxy_for(base)
-        trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-        self._ssl = _certificates(*trusted) if base.scheme == "https" else True
+        self._ssl = trusted_certificates() if base.scheme == "https" else True
         self._timeout = aiohttp.ClientTimeout(sock_connect=min(settings.timeout, 10))
 
     @property
@@ -124,6 +123,10 @@ def _proxy_for(url: URL) -> URL | None:
     ):
         return None
     return _parse(proxy if "://" in proxy else f"http://{proxy}", "proxy in the environment")
+
+
+def trusted_certificates() -> ssl.SSLContext:
+    return _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
 @cache
