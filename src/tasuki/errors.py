@@ -190,7 +190,7 @@ class ModelBehaviorError(ModelError):
 
 
 class RemoteAgentError(ModelError):
-    """A remote agent could not be reached, or its task failed. If it is `transient`, resume to ask about it."""
+    """A remote agent is out of reach, or its task failed. If this is `transient`, resume to ask about it."""
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

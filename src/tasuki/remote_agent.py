@@ -13,13 +13,14 @@ from typing_extensions import TypeForm
 
 from tasuki._utils.headers import checked_headers
 from tasuki._utils.schema import Schema
-from tasuki.context import Context
 from tasuki.delegation import AgentTool, DelegationOptions
 from tasuki.errors import MissingExtra, TeamError
 from tasuki.handoff import Handoff
 from tasuki.nodes import Node, Output, TypedNode
 
-Headers = Mapping[str, str] | Callable[[Context], Mapping[str, str] | Awaitable[Mapping[str, str]]]
+Headers = (
+    Mapping[str, str | Callable[..., Any]] | Callable[..., Mapping[str, str] | Awaitable[Mapping[str, str]]]
+)
 
 
 @dataclass(slots=True)
@@ -41,7 +42,8 @@ class RemoteAgent(TypedNode[Output]):
         name: Any display name, unique in its team.
         url: The service's address, under which its card is found, or that of a card that ends in `.json`.
         description: What it is for, as other agents are told. Defaults to its card's.
-        headers: Sent with each request, and to no other origin. A function of `Context` gives each user's.
+        headers: Sent with each request, and to no other origin. They, or each value, may be a function, which
+            is called for each message. One that takes the `Context` gives each user's.
         then: Who always runs after it, with its output as input.
         input: The type of the payload or task that it takes, which is sent as JSON text.
         output: The type of its answer; text by default.
@@ -74,7 +76,7 @@ class RemoteAgent(TypedNode[Output]):
             raise MissingExtra("A RemoteAgent", "a2a")
         _check_url(self.url, repr(self))
         if not callable(self.headers):
-            object.__setattr__(self, "headers", checked_headers(self.headers, f"The headers of {self!r}"))
+            checked_headers(_fixed(self.headers), f"The headers of {self!r}")
         if not (self.timeout is None or (isinstance(self.timeout, int | float) and self.timeout > 0)):
             raise TeamError(f"{self!r} has timeout={self.timeout!r}. Give seconds above 0, or None.")
         if not (isinstance(self.retries, int) and self.retries >= 0):
@@ -98,6 +100,13 @@ class RemoteAgent(TypedNode[Output]):
             if options.get(option) is not None:
                 raise TeamError(f"as_tool of {self!r} cannot take {option}=: its own service decides that.")
         return AgentTool(self, name, description, **options)
+
+
+def _fixed(headers: object) -> object:
+    """Return the headers whose values are known already."""
+    if not isinstance(headers, Mapping):
+        return headers
+    return {name: value for name, value in headers.items() if not callable(value)}
 
 
 def _check_url(url: object, owner: str) -> None:

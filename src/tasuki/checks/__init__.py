@@ -11,6 +11,7 @@ from tasuki.checks.exposure import unknown_exposed_tools
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow, forced_loops, undone_contexts, unreachable
 from tasuki.checks.live import Probe, check_live
+from tasuki.checks.remote_agents import remote_agent_mistakes
 from tasuki.checks.routing import routing_mistakes
 from tasuki.checks.servers import missing_programs, resource_clashes, unencrypted_credentials
 from tasuki.checks.wording import ambiguous_handoffs, missing_tools
@@ -62,6 +63,7 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
         *missing_programs(flow),
         *unencrypted_credentials(flow),
         *resource_clashes(flow),
+        *remote_agent_mistakes(flow),
         *undone_contexts(flow),
         *routing_mistakes(flow),
         *unknown_exposed_tools(team),

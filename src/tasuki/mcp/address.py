@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from tasuki._utils.headers import checked_headers as _checked_headers
+from tasuki._utils.headers import has_credentials, is_unencrypted
 from tasuki.context import Context
 from tasuki.errors import TeamError
 from tasuki.mcp.oauth import OAuth
@@ -69,14 +70,8 @@ class Address:
     @property
     def sends_credentials_in_clear(self) -> bool:
         """True if it would send a credential over plain HTTP to another machine."""
-        if not isinstance(self.url, str) or not self.url.startswith("http://"):
-            return False
-        host = urlsplit(self.url).hostname or ""
-        if host in ("localhost", "::1") or re.fullmatch(r"127(\.\d+){3}", host):
-            return False
-        if self.auth or callable(self.headers):
-            return True
-        return any(re.search("auth|key|token|cookie", name, re.IGNORECASE) for name in self.headers)
+        is_exposed = isinstance(self.url, str) and is_unencrypted(self.url)
+        return is_exposed and bool(self.auth or has_credentials(self.headers))
 
     @property
     def default_name(self) -> str:

@@ -1,4 +1,4 @@
-"""Reaching a remote agent. Every request goes to the origin of its `url`, whatever its card or replies say."""
+"""Reaching a remote agent. All requests go to the origin of its `url`, whatever its card or replies say."""
 
 from __future__ import annotations
 

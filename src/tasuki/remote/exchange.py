@@ -73,13 +73,14 @@ class Exchange:
 
     async def cancel(self) -> None:
         """Ask the service to stop the message's task. It may refuse, or be gone."""
-        with suppress(Failure, TimeoutError):
-            async with asyncio.timeout(_SECONDS_TO_CANCEL):
-                if self._status == "sent":
-                    await self._find(await self._connection.client())
-                is_stopped = self._status == "accepted" and await cancel_task(self._connection, self._task)
-            if is_stopped:
-                await self._note("failed")
+        task = self._task if self._may_have_arrived else ""
+        if self._status == "sent" and not task:
+            with suppress(Failure, TimeoutError):
+                async with asyncio.timeout(_SECONDS_TO_CANCEL):
+                    found = await self._find(await self._connection.client())
+                task = found.id if found else ""
+        if task and await cancel_task(self._connection, task):
+            await self._note("failed")
 
     @property
     def _status(self) -> DeliveryStatus | None:
@@ -112,9 +113,13 @@ class Exchange:
             self._message = replace(self._message, context=chosen)
         if self._status == "accepted" and self._task:
             await self._ask_about(client, self._task)
-        elif self._may_have_arrived and not is_tasuki and not await self._find(client):
-            await self._note("lost")
-            return None
+        elif self._may_have_arrived and not is_tasuki:
+            found = await self._find(client)
+            if found is None:
+                await self._note("lost")
+                return None
+            await self._note("accepted", found.context_id, found.id)
+            self._reader.take_snapshot(found)
         # A Tasuki team knows the message again, and takes up a task that its own crash cut short.
         if not self._reader.is_settled and self._message.id and (is_tasuki or not self._may_have_arrived):
             await self._send(client)
@@ -165,20 +170,16 @@ class Exchange:
         with as_failures(self._connection.headers):
             self._reader.take_snapshot(await client.get_task(a2a.GetTaskRequest(id=task)))
 
-    async def _find(self, client: Client) -> bool:
-        """Look for the message among the service's tasks. Return True if one has it."""
+    async def _find(self, client: Client) -> a2a.Task | None:
+        """Return the task whose history has the message, if the service lists one."""
         try:
             tasks = await self._candidates(client)
         except Failure as failure:
             if failure.is_transient:
                 raise
-            return False
-        for task in tasks:
-            if any(message.message_id == self._message.id for message in task.history):
-                await self._note("accepted", task.context_id, task.id)
-                self._reader.take_snapshot(task)
-                return True
-        return False
+            return None
+        wanted = self._message.id
+        return next((task for task in tasks if any(each.message_id == wanted for each in task.history)), None)
 
     async def _candidates(self, client: Client) -> list[a2a.Task]:
         with as_failures(self._connection.headers):

@@ -19,7 +19,7 @@ _MOST_FILES = 20
 
 
 class RemoteReply(Struct, frozen=True, kw_only=True):
-    """What a remote agent said. Its `text` includes its `data` as JSON, and the links that were not fetched."""
+    """What a remote agent said. `text` includes its `data` as JSON, and the links that were not fetched."""
 
     state: RemoteState
     text: str = ""

@@ -22,6 +22,7 @@ from tasuki.limits import Limits, Window
 from tasuki.middleware import Middleware
 from tasuki.nodes import Human
 from tasuki.options import TeamOptions
+from tasuki.remote_agent import RemoteAgent
 from tasuki.routing import Router
 from tasuki.team import Team
 from tasuki.teamfile import spec as written
@@ -116,13 +117,15 @@ class _Builder:
     def _add_member(self, graph: Graph[Any], name: str, place: Place) -> None:
         part = getattr(self._spec, str(place[0]))[name]
         known = len(self._resources.problems)
-        options = self._made(part, place)
+        options = self._made(part, place, "url", "headers")
         if len(self._resources.problems) > known:
             return
         if isinstance(part, written.AgentSpec):
             tools = [*options.pop("tools", ()), *options.pop("delegates", ())]
             tools += options.pop("hosted_tools", ())
             graph.add_node(Agent(name, tools=tools, router=options.pop("router", None) or False, **options))
+        elif isinstance(part, written.RemoteAgentSpec):
+            graph.add_node(RemoteAgent(name, **self._resources.remote_access(part), **options))
         elif isinstance(part, written.PersonSpec):
             graph.add_node(Human(name, **options))
         elif part.function:

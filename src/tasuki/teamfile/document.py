@@ -23,7 +23,7 @@ from tasuki.teamfile.schemas import is_import_path
 from tasuki.teamfile.secrets import pasted_keys
 from tasuki.teamfile.spec import MODEL_ACCESS, VERSION, TeamSpec
 
-MEMBER_SECTIONS = ("agents", "people", "nodes")
+MEMBER_SECTIONS = ("agents", "remote_agents", "people", "nodes")
 
 _ENDS = ("START", "END")
 _TOO_LARGE = Problem(f"The file is over {MAX_SIZE:,} bytes. Split the team into several.")

@@ -18,7 +18,7 @@ from tasuki.teamfile.modules import folder_of, offers_of
 from tasuki.teamfile.problems import MOST_PROBLEMS, Fault, Place, Problem, TeamFileError
 from tasuki.teamfile.schemas import Expansion, is_import_path
 from tasuki.teamfile.secrets import VARIABLE, UnsetVariable, expand
-from tasuki.teamfile.spec import MODEL_ACCESS, ModelSpec, OAuthSpec, ServerSpec
+from tasuki.teamfile.spec import MODEL_ACCESS, ModelSpec, OAuthSpec, RemoteAgentSpec, ServerSpec
 from tasuki.tools import Toolset
 
 MAX_FALLBACKS = 8
@@ -118,6 +118,10 @@ class Resources:
                         self._rivals[name] = (sources[name], module)
                     sources.setdefault(name, module)
         return {name: item for name, item in offers.items() if name not in self._rivals}
+
+    def remote_access(self, spec: RemoteAgentSpec) -> dict[str, Any]:
+        """Return a remote agent's url and headers. A header's variable is read only when it is sent."""
+        return {"url": expand(spec.url), "headers": _each(spec.headers, self._server_setting)}
 
     def _server(self, name: str, spec: ServerSpec) -> Toolset:
         from tasuki.mcp import MCPServer

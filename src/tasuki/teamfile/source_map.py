@@ -45,7 +45,10 @@ def place_of_edge(document: Document, source: str, target: str, kind: str) -> Pl
 
 def _places(document: Document, source: str, target: str, kind: str) -> Iterator[Place]:
     agent = document.spec.agents.get(source)
-    if agent and kind in ("handoff", "tool"):
+    remote = document.spec.remote_agents.get(source)
+    if remote and remote.then:
+        yield ("remote_agents", source, "then")
+    elif agent and kind in ("handoff", "tool"):
         key = "handoffs" if kind == "handoff" else "delegates"
         yield from (
             ("agents", source, key, n) for n, edge in enumerate(getattr(agent, key)) if edge.to == target

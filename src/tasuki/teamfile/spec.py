@@ -375,6 +375,27 @@ class PersonSpec(Section):
     input: Schema = None
 
 
+class RemoteAgentSpec(Section):
+    """An agent in another service, reached over A2A."""
+
+    short = "url"
+
+    url: Setting
+    description: str | None = None
+    """What it is for, as other agents are told. Defaults to its card's."""
+    headers: Headers = {}
+    then: HandoffSpec | None = None
+    """Who always runs after it."""
+    input: Schema = None
+    output: Schema = None
+    sticky: bool | None = None
+    """Whether it takes the user's next message. By default it does if it can hand back."""
+    share_tool_calls: bool = False
+    """Also send other agents' tool calls and results, as far as its edge allows."""
+    timeout: Seconds | None = None
+    retries: int | None = None
+
+
 class AgentSpec(Section):
     """An agent."""
 
@@ -450,6 +471,7 @@ class TeamSpec(Section):
     mcp: dict[Name, ServerSpec] = {}
     schemas: dict[Name, Schema] = {}
     agents: dict[Name, AgentSpec] = {}
+    remote_agents: dict[Name, RemoteAgentSpec] = {}
     people: dict[Name, PersonSpec] = {}
     nodes: dict[Name, NodeSpec] = {}
     edges: Many[EdgeSpec] = []

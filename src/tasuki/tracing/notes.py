@@ -31,6 +31,11 @@ _REPAIRS = {
     "must_route": "it must hand off, and answered instead",
     "must_call": "it must call a tool first",
 }
+_DELIVERIES = {
+    "accepted": "The service of {agent} has the message (task: {task}).",
+    "refused": "The service of {agent} did not take the message.",
+    "lost": "The service of {agent} cannot say whether it got the message.",
+}
 _TRIMS = {"window": "to fit its window", "overflow": "because its model's context was full"}
 
 
@@ -55,6 +60,9 @@ def _user_note(event: ev.BaseEvent) -> Note | None:
     match event:
         case ev.FileSent():
             return Note("file", f"{event.agent} sent the user {event.name} ({event.size:,} bytes).")
+        case ev.RemoteDelivery() if event.status in _DELIVERIES:
+            text = _DELIVERIES[event.status].format(agent=event.agent, task=event.task or "none")
+            return Note("remote", text, is_loss=event.status != "accepted")
         case ev.Forked():
             point = f"event {event.at}" if event.at else "its start"
             return Note("fork", f"The conversation went back to {point}.")

@@ -81,6 +81,9 @@ class RowFormatter:
                 return (
                     [*rows, _row(event, "sources", sources, key=f"{event.seq}.sources")] if sources else rows
                 )
+            case ev.RemoteReplied(message=message):
+                self._shown_live.discard(event.frame)
+                return [_row(event, "reply", message.content)]
             case ev.ModelSpent():
                 return [*self._stored_steps(event), _row(event, "reply", event.text)]
             case ev.Posted():

@@ -97,4 +97,5 @@ class JobJournal(Journal):
             last = job.thread.events[-1]
             if last.seq <= len(self.thread.events) and self.thread.events[last.seq - 1].time == last.time:
                 return job
+        self._interrupted |= job is None or bool(job.cancelled)  # as opposed to taken over
         raise JobLost(f"The background job {self.thread.job} of thread {self.id!r} is no longer this run's.")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from functools import partial
 from time import monotonic
+from typing import Any
 
-from tasuki._utils.callbacks import run_in_thread_if_sync
+from tasuki._utils.callbacks import required_arguments, run_in_thread_if_sync
 from tasuki._utils.headers import checked_headers
+from tasuki.context import Context
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.context import call_read_only
 from tasuki.errors import TasukiError
@@ -15,11 +16,22 @@ from tasuki.remote_agent import RemoteAgent
 
 
 async def headers_for(cursor: FrameCursor, agent: RemoteAgent) -> dict[str, str]:
-    if not callable(agent.headers):
-        return dict(agent.headers)
     role = f"The headers function of {agent!r}"
-    headers = await call_read_only(cursor, role, partial(run_in_thread_if_sync, agent.headers))
-    return checked_headers(headers, f"What the headers function of {agent!r} returns")
+    if callable(agent.headers):
+        headers = await call_read_only(cursor, role, _value_of, agent.headers)
+    else:
+        headers = {
+            name: await call_read_only(cursor, role, _value_of, value)
+            for name, value in agent.headers.items()
+        }
+    return checked_headers(headers, f"The headers of {agent!r}")
+
+
+async def _value_of(ctx: Context, setting: Any) -> Any:
+    if not callable(setting):
+        return setting
+    arguments = (ctx,) if required_arguments(setting) else ()
+    return await run_in_thread_if_sync(setting, *arguments)
 
 
 async def describe_remote_agents(cursor: FrameCursor) -> None:

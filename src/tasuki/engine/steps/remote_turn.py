@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ from tasuki.engine.steps.remote_messages import (
 )
 from tasuki.engine.steps.results import Moved
 from tasuki.engine.steps.rewrite_outputs import rewrite_answer
+from tasuki.errors import StoreError
 from tasuki.messages import Attachment, Message, is_text_type
 from tasuki.remote.connection import Connection, connect
 from tasuki.remote.exchange import Exchange, cancel_task
@@ -116,9 +118,10 @@ class Turn:
         close_asks(self._cursor, asks)
         try:
             reply = await exchange.reply()
-        except asyncio.CancelledError:
-            if self._is_cancelled_for_good():
-                await exchange.cancel()
+        except (asyncio.CancelledError, StoreError) as error:
+            if self._is_cancelled_for_good(error):
+                with suppress(StoreError):  # a job that was cancelled can write no more
+                    await exchange.cancel()
             raise
         if reply is None:
             self._check_may_send_again()
@@ -178,9 +181,12 @@ class Turn:
         message = Message("assistant", agent=frame.agent)
         self._cursor.record(ev.RemoteReplied(call_id=self._call.id, state="declined", message=message))
 
-    def _is_cancelled_for_good(self) -> bool:
+    def _is_cancelled_for_good(self, error: BaseException) -> bool:
         """Return False if only this process is stopping, and another will take the run up."""
-        return self._cursor.run.journal.is_interrupted or not self._cursor.thread.run.is_unattended
+        has_caller = not self._cursor.thread.run.is_unattended
+        return self._cursor.run.journal.is_interrupted or (
+            has_caller and isinstance(error, asyncio.CancelledError)
+        )
 
     async def _record(self, reply: RemoteReply, reader: TaskReader, *, can_hand_back: bool) -> None:
         cursor = self._cursor
