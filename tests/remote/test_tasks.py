@@ -6,7 +6,6 @@ import itertools
 import httpx
 import pytest
 from a2a.helpers import new_text_part
-from a2a.types import TaskState
 from helpers import of_type, results_shown
 from remote.services import answer, ask, until
 from starlette.responses import Response
@@ -235,45 +234,59 @@ async def test_a_stream_that_breaks_is_taken_up_again(serve):
     assert len(service.received) == 1
 
 
+class CrashingWrites:
+    """Stops a run at its `left`th write from now, as a crash would: before that write, or just after it."""
+
+    def __init__(self, monkeypatch, is_written):
+        self.left = 0
+        append = Journal._append
+
+        async def crashing(journal, claim):
+            self.left -= 1
+            if self.left or is_written:
+                await append(journal, claim)
+            if not self.left:
+                journal.failure = StoreError("crashed")
+                raise journal.failure
+
+        monkeypatch.setattr(Journal, "_append", crashing)
+
+
+async def finish_despite_crashes(service):
+    """Return the output, and the kinds of all that a person was asked."""
+    store, result, kinds = MemoryStore(), None, []
+    while result is None or result.status != "done":
+        team = team_of(service, store)
+        decisions = (
+            {p.id: Approve() if p.kind == "unknown" else Answer("A-1") for p in result.pending}
+            if result
+            else {}
+        )
+        kinds += [pending.kind for pending in result.pending] if result else []
+        try:
+            result = await (
+                team.resume("t", decisions) if result else team.run("go", thread="t", request_id="1")
+            )
+        except StoreError:
+            result = None
+    return result.output, kinds
+
+
 @pytest.mark.parametrize("streaming", [True, False])
 @pytest.mark.parametrize("is_written", [True, False])
 async def test_after_a_crash_at_any_write_it_asks_about_the_task(serve, monkeypatch, streaming, is_written):
-    append = Journal._append
-    writes_left = 0
-
-    async def crashing(journal, claim):
-        nonlocal writes_left
-        writes_left -= 1
-        if writes_left or is_written:
-            await append(journal, claim)
-        if not writes_left:
-            journal.failure = StoreError("crashed")
-            raise journal.failure
-
-    async def step(task):
-        await task.update_status(TaskState.TASK_STATE_WORKING)
-        await (ask(task) if service.texts[-1] == "go" else answer(task))
-
-    monkeypatch.setattr(Journal, "_append", crashing)
-    service = await serve(step, streaming=streaming)
+    service = await serve(
+        lambda task: ask(task) if service.texts[-1] == "go" else answer(task), streaming=streaming
+    )
+    writes = CrashingWrites(monkeypatch, is_written)
+    doubts = 0
     for crash_at in itertools.count(1):
-        writes_left, store, result = crash_at, MemoryStore(), None
+        writes.left = crash_at
         service.received.clear()
-        while result is None or result.status != "done":
-            team = team_of(service, store)
-            try:
-                if result is None:
-                    result = await team.run("go", thread="t", request_id="1")
-                    continue
-                [pending] = result.pending
-                if pending.kind == "unknown":  # only for a message that truly never left
-                    assert is_written
-                result = await team.resume(
-                    "t", {pending.id: Approve() if pending.kind == "unknown" else Answer("A-1")}
-                )
-            except StoreError:
-                result = None
-        assert (result.output, service.texts) == ("Refunded.", ["go", "A-1"]), crash_at
-        if writes_left > 0:
+        output, kinds = await finish_despite_crashes(service)
+        assert (output, service.texts) == ("Refunded.", ["go", "A-1"]), crash_at
+        doubts += kinds.count("unknown")
+        if writes.left > 0:
             break
     assert crash_at > 8
+    assert doubts == (2 if is_written else 0)  # once for each message that was on record, and never left

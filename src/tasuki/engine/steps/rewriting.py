@@ -6,7 +6,6 @@ They run before the value is recorded, one after another. Whatever one of them s
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -169,7 +168,7 @@ class _ScratchContext(LiveContext):
 def _scratch_cursor(cursor: FrameCursor, opening: ev.RunStarted | None) -> FrameCursor:
     thread = Thread()
     thread.root.scope.state = cursor.frame.scope.state
-    run = dataclasses.replace(cursor.run, journal=Journal(thread))
+    run = replace(cursor.run, journal=Journal(thread))
     checks = tuple(g for g in cursor.options.guardrails if g.on == "tool" and not g.rewrites)
     scratch = FrameCursor(run, thread.root, replace(cursor.options, guardrails=checks, holds_text=False))
     is_under_way = opening is None
