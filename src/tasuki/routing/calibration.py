@@ -44,6 +44,8 @@ _TRIALS_NEEDED = 0.4
 _NEARBY_SLOTS = 12
 _NEARBY_TRIALS_NEEDED = 4
 _DEVIATIONS = 2.5
+# The expected precision must clear the target by this many standard deviations, so few trials decide less.
+_CAUTION = 0.6
 
 # The curve that is assumed for trusted examples.
 _ASSUMED_MIDPOINT = 0.04
@@ -89,11 +91,15 @@ def assume(precision: float) -> Calibration:
 
 def measure(counts: Doubles, recent: Sequence[int], precision: float) -> Calibration:
     """Return the calibration that `counts` supports, for traffic whose slots are like the `recent` ones."""
-    mistakes, floor = _expected_mistakes(counts)
+    curves, floor = _posterior(counts)
+    mistakes = _average(curves, _grid().mistakes)
     traffic = np.bincount(recent, minlength=len(SCORES)).astype(np.float64) + 1e-3
-    precisions = 1 - _at_or_above(mistakes * traffic) / _at_or_above(traffic)
+    by_curve = 1 - _at_or_above(_grid().mistakes * traffic) / _at_or_above(traffic)
+    precisions = _average(curves, by_curve)
+    doubt = np.sqrt(_average(curves, (by_curve - precisions) ** 2))
+    is_precise = precisions - _CAUTION * doubt >= precision
     is_safe = mistakes <= max(RISKIEST, 1 - precision)
-    threshold = _lowest((precisions >= precision) & is_safe & _is_tested(counts, precision))
+    threshold = _lowest(is_precise & is_safe & _is_tested(counts, precision))
     taken = threshold <= SCORES
     if _contradicts(counts[:, taken], np.maximum(mistakes[taken], 1 - precision) + floor):
         threshold = np.inf
@@ -114,8 +120,8 @@ def _contradicts(counts: Doubles, chances: Doubles) -> bool:
     return bool(disagreed > expected + _DEVIATIONS * np.sqrt(expected))
 
 
-def _expected_mistakes(counts: Doubles) -> tuple[Doubles, float]:
-    """Return the chance that a guess in each slot is wrong, and the model's own rate of slips."""
+def _posterior(counts: Doubles) -> tuple[Doubles, float]:
+    """Return the chance of each of the grid's curves, and the model's own rate of slips."""
     kept = counts[Verdict.KEPT].sum()
     kept_share = (kept + 1) / (kept + counts[Verdict.SENT_ELSEWHERE].sum() + 2)
     grid = _grid()
@@ -123,8 +129,13 @@ def _expected_mistakes(counts: Doubles) -> tuple[Doubles, float]:
     log_posterior = grid.log_prior + np.vecdot(likelihoods, counts.ravel().astype(np.float32))
     posterior = np.exp(log_posterior - log_posterior.max())
     posterior = posterior.reshape(len(grid.floors), -1) / posterior.sum()
-    mistakes = np.einsum("i,ij->j", posterior.sum(axis=0), grid.mistakes)
-    return mistakes, float(np.vecdot(posterior.sum(axis=1), [floor for floor, _ in grid.floors]))
+    floor = np.vecdot(posterior.sum(axis=1), [floor for floor, _ in grid.floors])
+    return posterior.sum(axis=0), float(floor)
+
+
+def _average(chances: Doubles, by_curve: Doubles) -> Doubles:
+    average: Doubles = np.einsum("i,ij->j", chances, by_curve)
+    return average
 
 
 class _Grid(NamedTuple):
@@ -178,7 +189,7 @@ def _logistic(values: Doubles) -> Doubles:
 
 
 def _at_or_above(values: Doubles) -> Doubles:
-    return np.cumsum(values[::-1])[::-1]
+    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
 
 
 def _lowest(allowed: NDArray[np.bool_]) -> float:
