@@ -108,3 +108,14 @@ async def test_saved_only_gives_no_event_before_the_store_has_it(saved_only):
     team = Team(Agent("a", tools=[work]), model=ScriptedModel([call("work"), "ok"]), store=store)
     await team.run("Go.", thread="t", on_event=check, saved_only=saved_only)
     assert bool(early) is not saved_only
+
+
+async def test_a_reader_who_stops_at_the_result_finds_the_thread_free(tmp_path):
+    model = ScriptedModel(["One.", "Two."])
+    async with Team(Agent("a"), model=model, store=tmp_path / "threads.db", on_busy="reject") as team:
+        stream = team.stream("Go.", thread="t")
+        async for event in stream:
+            if event.type == "result":
+                break
+        assert (await team.run("Again.", thread="t")).output == "Two."
+        await stream.aclose()

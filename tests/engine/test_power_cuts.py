@@ -111,3 +111,11 @@ async def test_a_persons_takeover_is_synced():
         await team.run("Hi.", thread="t")
         await team.transfer("t", operator)
         assert disk.synced == disk.written
+
+
+async def test_a_tool_costs_two_syncs_and_later_steps_none():
+    disk = Disk()
+    model = ScriptedModel([call("pay"), transfer("b"), "Done."])
+    agent = Agent("a", tools=[tool(lambda: "Paid.", name="pay")], handoffs=[Agent("b")])
+    await Team(agent, model=model, store=disk).run("Go.", thread="t")
+    assert disk.syncs == 2

@@ -1,0 +1,158 @@
+"""A restriction hides what it should and no more, where it meets delegates, teams and other restrictions."""
+
+import contextlib
+
+import pytest
+from helpers import seen
+
+from tasuki import Agent, Attachment, Context, Guardrail, GuardrailTripped, Handoff, Team, pipeline, redact
+from tasuki.testing import ScriptedModel, call, transfer
+
+CARD = "4111"
+PHOTO = Attachment("image/png", b"\x89PNG\r\n\x1a\n")
+
+
+def look_up() -> str:
+    """Look up the account."""
+    return "Found."
+
+
+async def test_a_filter_cannot_change_its_own_agents_turns():
+    def shout(messages):
+        return [message.replace(content=message.content.upper()) for message in messages]
+
+    billing = Agent("billing", tools=[look_up])
+    model = ScriptedModel([transfer("billing"), ["Let me see.", call("look_up")], "Paid.", "Bye."])
+    team = Team(Agent("triage", handoffs=[Handoff(billing, context=shout, note=False)]), model=model)
+    await team.run("one", thread="t")
+    await team.run("two", thread="t")
+
+    shown = [message.content for message in model.shown("billing").messages]
+    assert shown == ["ONE", "Let me see.", "Found.", "Paid.", "TWO"]
+
+
+async def test_a_nested_teams_filter_leaves_the_turns_between_its_members_whole():
+    inner = pipeline(Agent("writer"), Agent("editor"))
+    lead = Agent("lead", tools=[inner.as_tool("desk", context=redact(CARD))])
+    model = ScriptedModel([call("desk", task=f"Card {CARD}."), f"Order {CARD}.", "Edited.", "Done."])
+    await Team(lead, model=model).run("Go.")
+
+    assert CARD not in seen(model, "writer")
+    assert f"Order {CARD}." in seen(model, "editor")
+
+
+@pytest.mark.parametrize("anew", [False, True])
+async def test_a_filter_that_keeps_everything_keeps_the_cached_prefix(anew):
+    def keep(messages):
+        return [{"role": m.role, "content": m.content} for m in messages] if anew else messages
+
+    model = ScriptedModel([transfer("billing"), "Paid."], repeat=True)
+    triage = Agent("triage", handoffs=[Handoff(Agent("billing"), context=keep)])
+    team = Team(triage, model=model, sticky=False)
+    for text in ("one", "two", "three"):
+        await team.run(text, thread="t")
+
+    assert len({request.prefix for request in model.requests if request.agent == "billing"}) == 1
+
+
+async def test_dropping_other_agents_replies_keeps_the_cached_prefix():
+    def without_triage(messages):
+        return [message for message in messages if message.agent != "triage"]
+
+    model = ScriptedModel(["Hello.", transfer("billing"), "Paid.", transfer("billing"), "Paid again."])
+    triage = Agent("triage", handoffs=[Handoff(Agent("billing"), context=without_triage)])
+    team = Team(triage, model=model, sticky=False)
+    for text in ("one", "two", "three"):
+        await team.run(text, thread="t")
+
+    assert model.shown("billing", 0).prefix == model.shown("billing", 1).prefix
+
+
+async def test_a_delegates_task_is_given_as_its_filter_left_it():
+    clerk = Agent("clerk", lambda ctx: f"Task: {ctx.input}")
+    model = ScriptedModel([call("clerk", task=f"Charge {CARD} now."), "Charged.", "Done."])
+    await Team(Agent("lead", tools=[clerk.as_tool(context=redact(CARD))]), model=model).run("Go.")
+
+    assert model.shown("clerk").instructions.startswith("Task: Charge *** now.")
+    assert "Charge *** now." in seen(model, "clerk")
+
+
+async def test_a_filtered_agents_input_is_its_payload_and_not_another_message():
+    def with_reminder(messages):
+        return [*redact(CARD)(messages), {"role": "user", "content": "Be brief."}]
+
+    editor = Agent("editor", lambda ctx: f"Edit: {ctx.input}")
+    model = ScriptedModel([f"Card {CARD}.", "Edited."])
+    await Team(Agent("writer", then=Handoff(editor, context=with_reminder)), model=model).run("Go.")
+
+    assert model.shown("editor").instructions.startswith("Edit: Card ***.")
+
+
+async def test_a_summary_has_earlier_attachments_and_no_calls():
+    billing = Agent("billing")
+    triage = Agent("triage", tools=[look_up], handoffs=[Handoff(billing, context="summary")])
+    model = ScriptedModel([["Let me see.", call("look_up")], "A cat.", transfer("billing"), "Paid."])
+    team = Team(triage, model=model)
+    await team.run([PHOTO], thread="t")
+    await team.run("And my bill?", thread="t")
+
+    assert "Let me see." in seen(model, "billing")
+    assert "look_up" not in seen(model, "billing")
+    assert [file for message in model.shown("billing").messages for file in message.attachments] == [PHOTO]
+
+
+async def test_restricting_one_agent_leaves_the_memory_of_anothers_delegate():
+    clerk = Agent("clerk")
+    billing = Agent("billing", handoffs=["triage"])
+    triage = Agent(
+        "triage", tools=[clerk.as_tool(remember=True)], handoffs=[Handoff(billing, context="none")]
+    )
+    script = [call("clerk", task="Note order A-1."), "Noted.", transfer("billing"), transfer("triage")]
+    model = ScriptedModel([*script, call("clerk", task="Which order?"), "A-1.", "Done."])
+    await Team(triage, model=model).run("Go.")
+
+    assert "Note order A-1." in seen(model, "clerk")
+
+
+async def test_an_edge_that_restricts_one_agent_leaves_anothers_view():
+    tech = Agent("tech", handoffs=["billing"])
+    billing = Agent("billing", handoffs=[Handoff(tech, context="none")])
+    triage = Agent("triage", handoffs=[Handoff(billing, context="summary")])
+    model = ScriptedModel(["Hello.", transfer("billing"), transfer("tech"), transfer("billing"), "Paid."])
+    team = Team(triage, model=model)
+    await team.run("My order is A-1.", thread="t")
+    await team.run("Is it paid?", thread="t")
+
+    assert "My order is A-1." in seen(model, "billing")
+
+
+async def test_a_restricted_agent_used_as_a_delegate_gets_its_task_alone_and_then_remembers_it():
+    billing = Agent("billing", handoffs=["triage"])
+    ask = billing.as_tool("ask", context="full", remember=True)
+    triage = Agent("triage", tools=[ask], handoffs=[Handoff(billing, context="none")])
+    script = ["Hello.", transfer("billing"), transfer("triage"), call("ask", task="First task."), "One."]
+    model = ScriptedModel([*script, call("ask", task="Second task."), "Two.", "Done."])
+    team = Team(triage, model=model)
+    await team.run(f"My card is {CARD}.", thread="t")
+    await team.run("Go on.", thread="t")
+
+    assert CARD not in seen(model, "billing", -2) + seen(model, "billing")
+    assert "First task." in seen(model, "billing")
+
+
+async def test_a_message_that_a_nested_team_blocked_costs_its_members_nothing_else():
+    def no_cards(ctx: Context, text: str) -> bool:
+        return CARD not in text
+
+    editor = Agent("editor")
+    writer = Agent("writer", then=Handoff(editor, context=redact("x{9}")))
+    inner = Team(writer, guardrails=[Guardrail(no_cards, on="input")])
+    model = ScriptedModel(["Draft one.", "Edit one.", "Draft two.", "Edit two."])
+    team = pipeline(inner, model=model)
+    await team.run("First.", thread="t")
+    with contextlib.suppress(GuardrailTripped):
+        await team.run(f"Card {CARD}.", thread="t")
+    await team.run("Third.", thread="t")
+
+    assert CARD not in seen(model, "writer") + seen(model, "editor")
+    assert all(text in seen(model, "editor") for text in ("Draft one.", "Edit one.", "Third.", "Draft two."))
