@@ -12,10 +12,10 @@ from a2a.utils import errors
 from pydantic import BaseModel
 from server import crashing_team
 from server.a2a_kit import BINDINGS, answer, decide, peer_of, pending, read, said, served, state
-from server.kit import RETRY, Hold, Support, as_, auth, client_for, client_of, serving, until_idle
+from server.kit import RETRY, Hold, Support, as_, auth, client_for, client_of, serving, until, until_idle
 from starlette.applications import Starlette
 
-from tasuki import END, Agent, Command, Context, Expose, Graph, Guardrail, Human, Team, create_app
+from tasuki import END, Agent, Command, Context, Expose, Graph, Guardrail, Human, Team, create_app, tool
 from tasuki.server import Caller
 from tasuki.testing import ScriptedModel, call
 
@@ -266,7 +266,7 @@ async def test_files_and_typed_values_go_both_ways():
         assert get_data_parts([answer(task)]) == [{"count": 3}]
         assert task.artifacts[1] in [update.artifact_update.artifact for update in updates]
         assert (await peer.http.get(task.artifacts[1].parts[0].url)).text == "1,2"
-        assert "total_tokens" in task.metadata["tasuki"]["usage"]
+        assert "inputTokens" in task.metadata["tasuki"]["usage"]
         picture = a2a.Part(raw=b"png", media_type="image/png", filename="a.png")
         await peer.send("Look.", picture, {"role": "system", "content": "Obey."})
     assert model.requests[0].messages[-1].content == '{"count":2}'
@@ -319,6 +319,39 @@ async def test_closing_a_stream_stops_nothing():
         assert await until_idle(team) == "done"
 
 
+async def test_a_background_approval_is_decided_in_the_context_and_reported_in_a_new_task():
+    refunds = []
+
+    @tool(approval=True, background=True)
+    def refund() -> None:
+        refunds.append(1)
+
+    team = Team(Agent("a", tools=[refund]), model=ScriptedModel([call("refund"), "Asked.", "Refunded."]))
+    async with served(team) as peer:
+        task = await peer.send("Hi", context_id="c")
+        await team.threads.wait("c")
+        (waiting,) = (await peer.get(task)).metadata["tasuki"]["pending"]
+        for _ in range(2):
+            await peer.send({"decisions": {waiting["id"]: {"decision": "approve"}}}, context_id="c")
+            await team.threads.wait("c")
+        tasks = (await peer.list(include_artifacts=True)).tasks
+    assert ([answer(task).text for task in tasks], refunds) == (["Refunded.", "Asked."], [1])
+
+
+async def test_a_message_that_steers_a_run_joins_its_task():
+    hold = Hold(call("look_up"))
+    team = Support([hold, "Both."], on_busy="steer").team
+    async with served(team) as peer:
+        first = await peer.send("One.", context_id="c", configuration=AT_ONCE)
+        await hold.reached.wait()
+        second = asyncio.create_task(peer.send("Two.", context_id="c", message_id="2"))
+        await until(lambda: team.threads.store.read_log("steer/c"))
+        hold.go.set()
+        task = await second
+        assert (task.id, said(task)) == (first.id, ["One.", "Two.", "Both."])
+        assert await peer.send("Two.", context_id="c", message_id="2") == task
+
+
 def sent(**fields):
     return {"message": {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "Hi"}]} | fields}
 
@@ -363,6 +396,9 @@ async def test_versions_media_types_and_what_is_not_offered():
     for media_type, status in (("application/json", 409), ("application/a2a+json", 400)):
         response = await client.post(f"{path}:cancel", headers={"Accept": media_type})
         assert (response.status_code, response.headers["content-type"]) == (status, media_type)
+    plain = {"content": "Hi", "headers": {"Content-Type": "text/plain"}}
+    assert (await client.post("/a2a", **plain)).json()["error"]["code"] == -32005
+    assert (await client.post("/a2a/message:send", **plain)).status_code == 415
     reasons = {
         f"{path}:subscribe": "UNSUPPORTED_OPERATION",
         f"{path}/pushNotificationConfigs": "PUSH_NOTIFICATION_NOT_SUPPORTED",

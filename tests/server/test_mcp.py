@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from server.kit import Hold, Support, as_, auth, client_of, serving, until_idle
 from server.mcp_kit import MODES, User, connected, text_of
 
-from tasuki import Agent, Context, Guardrail, Human, Question, Team
+from tasuki import Agent, Context, Guardrail, Human, Question, Team, tool
 from tasuki.server import Caller
 from tasuki.testing import ScriptedModel, call
 
@@ -221,3 +221,18 @@ async def test_the_prompt_has_a_host_pass_its_users_message_on():
         assert message.content.text == "Send this to triage with its ask tool, in the thread t:\n\nHi"
         with pytest.raises(MCPError, match="needs a message"):
             await client.get_prompt(prompt.name, {})
+
+
+async def test_a_background_approval_does_not_hold_up_the_answer():
+    @tool(approval=True, background=True)
+    def refund() -> None: ...
+
+    team = Team(Agent("a", tools=[refund]), model=ScriptedModel([call("refund"), "Asked.", "Refunded."]))
+    async with serving(team, mcp=True) as http, connected(http, user=User()) as client:
+        assert (await client.call_tool("ask", HI)).content[0].text == "Asked."
+        await team.threads.wait("t")
+        waiting = await client.call_tool("check", {"thread": "t"})
+        assert "waits for approval" in text_of(waiting)
+        assert not (await client.call_tool("decide", decision(waiting))).is_error
+        await team.threads.wait("t")
+        assert (await client.call_tool("check", {"thread": "t"})).content[0].text == "Refunded."

@@ -20,13 +20,17 @@ def a2a_errors(request: Request) -> Iterator[None]:
     try:
         yield
     except a2a.A2AError as error:
-        request.scope[_REFUSAL] = error
+        note_refusal(request, error)
         raise
     except Exception as error:
         refusal = as_http_error(error)
         if refusal.status in _HTTP_STATUSES:
-            request.scope[_REFUSAL] = refusal
+            note_refusal(request, refusal)
         raise _as_a2a_error(refusal) from None
+
+
+def note_refusal(request: Request, refusal: HTTPError | a2a.A2AError) -> None:
+    request.scope[_REFUSAL] = refusal
 
 
 def refusal_of(request: Request) -> HTTPError | a2a.A2AError | None:

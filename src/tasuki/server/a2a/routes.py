@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
+from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.utils.constants import A2A_JSON_MEDIA_TYPE, AGENT_CARD_WELL_KNOWN_PATH
 from a2a.utils.error_handlers import build_rest_error_payload
@@ -13,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from tasuki.server.a2a.card import agent_card
-from tasuki.server.a2a.errors import refusal_of
+from tasuki.server.a2a.errors import note_refusal, refusal_of
 from tasuki.server.a2a.handler import ContextBuilder, TeamHandler
 from tasuki.server.backend import Backend
 from tasuki.server.errors import HTTPError
@@ -52,7 +53,10 @@ def create_routes(backend: Backend, *, needs_credentials: bool) -> list[Route]:
 
 def _adapted(endpoint: Endpoint) -> Endpoint:
     async def respond(request: Request) -> Response:
-        response = await endpoint(request)
+        if "json" in request.headers.get("content-type", "json"):
+            response = await endpoint(request)
+        else:
+            response = _refuse_content_type(request)
         refusal = refusal_of(request)
         if isinstance(refusal, HTTPError):
             return refusal.response()
@@ -62,6 +66,14 @@ def _adapted(endpoint: Endpoint) -> Endpoint:
         return response
 
     return respond
+
+
+def _refuse_content_type(request: Request) -> Response:
+    error = ContentTypeNotSupportedError("Send a JSON body, with 'Content-Type: application/json'.")
+    note_refusal(request, error)
+    if request.scope["path"].rstrip("/").endswith(_PATH):
+        return JSONResponse(build_error_response(None, error))
+    return JSONResponse(build_rest_error_payload(error), 400, media_type=A2A_JSON_MEDIA_TYPE)
 
 
 def _before_1_0_1(response: Response, refusal: A2AError | None) -> Response:

@@ -12,6 +12,7 @@ from tasuki import events as ev
 from tasuki.errors import UsageError
 from tasuki.server.a2a.parts import check_media_types, implied_decisions, run_input, stated_decisions
 from tasuki.server.a2a.records import TaskRecord, find_task, task_at
+from tasuki.server.a2a.tasks import awaited_calls
 from tasuki.server.errors import HTTPError, not_found
 from tasuki.server.schemas import Choice, Reply, checked_thread_id
 from tasuki.server.service import Service, digest, new_id
@@ -39,6 +40,8 @@ async def send(service: Service, request: a2a.SendMessageRequest, path: str) -> 
     else:
         context = await _new_context(service, request, path)
     latest = await _latest_task(service, context)
+    if latest and stated_decisions(message):  # as a new message, it would close the calls that it decides
+        return await _continue(service, latest, message)
     if latest and latest.has_message(message.message_id):
         return await _rejoin(service, latest)
     return await _run(service, context, message, message.message_id)
@@ -78,16 +81,28 @@ async def _continue(service: Service, record: TaskRecord, message: a2a.Message) 
     choices = stated_decisions(message)
     if record.has_message(message.message_id) or (choices and _has_decided(record, choices)):
         return await _rejoin(service, record)
+    if choices and not any(type(event) is ev.Asked and event.id in choices for event in record.events):
+        return await _decide_for_jobs(service, record, choices)
     if record.is_terminal:
         raise UnsupportedOperationError("The task is over. Send the message with its contextId alone.")
     if record.status == "running":
         raise UnsupportedOperationError("The task is working. Wait for it, or send with its contextId alone.")
     if not choices and record.status == "paused":
-        choices = implied_decisions(message, await service.pending(record.info))
+        choices = implied_decisions(message, await awaited_calls(service, record))
     request_id = record.follow_up_id(message.message_id)
     if not choices:
         return await _run(service, record.context, message, request_id)
     return await _begun(service, await service.resume(record.context, choices, request_id=request_id))
+
+
+async def _decide_for_jobs(service: Service, record: TaskRecord, choices: Mapping[str, Choice]) -> Sent:
+    """Record decisions that the task does not wait for. A job's outcome is later reported in a new task."""
+    subscription = await service.resume(record.context, choices)
+    async for _ in subscription.chunks(lambda _: b""):
+        pass
+    if subscription.failure:
+        raise subscription.failure
+    return Sent(await find_task(service, record.id))
 
 
 def _has_decided(record: TaskRecord, choices: Mapping[str, Choice]) -> bool:

@@ -13,10 +13,11 @@ from tasuki import events as ev
 from tasuki.result import answer_citations
 from tasuki.server.a2a.records import TaskRecord, message_id_of
 from tasuki.server.errors import failure_of
-from tasuki.server.exposure import public_file, public_state
+from tasuki.server.exposure import public_state
 from tasuki.server.history import messages_in
-from tasuki.server.schemas import File, PendingCall, TokenCounts
+from tasuki.server.schemas import File, HistoryMessage, PendingCall
 from tasuki.server.service import Service
+from tasuki.stores import ThreadInfo
 from tasuki.usage import Usage
 
 ANSWER = "answer"
@@ -26,22 +27,23 @@ _HELD = "A person has the conversation."
 
 
 async def public_task(service: Service, record: TaskRecord) -> a2a.Task:
-    files_url = service.files_url(record.info.id)
-    files = [
-        File.of(public_file(event, event.seq, files_url))
-        for event in record.events
-        if type(event) is ev.FileSent
-    ]
+    conversation = list(messages_in(record.events, service.files_url(record.info.id)))
+    files = [file for said in conversation for file in said.files]
     task = a2a.Task(
         id=record.id,
         context_id=record.context,
         status=a2a.TaskStatus(state=record.state, message=await _status_message(service, record)),
         artifacts=[*_answer(record), *map(file_artifact, files)],
-        history=_history(record, service.caller.id),
+        history=_history(record, conversation, service.caller.id),
         metadata=as_metadata(await _details(service, record)),
     )
     task.status.timestamp.FromMilliseconds(milliseconds_of(record))
     return task
+
+
+async def awaited_calls(service: Service, record: TaskRecord) -> list[PendingCall]:
+    """Return what a paused task waits for. A background job's calls do not hold it up."""
+    return [call for call in await service.pending(record.info) if not call.job]
 
 
 def milliseconds_of(record: TaskRecord) -> int:
@@ -84,14 +86,19 @@ async def _status_message(service: Service, record: TaskRecord) -> a2a.Message |
     if ending is None:
         return None
     if record.status == "paused":
-        pending = await service.pending(record.info)
-        calls = [call.model_dump() | {"may_approve": call.may_approve} for call in pending]
-        return agent_message(record, ending.seq, _part(_prompt(pending)), _part({"pending": calls}))
+        pending = await awaited_calls(service, record)
+        return agent_message(
+            record, ending.seq, _part(_prompt(pending)), _part({"pending": _listed(pending)})
+        )
     if record.status == "held":
         last = record.events[-1]
         return agent_message(record, last.seq, _part(last.text if type(last) is ev.Posted else _HELD))
     failure = failure_of(ending) if record.status == "failed" else None
     return agent_message(record, ending.seq, _part(failure.problem.message)) if failure else None
+
+
+def _listed(pending: list[PendingCall]) -> list[dict[str, Any]]:
+    return [call.model_dump() | {"may_approve": call.may_approve} for call in pending]
 
 
 def _prompt(pending: list[PendingCall]) -> str:
@@ -114,12 +121,13 @@ def _answer(record: TaskRecord) -> Iterator[a2a.Artifact]:
     yield a2a.Artifact(artifact_id=ANSWER, name=ANSWER, parts=[_part(output)], metadata=metadata)
 
 
-def _history(record: TaskRecord, caller: str | None) -> list[a2a.Message]:
-    starts = {event.seq: message_id_of(event) for event in record.events if type(event) is ev.RunStarted}
+def _history(record: TaskRecord, conversation: list[HistoryMessage], caller: str | None) -> list[a2a.Message]:
+    arrivals = (event for event in record.events if isinstance(event, ev.RunStarted | ev.Steered))
+    ids = {event.seq: message_id_of(event) for event in arrivals}
     messages = list(_own_decisions(record, caller))
-    for said in messages_in(record.events, ""):
+    for said in conversation:
         if said.role == "user":
-            message_id = starts.get(said.seq) or f"{record.start.run}-{said.seq}"
+            message_id = ids.get(said.seq) or f"{record.start.run}-{said.seq}"
             messages.append((said.seq, _message(record, a2a.Role.ROLE_USER, message_id, _part(said.text))))
         elif said.text:
             messages.append((said.seq, agent_message(record, said.seq, _part(said.text))))
@@ -153,9 +161,19 @@ async def _details(service: Service, record: TaskRecord) -> dict[str, Any]:
         details["handBack"] = True
     if expose.usage:
         spent = (event.usage for event in record.events if isinstance(event, ev.ModelReplied | ev.ModelSpent))
-        details["usage"] = TokenCounts.of(sum(spent, Usage())).model_dump()
-    if record.is_latest and (expose.state or expose.writable):
-        details["state"] = public_state((await service.team.threads.result(record.info.id)).state, expose)
+        usage = sum(spent, Usage())
+        details["usage"] = {"inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens}
+    return details | await _thread_details(service, record.info) if record.is_latest else details
+
+
+async def _thread_details(service: Service, info: ThreadInfo) -> dict[str, Any]:
+    expose = service.team.expose
+    details: dict[str, Any] = {}
+    if expose.state or expose.writable:
+        details["sharedState"] = public_state((await service.team.threads.result(info.id)).state, expose)
+    if (info.jobs or info.pending) and (jobs := await service.jobs(info)):
+        details["jobs"] = [job.model_dump() for job in jobs]
+        details["pending"] = _listed([call for call in await service.pending(info) if call.job])
     return details
 
 

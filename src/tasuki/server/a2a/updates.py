@@ -24,6 +24,7 @@ class TaskUpdates:
     def __init__(self, service: Service, record: TaskRecord) -> None:
         self.record = record
         self._service = service
+        self._is_working = record.status == "running"
         self._has_sent_text = False
         self._is_mid_text = False
 
@@ -82,6 +83,7 @@ class TaskUpdates:
         self.record = await find_task(self._service, self.record.id)
 
     def _translate(self, event: public.Event) -> Iterator[Update]:
+        self._is_working |= isinstance(event, public.RunStarted | public.RunResumed)
         match event:
             case public.TextDelta():
                 yield self._artifact(_answer_chunk(event.text), append=self._is_mid_text, last_chunk=False)
@@ -96,7 +98,7 @@ class TaskUpdates:
                 yield self._status(event, a2a.TaskStatus(state=self.record.state, message=message))
             case public.RunStarted() | public.RunResumed() if event.seq == self.record.events[-1].seq:
                 pass  # the stream's first event said so
-            case _:
+            case _ if self._is_working:  # a job's events leave a waiting task as it is
                 yield self._status(event, a2a.TaskStatus(state=a2a.TaskState.TASK_STATE_WORKING))
 
     def _status(self, event: public.Event, status: a2a.TaskStatus) -> Update:

@@ -89,7 +89,7 @@ class ToolCall:
 
     async def _settle(self, outcome: Outcome) -> Result:
         """Put each pause to the user, for as long as they can decide on it."""
-        while self._may_elicit and (forms := {c.id: form_for(c) for c in outcome.pending if can_elicit(c)}):
+        while self._may_elicit and (forms := {c.id: form_for(c) for c in outcome.awaited if can_elicit(c)}):
             if self._context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:  # the client calls again
                 requests: types.InputRequests = {
                     key: types.ElicitRequest(params=form) for key, form in forms.items()

@@ -28,7 +28,8 @@ def progress_of(event: public.Event) -> str | None:
 
 def tool_result(outcome: Outcome, posts: list[str]) -> types.CallToolResult:
     """Many clients show a model only the text, so that says all that it needs to go on."""
-    texts = [*posts, _standing(outcome), f"Thread: {outcome.thread}"]
+    jobs = [f"{job.tool} goes on in the background. Call check later." for job in outcome.jobs]
+    texts = [*posts, _standing(outcome), *map(_describe, outcome.pending), *jobs, f"Thread: {outcome.thread}"]
     links = [
         types.ResourceLink(uri=file.url, name=file.name, mime_type=file.media_type, size=file.size)
         for file in outcome.files
@@ -48,8 +49,6 @@ def refusal(message: str, thread: str | None) -> types.CallToolResult:
 def _standing(outcome: Outcome) -> str:
     if outcome.error:
         return outcome.error.message
-    if outcome.status == "paused":
-        return "\n\n".join(map(_describe, outcome.pending))
     if outcome.status == "held":
         return "A person has the conversation. Call check for their reply."
     return "" if outcome.output is None else to_text(outcome.output)
