@@ -130,6 +130,16 @@ async def until_idle(team, thread="t"):
     return status
 
 
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not await condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+async def until_mailed(team, thread="t"):
+    await until(lambda: team.threads.store.read_log(f"steer/{thread}"))
+
+
 async def events_in(response):
     """Each event of a stream, with its SSE id as "@"."""
     place = None

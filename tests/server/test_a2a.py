@@ -12,11 +12,22 @@ from a2a.utils import errors
 from pydantic import BaseModel
 from server import crashing_team
 from server.a2a_kit import BINDINGS, answer, decide, peer_of, pending, read, said, served, state
-from server.kit import RETRY, Hold, Support, as_, auth, client_for, client_of, serving, until, until_idle
+from server.kit import (
+    RETRY,
+    Hold,
+    Support,
+    as_,
+    auth,
+    client_for,
+    client_of,
+    serving,
+    until_idle,
+    until_mailed,
+)
 from starlette.applications import Starlette
 
 from tasuki import END, Agent, Command, Context, Expose, Graph, Guardrail, Human, Team, create_app, tool
-from tasuki.server import Caller
+from tasuki.server import Caller, LocalTurns
 from tasuki.testing import ScriptedModel, call
 
 REFUND = [call("transfer_to_billing"), call("refund", order="A7"), "Refunded, with our apologies."]
@@ -235,16 +246,30 @@ async def test_tasks_outlive_their_server_and_are_listed_in_pages(binding, tmp_p
         assert answer(await peer.send(decide(tasks[2]), task_id=tasks[2].id)).text == "Refunded."
 
 
-async def test_a_resend_takes_up_a_task_whose_process_died(tmp_path):
-    store = str(tmp_path / "t.db")
+async def crashed(store, step):
+    """Return a team whose process died at `step` of the message "1" in the context "c"."""
     script = (
         "import os, sys; from crashing_team import build_team;"
-        "build_team(sys.argv[1], lambda step: step == 'answer' and os._exit(9))"
+        "build_team(sys.argv[1], lambda step: step == sys.argv[2] and os._exit(9))"
         ".run_sync('pay', thread='c', request_id='1')"
     )
     folder = crashing_team.__file__.removesuffix("crashing_team.py")
-    await asyncio.to_thread(subprocess.run, [sys.executable, "-c", script, store], cwd=folder)
-    async with served(crashing_team.build_team(store), resume_crashed=False) as peer:
+    await asyncio.to_thread(subprocess.run, [sys.executable, "-c", script, store, step], cwd=folder)
+    return crashing_team.build_team(store)
+
+
+async def test_a_task_that_died_in_a_tool_can_be_cancelled_for_good(tmp_path):
+    team = await crashed(str(tmp_path / "t.db"), "pay")
+    async with served(team, resume_crashed=False) as peer:
+        assert state(await peer.cancel((await peer.list()).tasks[0])) == "CANCELED"
+    assert (await team.resume("c")).status == "cancelled"
+    assert [event.outcome for event in await team.threads.events("c") if event.type == "tool_finished"] == [
+        "unknown"
+    ]
+
+
+async def test_a_resend_takes_up_a_task_whose_process_died(tmp_path):
+    async with served(await crashed(str(tmp_path / "t.db"), "answer"), resume_crashed=False) as peer:
         assert [state(task) for task in (await peer.list()).tasks] == ["WORKING"]
         assert answer(await peer.send("pay", context_id="c", message_id="1")).text == "Done."
     assert (tmp_path / "t.db.ledger").read_text().split() == ["pay", "answer", "answer"]
@@ -345,11 +370,21 @@ async def test_a_message_that_steers_a_run_joins_its_task():
         first = await peer.send("One.", context_id="c", configuration=AT_ONCE)
         await hold.reached.wait()
         second = asyncio.create_task(peer.send("Two.", context_id="c", message_id="2"))
-        await until(lambda: team.threads.store.read_log("steer/c"))
+        await until_mailed(team, "c")
         hold.go.set()
         task = await second
         assert (task.id, said(task)) == (first.id, ["One.", "Two.", "Both."])
         assert await peer.send("Two.", context_id="c", message_id="2") == task
+
+
+async def test_a_server_that_stops_hangs_up_on_subscribers_without_an_error():
+    team = Support([call("ask")]).team
+    turns = LocalTurns(team)
+    async with served(team, turns=turns) as peer:
+        updates = peer.subscribe(await peer.send("Hi"))
+        await anext(updates)
+        await turns.drain(0)
+        assert await read(updates) == []
 
 
 def sent(**fields):

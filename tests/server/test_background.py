@@ -6,23 +6,26 @@ from contextlib import aclosing
 
 import pytest
 from background.desk import Desk, obey
-from server.kit import Hold, SlowModel, all_events, as_, auth, client_of, events_in, screen, send, serving
+from server.kit import (
+    Hold,
+    SlowModel,
+    all_events,
+    as_,
+    auth,
+    client_of,
+    events_in,
+    screen,
+    send,
+    serving,
+    until,
+    until_mailed,
+)
 
 from tasuki import Agent, Context, Deadline, Expose, Limits, Team, tool
 from tasuki.server import Caller
 from tasuki.testing import ScriptedModel, call
 
 APPROVE = {"decision": "approve"}
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not await condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-
-
-async def until_mailed(team, thread="t"):
-    await until(lambda: team.threads.store.read_log(f"steer/{thread}"))
 
 
 async def up_to_result(events):

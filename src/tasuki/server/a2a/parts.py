@@ -36,7 +36,7 @@ def run_input(team: Team[Any, Any, Any], message: a2a.Message) -> Any:
 def stated_decisions(message: a2a.Message) -> dict[str, Choice]:
     """Return the decisions of a data part, which are written as for REST."""
     for data in _data_in(message):
-        if isinstance(data, dict) and "decisions" in data:
+        if isinstance(data, dict) and data.keys() == {"decisions"}:
             with suppress(ValidationError):
                 if decisions := Resume(decisions=data["decisions"]).decisions:
                     return decisions
@@ -77,7 +77,7 @@ def _content(part: a2a.Part) -> dict[str, Any]:
         case "text":
             return {"text": part.text}
         case "data":
-            return {"text": to_text(_with_integers(get_data_parts([part])[0]))}
+            return {"text": to_text(_data_of(part))}
         case "raw":
             encoded = base64.b64encode(part.raw).decode()
             return {"file_data": f"data:{_media_type(part)};base64,{encoded}", "filename": part.filename}
@@ -91,7 +91,14 @@ def _content(part: a2a.Part) -> dict[str, Any]:
 
 
 def _data_in(message: a2a.Message) -> list[Any]:
-    return [_with_integers(data) for data in get_data_parts(message.parts)]
+    return [_data_of(part) for part in message.parts if part.HasField("data")]
+
+
+def _data_of(part: a2a.Part) -> Any:
+    try:
+        return _with_integers(get_data_parts([part])[0])
+    except ValueError:
+        raise UsageError("A data part must be JSON, which has no NaN or Infinity.") from None
 
 
 def _with_integers(value: Any) -> Any:

@@ -19,7 +19,7 @@ from tasuki.server.service import Service
 from tasuki.stores import ThreadInfo
 
 _TASK_ID = re.compile(r"([\w-]+)\.([1-9][0-9]{0,8})\.\w+", re.ASCII)
-_FOLLOW_UP = re.compile(r"task ([1-9][0-9]{0,8}): (.*)", re.DOTALL)
+_FOLLOW_UP = re.compile(r"tasuki-task-([1-9][0-9]{0,8}):(.*)", re.DOTALL)
 
 _STATES = {
     "running": TaskState.TASK_STATE_WORKING,
@@ -77,7 +77,7 @@ class TaskRecord:
 
     def follow_up_id(self, message_id: str) -> str:
         """Return the request id that marks a message as part of this task."""
-        return f"task {self.start.seq}: {message_id}"
+        return f"tasuki-task-{self.start.seq}:{message_id}"
 
     def has_message(self, message_id: str) -> bool:
         """Return True if the message has taken effect. Decisions that a guardrail blocked have not."""

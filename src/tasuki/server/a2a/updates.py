@@ -10,7 +10,7 @@ from a2a import types as a2a
 from tasuki.server import public_events as public
 from tasuki.server.a2a.records import TaskRecord, find_task
 from tasuki.server.a2a.tasks import ANSWER, agent_message, as_metadata, file_artifact, public_task
-from tasuki.server.errors import stopping
+from tasuki.server.errors import HTTPError, stopping
 from tasuki.server.schemas import File
 from tasuki.server.service import Service
 from tasuki.server.subscriptions import RunSubscription
@@ -30,10 +30,15 @@ class TaskUpdates:
 
     async def stream(self, subscription: RunSubscription | None) -> AsyncGenerator[Update, None]:
         """Yield the updates of the caller's own run, or else of whatever anyone does next."""
-        async with aclosing(self._until_stopped(subscription)) as events:
-            async for event in events:
-                for update in self._translate(event):
-                    yield update
+        try:
+            async with aclosing(self._until_stopped(subscription)) as events:
+                async for event in events:
+                    for update in self._translate(event):
+                        yield update
+        except HTTPError as error:
+            if error.problem.code == "stopping":  # an error would say that the task failed, so just hang up
+                return
+            raise
         async for update in self.last():
             yield update
 
