@@ -150,8 +150,7 @@ class Threads:
         nothing to stop.
         """
         if job is not None:
-            await self.info(thread)
-            return await self._cancel_jobs(self.journals.join(thread), job)
+            return await self._cancel_job(await self.info(thread), job)
         was_running = await self.store.interrupt(thread)
         info = await self.store.info(thread)
         if not (was_running or (info and (info.jobs or info.pending))):
@@ -214,6 +213,23 @@ class Threads:
                     return name
             if length == len(journal.thread.events):  # or a job on this event loop has written meanwhile
                 return None
+
+    async def _cancel_job(self, info: ThreadInfo, job: int) -> bool:
+        opening = self.journals.join(info.id)
+        name = next((name for name in info.jobs if name.startswith(f"{job}.")), None)
+        if name and info.status == "running" and not self.journals.is_open_here(info.id):
+            opening = self._join_with_job_stopped(info.id, name)
+        return await self._cancel_jobs(opening, job)
+
+    @asynccontextmanager
+    async def _join_with_job_stopped(self, thread: str, name: str) -> AsyncIterator[Journal]:
+        """Stop a job before another process's run frees the thread. Its claim keeps it from restarting."""
+        claim = await self.store.claim(job_claim(thread, name), "interrupt", lambda: None)
+        try:
+            async with self.journals.join(thread) as journal:
+                yield journal
+        finally:
+            await claim.release()
 
     async def _cancel_jobs(self, opening: AbstractAsyncContextManager[Journal], only: int | None) -> bool:
         async with opening as journal:

@@ -27,11 +27,11 @@ async def until(condition, seconds=240):
 
 
 @asynccontextmanager
-async def working(team, **options):
+async def working(team, drain_seconds=0, **options):
     """Run a worker in this process. Awaiting what this gives stops it early."""
     stop = asyncio.Event()
     ready = asyncio.Event()
-    task = asyncio.create_task(Worker(team, drain_seconds=0, **options).run(stop, ready.set))
+    task = asyncio.create_task(Worker(team, drain_seconds=drain_seconds, **options).run(stop, ready.set))
     task.add_done_callback(lambda _: ready.set())
 
     async def stopped():
@@ -52,10 +52,11 @@ class Fleet:
         self.folder = Path(folder)
         self.processes = []
         self._env = os.environ | {"TASUKI_STORE": url, "SHOP_FOLDER": str(folder), "SHOP_DELAY": str(delay)}
-        self._team = TEAM
+        self._env["PYTHONPATH"] = str(Path(__file__).parents[1])
+        self.team = TEAM
         if checkout:
             self._env["PYTHONPATH"] = str(checkout / "src")
-            self._team = str(checkout / "tests/cluster/shop.py")
+            self.team = str(checkout / "tests/cluster/shop.py")
         self._numbers = itertools.count()
 
     def __enter__(self):
@@ -68,12 +69,12 @@ class Fleet:
 
     async def worker(self, *options):
         process, _ = await self._start(
-            "Working", "worker", self._team, "--deps", f"{self._team}:deps", *options
+            "Working", "worker", self.team, "--deps", f"{self.team}:deps", *options
         )
         return process
 
     async def server(self):
-        process, found = await self._start(r"(http://\S+\d)", "serve", self._team, "--workers", "--port", "0")
+        process, found = await self._start(r"(http://\S+\d)", "serve", self.team, "--workers", "--port", "0")
         process.url = found[1]
         return process
 

@@ -84,6 +84,8 @@ def serve(
         webhook=server.Webhook(webhook) if webhook else None,
         turns=import_module("tasuki.cluster").Cluster(served, max_runs=max_runs) if workers else None,
     )
+    if workers and webhook:
+        note("Notices come from the workers, so give each `tasuki worker` the same --webhook.")
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))
 
 

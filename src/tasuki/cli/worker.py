@@ -33,10 +33,14 @@ def worker(
 
     import_first(deps)
     opened = open_team(team, model=model, store=store)
-    if webhook:  # it only stores the notices, and the servers send them
-        opened = Webhook(webhook).attach(opened)
     make_deps = deps_factory(opened, deps) if deps else None
-    running = Worker(opened, deps=make_deps, concurrency=concurrency, drain_seconds=drain)
+    running = Worker(
+        opened,
+        deps=make_deps,
+        concurrency=concurrency,
+        drain_seconds=drain,
+        webhook=Webhook(webhook) if webhook else None,
+    )
 
     def on_ready() -> None:
         gc.freeze()  # or each full collection walks all that the imports made, while every run waits

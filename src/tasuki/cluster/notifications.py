@@ -35,7 +35,7 @@ class Saved(Struct, tag=0, array_like=True):
 
 
 class Delta(Struct, tag=1, array_like=True):
-    """The piece with this `number`, from 0, of the reply that follows the stored event `after`."""
+    """The piece with this `number`, from 0, of the reply that follows the run's event `after`."""
 
     thread: str
     after: int
@@ -126,6 +126,8 @@ class DeltaPublisher:
         self._number = 0
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, ev.FROM_JOBS):  # a reply goes on after it
+            return
         if event.seq:
             self._after = event.seq
             self._number = 0

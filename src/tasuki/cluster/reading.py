@@ -20,7 +20,8 @@ from tasuki.server import Feed, HTTPError
 from tasuki.server.paging import PAGE
 from tasuki.stores import Store
 
-_CHECK_SECONDS = 1.0
+POLL_SECONDS = 1.0
+"""How long a reader waits for a notification before it looks for itself."""
 
 
 class Subscription:
@@ -41,6 +42,7 @@ class Subscription:
         self._emitted: deque[tuple[int, ev.Custom]] = deque()  # Each with the stored event that it follows.
         self._must_poll = False
         self._next_delta = (0, 0)  # The `after` and `number` of the piece that continues the current reply.
+        self._from_jobs = 0  # How many of the last events read are jobs'. A reply goes on after those.
         self._notified = asyncio.Event()
 
     def notify(self, notification: Notification) -> None:
@@ -84,6 +86,7 @@ class Subscription:
             events = self._take_emitted()
             for event in stored:
                 self.after += 1
+                self._from_jobs = self._from_jobs + 1 if isinstance(event, ev.FROM_JOBS) else 0
                 events += [event, *self._take_emitted()]
             events += self._take_deltas()
             if events:
@@ -111,10 +114,10 @@ class Subscription:
         return events
 
     def _take_deltas(self) -> list[ev.LiveEvent]:
-        """Return the pieces that continue the reply after the last stored event."""
+        """Return the pieces that continue the reply after the run's last stored event."""
         events: list[ev.LiveEvent] = []
-        if self._next_delta[0] != self.after:
-            self._next_delta = (self.after, 0)
+        if self._next_delta[0] != self.after - self._from_jobs:
+            self._next_delta = (self.after - self._from_jobs, 0)
         for delta in self._deltas:
             # After a gap the pieces are dropped, and the rest of the reply comes with its stored event.
             if (delta.after, delta.number) == self._next_delta:
@@ -173,7 +176,7 @@ class Subscriptions:
     async def _check_turns(self) -> None:
         gone: list[Notification] = []
         while True:
-            await asyncio.sleep(_CHECK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             self._deliver(gone)  # A round late, because the worker's own notification says more.
             gone = []
             self._by_address = {key: found for key, found in self._by_address.items() if found}

@@ -5,26 +5,22 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
-from tasuki import events as ev
+from tasuki.cluster.feed import TurnFeed
 from tasuki.cluster.inbox import Inbox, QueuedTurn
 from tasuki.cluster.notifications import Ended, Publisher, ended
 from tasuki.cluster.poolers import require_sessions
-from tasuki.cluster.reading import Subscription, Subscriptions
-from tasuki.errors import StoreError, ThreadBusy
-from tasuki.server import Feed, HTTPError, Turn, Turns
+from tasuki.cluster.reading import POLL_SECONDS, Subscription, Subscriptions
+from tasuki.errors import ThreadBusy
+from tasuki.server import Feed, Turn, Turns
 from tasuki.server.errors import cancelled
 from tasuki.server.local import MAX_RUNS, MAX_RUNS_PER_OWNER
-from tasuki.server.paging import latest_run
-from tasuki.server.turns import is_start_of, last_stretch, must_keep, run_of
 from tasuki.stores.database import key_of
 from tasuki.team import Team
 
-_POLL_SECONDS = 1.0
-_DROPPED = (409, "not_run", "The turn did not run: its thread was deleted, or a worker's log has the cause.")
 _STOPPING = (503, "stopping", "The server is stopping, but the run goes on. Follow the thread's events.")
 
 
@@ -46,6 +42,7 @@ class Cluster(Turns):
         super().__init__(team)
         self._inbox = Inbox(team.threads.store)
         self._publisher = Publisher(self._inbox)
+        team.threads.journals.tasks.keeps_timers = False  # Workers keep the deadlines, and have the keys.
         self._max_runs = max_runs
         self._max_runs_per_owner = max_runs_per_owner
         self._subscriptions: Subscriptions | None = None
@@ -78,7 +75,7 @@ class Cluster(Turns):
                     yield events
                 if is_last:
                     return
-                was_notified = await subscription.wait(_POLL_SECONDS)
+                was_notified = await subscription.wait(POLL_SECONDS)
         finally:
             unsubscribe()
 
@@ -86,7 +83,7 @@ class Cluster(Turns):
         return bool(await self._inbox.requests(thread)) or await self._is_running(thread)
 
     async def cancel(self, thread: str) -> bool:
-        """Stop the thread's run, or else drop the turn that would run next."""
+        """Stop the thread's jobs and its run, or else drop the turn that would run next."""
         oldest = await self._inbox.cancel_oldest(thread)
         stopped = await super().cancel(thread)
         if oldest:  # It may have no worker to end it.
@@ -95,7 +92,9 @@ class Cluster(Turns):
 
     async def stop(self, turn: Turn) -> None:
         for turn_id, may_be_running in await self._inbox.cancel_request(turn):
-            if may_be_running:
+            info = await self.team.threads.store.info(turn.thread)
+            waits_for_follow_up = info is not None and info.is_unattended and not turn.unattended
+            if may_be_running and not waits_for_follow_up:
                 await self._interrupt(turn.thread)
             await self._drop(turn_id, turn)
 
@@ -118,7 +117,7 @@ class Cluster(Turns):
         await subscriptions.aclose()
 
     async def _apply_on_busy(self, turn: Turn) -> None:
-        """Apply the team's `on_busy` here, since the queue would make every turn wait."""
+        """Reject or interrupt here, since the queue would make the turn wait."""
         on_busy = turn.on_busy or self.team.on_busy
         if on_busy not in ("reject", "interrupt") or turn.if_crashed:
             return
@@ -157,69 +156,12 @@ class Cluster(Turns):
         return subscriptions.add(subscription)
 
     async def _feed(self, turn: Turn, subscription: Subscription, unsubscribe: Callable[[], None]) -> Feed:
-        """Yield the turn's events. `run_ended` waits for the turn's end, so the thread is then free."""
-        has_begun = False
-        files: list[ev.LiveEvent] = []
-        ending: Sequence[ev.LiveEvent] = []
         try:
-            async with aclosing(_until_ended(subscription)) as batches:
+            async with aclosing(TurnFeed(self.team.threads, turn, subscription).read()) as batches:
                 async for batch in batches:
-                    own = []
-                    for event in batch:
-                        has_begun = has_begun or is_start_of(turn, event)
-                        if not has_begun or ending:
-                            continue
-                        if type(event) is ev.RunEnded:
-                            ending = [event]
-                        else:
-                            own.append(event)
-                    files += [event for event in own if isinstance(event, ev.FileSent | ev.JobStarted)]
-                    if own:
-                        yield own
+                    yield batch
         finally:
             unsubscribe()
-        refusal = subscription.refusal
-        if (
-            refusal and refusal.problem.code == "blocked"
-        ):  # A guardrail refused a decision, so it paused again.
-            raise refusal
-        if not ending:
-            ending = await self._without_ending(turn, subscription, has_begun)
-        if not turn.keep and not must_keep([*files, *ending]):
-            with suppress(StoreError):  # Then a worker will delete it.
-                await self.team.threads.delete(turn.thread)
-        yield ending
-
-    async def _without_ending(
-        self, turn: Turn, subscription: Subscription, has_begun: bool
-    ) -> Sequence[ev.StoredEvent]:
-        """Return the earlier run of a turn that had nothing left to do, or raise why the turn did not run."""
-        if subscription.refusal:
-            raise subscription.refusal
-        if not has_begun:
-            store = self.team.threads.store
-            # A message that is sent again is nearly always the latest.
-            events = run_of(turn, await latest_run(store, turn.thread))
-            events = events or run_of(turn, await store.read(turn.thread))
-            if events:
-                return last_stretch(events)
-        raise HTTPError(*_DROPPED)
-
-
-async def _until_ended(subscription: Subscription) -> Feed:
-    """Yield events until the turn ends. An accepted turn will run, so this outlasts a database outage."""
-    while True:
-        was_notified = await subscription.wait(_POLL_SECONDS)
-        is_last = subscription.has_ended
-        try:
-            async for events in subscription.new_events(poll=is_last or not was_notified):
-                yield events
-        except StoreError:
-            if subscription.refusal:
-                return
-            continue
-        if is_last:
-            return
 
 
 def _current_trace() -> str:

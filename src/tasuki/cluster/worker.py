@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import copy
 import logging
 import sys
 from collections.abc import Awaitable, Callable
@@ -20,7 +19,7 @@ from tasuki.cluster.notifications import DeltaPublisher, Publisher, ended
 from tasuki.cluster.poolers import require_sessions
 from tasuki.cluster.queue import Queue
 from tasuki.errors import RunCancelled, StoreError, TasukiError, TeamError, ThreadNotFound, UsageError
-from tasuki.server import DepsFactory, HTTPError, run_turn
+from tasuki.server import DepsFactory, HTTPError, Webhook, run_turn
 from tasuki.server.errors import as_http_error, cancelled
 from tasuki.server.turns import must_keep, watch_team
 from tasuki.team import Team
@@ -48,6 +47,7 @@ class Worker:
         deps: From a thread's owner and metadata to a run's deps.
         concurrency: The most turns that it runs at once.
         drain_seconds: How long its work gets to finish when it stops. Other workers go on with the rest.
+        webhook: Where to send the notices of its runs and jobs.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class Worker:
         deps: DepsFactory | None = None,
         concurrency: int = 200,
         drain_seconds: float = 25.0,
+        webhook: Webhook | None = None,
     ) -> None:
         if team.deps_type is not None and deps is None:
             raise TeamError(
@@ -67,10 +68,9 @@ class Worker:
             raise UsageError("A worker's concurrency must be at least 1.")
         self._inbox = Inbox(team.threads.store)
         self._publisher = Publisher(self._inbox)
+        team = webhook.attach(team) if webhook else team
         self._team = team.override(store=LeasedStore(team.threads.store, self._inbox, self._publisher))
-        self._team.on_busy = "queue"  # The server has rejected or interrupted already.
-        self._steering_team = copy.copy(self._team)
-        self._steering_team.on_busy = "steer"
+        self._webhook = webhook
         self._deps = deps
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
@@ -93,13 +93,15 @@ class Worker:
             asyncio.create_task(_every(SWEEP_SECONDS, self._sweep)),
             asyncio.create_task(watch_team(self._team, self._deps)),
         ]
+        if self._webhook:
+            upkeep.append(asyncio.create_task(self._webhook.deliver()))
         try:
             on_ready()
             await stop.wait()
         finally:
             for task in upkeep:
                 task.cancel()
-            await self._drain(queue)
+            await asyncio.gather(self._drain(queue), asyncio.wait(upkeep))
 
     async def _drain(self, queue: Queue) -> None:
         background = self._team.threads.journals.tasks
@@ -152,25 +154,25 @@ class Worker:
             )
             refusal = HTTPError(*_GIVEN_UP)
         else:
-            team = self._steering_team if assignment.steers else self._team
-            is_wanted, refusal = await self._run(team, queued)
+            is_wanted, refusal = await self._run(queued, steers=assignment.steers)
         discard = not (queued.turn.keep or is_wanted)
         if await _until_reachable(
             partial(self._inbox.end, lease.turn_id, worker=lease.worker, discard=discard)
         ):
             self._publisher.send(ended(lease.thread, lease.turn_id, refusal))
 
-    async def _run(self, team: Team[Any, Any, Any], queued: QueuedTurn) -> tuple[bool, HTTPError | None]:
+    async def _run(self, queued: QueuedTurn, *, steers: bool) -> tuple[bool, HTTPError | None]:
         """Return whether the run must be kept, and why there was none. If this raises, it is tried again."""
         if queued.trace and "opentelemetry.trace" in sys.modules:
             from tasuki.tracing.otel import continue_trace
 
             continue_trace(queued.trace)
         # Even a thread that is not to be kept is stored for now, so that its run can be read and taken over.
-        turn = msgspec.structs.replace(queued.turn, keep=True, on_busy=None)
-        deltas = DeltaPublisher(self._publisher, turn.thread, with_custom=bool(team.expose.emitted))
+        # If it was to be rejected, or to interrupt a run, its server has seen to that.
+        turn = msgspec.structs.replace(queued.turn, keep=True, on_busy="steer" if steers else "queue")
+        deltas = DeltaPublisher(self._publisher, turn.thread, with_custom=bool(self._team.expose.emitted))
         try:
-            result = await run_turn(team, turn, self._deps, deltas.on_event)
+            result = await run_turn(self._team, turn, self._deps, deltas.on_event)
         except Exception as error:
             if isinstance(error, StoreError | Reassigned) and not isinstance(error, ThreadNotFound):
                 raise
@@ -180,7 +182,7 @@ class Worker:
             if not isinstance(error, RunCancelled):
                 has_cause = error.__cause__ or not isinstance(error, TasukiError)
                 log.error("The run on thread %r failed: %s", turn.thread, error, exc_info=bool(has_cause))
-            return False, None
+            return must_keep(partial_result.events), None
         return not queued.turn.keep and must_keep(result.events), None
 
     async def _requeue(self, heartbeat: Heartbeat) -> None:

@@ -46,9 +46,3 @@ async def events_backward(store: Store, thread: str, through: int) -> AsyncItera
             yield event
         through = after
         window = min(window * 4, PAGE)
-
-
-async def latest_run(store: Store, thread: str) -> list[ev.StoredEvent]:
-    """Return the events of the thread's latest run, or none if there is no such thread."""
-    info = await store.info(thread)
-    return await run_through(store, thread, info.length) if info else []

@@ -236,12 +236,6 @@ def last_stretch(events: Sequence[ev.StoredEvent]) -> Sequence[ev.StoredEvent]:
     return events
 
 
-def is_start_of(turn: Turn, event: ev.LiveEvent) -> bool:
-    if turn.input is None:
-        return type(event) is ev.RunResumed
-    return type(event) is ev.RunStarted and event.request_id == turn.request_id
-
-
 def turn_id(arrival: ev.RunStarted | ev.Steered) -> str:
     """Return an id for a message's arrival, by which its answers can be told from those of others."""
     return arrival.run if isinstance(arrival, ev.RunStarted) else f"joined{arrival.seq:08}"

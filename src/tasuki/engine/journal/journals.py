@@ -144,6 +144,9 @@ class Journals:
             if thread.events and thread is not self._thread_here(thread_id):
                 self._cache.put(thread_id, thread)
 
+    def is_open_here(self, thread_id: str) -> bool:
+        return self._open_here(thread_id) is not None
+
     def _thread_here(self, thread_id: str) -> Thread | None:
         journal = self._open_here(thread_id)
         return journal.thread if journal else None

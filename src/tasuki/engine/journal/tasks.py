@@ -24,9 +24,14 @@ Work = Callable[[], Coroutine[Any, Any, None]]
 
 
 class BackgroundTasks:
-    """Tasks may be on any event loop. A thread that only waits has a timer at most."""
+    """Tasks may be on any event loop. A thread that only waits has a timer at most.
+
+    Attributes:
+        keeps_timers: If false, deadlines are left to other processes that watch the store.
+    """
 
     def __init__(self) -> None:
+        self.keeps_timers = True
         self._tasks: dict[asyncio.Task[Any], Journal | None] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._no_variables = contextvars.Context()
@@ -51,6 +56,8 @@ class BackgroundTasks:
     def set_timer(self, thread_id: str, when: float, work: Work) -> None:
         """Start `work` at that time, in place of the thread's last timer."""
         self.clear_timer(thread_id)
+        if not self.keeps_timers:
+            return
         self._timers[thread_id] = asyncio.get_running_loop().call_later(
             when - time.time(), self._fire, thread_id, work, context=self._no_variables.copy()
         )
