@@ -76,6 +76,21 @@ async def test_an_approval_waits_while_the_user_talks_and_a_follower_gets_the_an
     assert desk.paid == ["A7"]
 
 
+async def test_a_page_can_follow_a_thread_before_its_first_message():
+    async with (
+        serving(Desk().team(), auth=auth) as client,
+        client.stream("GET", "/threads/t/events?follow=true", headers=as_("alice")) as response,
+        aclosing(events_in(response)) as events,
+    ):
+        await send(client, "Not for her.", who="bob")
+        for text in ("Hello.", "Bye."):
+            await send(client, text, who="alice")
+        assert [(await up_to_result(events))[-1]["output"] for _ in range(2)] == [
+            "Said: Hello.",
+            "Said: Bye.",
+        ]
+
+
 async def test_one_job_is_cancelled_and_a_stop_can_leave_the_rest():
     desk = Desk()
     client = client_of(desk.team(tool={"approval": True}), auth=auth)

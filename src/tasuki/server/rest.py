@@ -1,5 +1,6 @@
 """Threads and runs as REST."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
@@ -24,6 +25,8 @@ from tasuki.stores import ThreadInfo
 router = APIRouter(prefix="/threads", tags=["threads"])
 
 Thread = Annotated[str, Path(pattern=schemas.THREAD_ID)]
+
+_FIRST_MESSAGE_POLL_SECONDS = 0.25
 
 _ANY_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": {}}}}
 # A model may have written the file, so it must never run as a page of this site.
@@ -70,12 +73,18 @@ async def events(
 ) -> Response:
     """Stream from an event, or else from the start of the latest run, up to the next `result`."""
     service = Service(request)
-    subscription = await service.follow(thread, last_event_id or after, wait or follow)
-    if subscription is None:
+    event_id = last_event_id or after
+    if follow and not event_id and await service.find(thread) is None:
+        shown_id = service.caller.shown_id(service.caller.stored_id(thread))
+        chunks = _all_runs_of_a_new_thread(service, thread)
+    elif subscription := await service.follow(thread, event_id, wait or follow):
+        shown_id = subscription.thread
+        chunks = _all_runs(service, subscription) if follow else _events(subscription)
+    else:
         return Response(status_code=204)
     return EventSourceResponse(
-        _all_runs(service, subscription) if follow else _events(subscription),
-        headers=thread_header(subscription.thread),
+        chunks,
+        headers=thread_header(shown_id),
         sep="\n",
         shutdown_grace_period=service.backend.grace_seconds,
     )
@@ -242,6 +251,19 @@ async def _events(subscription: RunSubscription) -> AsyncGenerator[bytes, None]:
         yield sse(outcome.model_dump(), subscription.stream.event_id)
     else:  # the last events may have been private ones, which a client must not ask for again
         yield b"id: %b\n\n" % subscription.stream.event_id.encode()
+
+
+async def _all_runs_of_a_new_thread(service: Service, thread: str) -> AsyncGenerator[bytes, None]:
+    """Wait for its first message. A page opens its stream before that, and a browser gives up on a 404."""
+    with suppress(HTTPError):
+        while await service.find(thread) is None:
+            if service.backend.turns.draining:
+                return
+            await asyncio.sleep(_FIRST_MESSAGE_POLL_SECONDS)
+        if first := await service.follow(thread, "0", wait=True):
+            async with aclosing(_all_runs(service, first)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
 
 
 async def _all_runs(service: Service, first: RunSubscription) -> AsyncGenerator[bytes, None]:
