@@ -25,6 +25,7 @@ USE_OF_EXTRA = {
         "assert tasuki.Team(front, model=ScriptedModel(['ok'])).run_sync('my card').agent == 'cards'"
     ),
     "mcp": "import tasuki.mcp.link",
+    "a2a": "import tasuki.remote.connection",
     "vertex": "import google.auth.transport.requests",
     "server": "tasuki.create_app(team).openapi()",
     "studio": "import tasuki.studio.app; assert (files('tasuki.studio') / 'static/index.html').is_file()",
