@@ -39,7 +39,7 @@ SECTIONS = {
     "Decisions": "Pending Approve Reject Answer Deadline",
     "Background work": "BackgroundJob Notice",
     "Messages": "Message ToolCall Attachment",
-    "Serving": "create_app Caller OpenTelemetry",
+    "Serving": "create_app Caller Webhook OpenTelemetry",
     "Evaluations": "evaluate evaluate_sync EvalOptions Case Turn Report replay Replay Divergence",
     "Front ends": "Expose PageTools",
     "Interfaces": "ChatModel Request AgentPrompt ToolSpec Reply Listener",
@@ -65,23 +65,26 @@ INTERNAL = {
     "Reply": "native response as_message",
     "Report": "__init__",
     "Result": "__init__",
+    "RunOptions": "keep_as",
     "Router": "prepare",
-    "Team": "wiring routing needs_model toolsets tools_of without_tools",
+    "Team": "wiring routing needs_model toolsets tools_of without_tools recover",
     "Threads": "hold",
     "Tool": "is_async is_generator spec parse",
     "ToolCall": "control",
     "create_app": "turns",
 }
 # The same for events, which hold all that a resume needs.
-INTERNAL_FIELDS = """changes checkpoint digest expiry format guarded has_input key left_out memory move next
-owes remark require_tool response retry review run sent shown slip state_type then view views"""
-INTERNAL_EVENTS = """briefed filtered frame_abandoned job_delivered reviewed tool_reviewed tool_suspended"""
+INTERNAL_FIELDS = """artifacts can_hand_back changes checkpoint digest expiry format guarded has_input key
+left_out memory move next owes remark require_tool response retry review run sent shown slip state_type then
+view views"""
+INTERNAL_EVENTS = """briefed filtered frame_abandoned job_delivered remote_delivery reviewed tool_reviewed
+tool_suspended"""
 OTHER_EVENTS = (
     "A journal has further events and fields, which only a resume needs. Ignore those that are not listed."
 )
 ALIAS_MODULES = """agent approvals delegation evals.running events.base expose filters guardrails hosted
 mcp.address mcp.oauth mcp.settings messages models.profiles notices options graph server.callers server.turns
-tools.base _utils.schema"""
+patterns tools.base _utils.schema"""
 # What a reader should know these types as.
 PLAIN_TYPES = {
     "Auth": "Callable[[fastapi.Request], Caller | str | None]",
@@ -89,8 +92,8 @@ PLAIN_TYPES = {
     "PlainFunction": "Callable[..., Any]",
     "WhenBusy": "Literal['queue', 'reject', 'interrupt', 'steer']",
 }
-TYPES = """A `Node` is an `Agent`, a `Human` or a `ToolNode`. `Deps`, `State` and `Output` stand for your own
-types."""
+TYPES = """A `Node` is an `Agent`, a `RemoteAgent`, a `Human` or a `ToolNode`. `Deps`, `State` and `Output`
+stand for your own types."""
 INTRODUCTION = """# API reference
 
 Generated from the docstrings. Import each name from `tasuki`, unless its entry names another module. The
@@ -233,6 +236,7 @@ def inherited_fields(item):
 def fields(node):
     declared = [member for member in node.body if isinstance(member, ast.AnnAssign)]
     texts = [ast.unparse(member).replace("_: KW_ONLY", "*") for member in declared]
+    texts = [text.replace("field(default_factory=dict)", "{}") for text in texts]
     return [text for text in texts if "ClassVar" not in text and "init=False" not in text]
 
 
