@@ -120,6 +120,13 @@ async def test_a_forced_call_fits_a_schema_with_definitions():
     assert len(Claim.model_validate_json(call.arguments).lines) == 1
 
 
+async def test_a_long_list_is_not_cut_short():
+    numbers = {"type": "array", "items": {"type": "integer"}}
+    schema = {"type": "object", "properties": {"numbers": numbers}, "required": ["numbers"]}
+    reply = await ask(f"Copy these numbers: {list(range(1, 21))}", output=schema)
+    assert json.loads(reply.text)["numbers"] == list(range(1, 21))
+
+
 async def test_a_pattern_that_no_grammar_can_hold_still_gives_json():
     code = {"type": "string", "pattern": "^(?!x)", "maxLength": 5}
     schema = {"type": "object", "properties": {"code": code}, "required": ["code"]}

@@ -13,10 +13,6 @@ from typing import Any
 
 from tasuki.completion import ToolSpec
 
-TEXT_LENGTH = 600
-LIST_LENGTH = 16
-LARGEST = 10**15
-
 # `lenient` skips the keywords that LLGuidance lacks.
 JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 # LLGuidance has no lookarounds or backreferences, and a grammar that it cannot compile is silently ignored.
@@ -25,17 +21,17 @@ SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", 
 NAMED_SUBSCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 
 
-def json_value(schema: dict[str, Any], *, bounded: bool) -> str:
-    """Return a grammar for JSON that fits `schema`. `bounded` limits each length that it leaves open."""
-    return _grammar([_json_rule(schema, bounded)])
+def json_value(schema: dict[str, Any]) -> str:
+    """Return a grammar for JSON that fits `schema`."""
+    return _grammar([_json_rule(schema)])
 
 
-def tool_call(tools: Sequence[ToolSpec], *, bounded: bool) -> str:
+def tool_call(tools: Sequence[ToolSpec]) -> str:
     """Return a grammar for one call to any of `tools`, as `{"name": ..., "arguments": ...}`."""
     choices = []
     for tool in tools:
         opening = json.dumps(f'{{"name": "{tool.name}", "arguments": ')
-        choices.append(f'{opening} {_json_rule(tool.parameters, bounded)} "}}"')
+        choices.append(f'{opening} {_json_rule(tool.parameters)} "}}"')
     return _grammar(choices)
 
 
@@ -43,36 +39,23 @@ def _grammar(choices: Sequence[str]) -> str:
     return f"%llguidance {{}}\nstart: {' | '.join(choices)}"
 
 
-def _json_rule(schema: dict[str, Any], bounded: bool) -> str:
-    return f"%json {json.dumps(_adapt(schema, bounded) | {'x-guidance': JSON_STYLE})}"
+def _json_rule(schema: dict[str, Any]) -> str:
+    return f"%json {json.dumps(_adapt(schema) | {'x-guidance': JSON_STYLE})}"
 
 
-def _adapt(schema: Any, bounded: bool) -> Any:
+def _adapt(schema: Any) -> Any:
     """Rewrite a schema, at every depth, so that LLGuidance compiles it and allows no extra keys."""
     if isinstance(schema, list):
-        return [_adapt(item, bounded) for item in schema]
+        return [_adapt(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    adapted = (_bounds(schema) if bounded else {}) | schema
+    adapted = dict(schema)
     for key in schema.keys() & SUBSCHEMAS:
-        adapted[key] = _adapt(schema[key], bounded)
+        adapted[key] = _adapt(schema[key])
     for key in schema.keys() & NAMED_SUBSCHEMAS:
-        adapted[key] = {name: _adapt(part, bounded) for name, part in schema[key].items()}
+        adapted[key] = {name: _adapt(part) for name, part in schema[key].items()}
     if "properties" in schema:
         adapted.setdefault("additionalProperties", False)
     if UNSUPPORTED_PATTERN.search(schema.get("pattern", "")):
         del adapted["pattern"]  # the engine still checks it
     return adapted
-
-
-def _bounds(schema: dict[str, Any]) -> dict[str, Any]:
-    """Return upper limits for every type: a keyword has no effect on values of another type."""
-    if schema.keys() & {"enum", "const", "$ref", "anyOf", "oneOf", "allOf", "properties"}:
-        return {}
-    return {
-        "maxLength": schema.get("minLength", 0) + TEXT_LENGTH,
-        "maxItems": schema.get("minItems", 0) + LIST_LENGTH,
-        "maxProperties": schema.get("minProperties", 0) + LIST_LENGTH,
-        "minimum": -LARGEST,
-        "maximum": LARGEST,
-    }

@@ -101,7 +101,7 @@ class _Call:
                 f"Name a model that is trained for tools, such as 'local:{DEFAULT_MODEL}'."
             )
         if prompt.output is not None:
-            grammar = grammars.json_value(prompt.output, bounded=self._runtime.is_small)
+            grammar = grammars.json_value(prompt.output)
             return await self._generate(request, self._on_text, grammar)
         if prompt.tools and request.require_tool:
             return await self._required_call(request)
@@ -111,7 +111,7 @@ class _Call:
         """Let the model call tools in its own format. If it starts to write text, force one call."""
         with suppress(_UnexpectedText):
             return await self._generate(request, _refuse_text)
-        grammar = grammars.tool_call(request.brief.tools, bounded=self._runtime.is_small)
+        grammar = grammars.tool_call(request.brief.tools)
         return await self._generate(request, None, grammar)  # the reader takes the call out of the text
 
     async def _generate(

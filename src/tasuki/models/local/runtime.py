@@ -19,8 +19,6 @@ from tasuki.errors import MissingExtra, ModelError
 from tasuki.models.local.files import gguf_path
 from tasuki.models.providers.wire import Json, dumps
 
-SMALL = 2_000_000_000  # parameters
-
 _loader = ThreadPoolExecutor(1, "tasuki-load")  # one thread, so that no file is loaded twice
 _loaded: dict[Path, Runtime] = {}
 
@@ -83,7 +81,6 @@ class Runtime:
             ) from error
         self._worker = ThreadPoolExecutor(1, "tasuki-generate")
         self.supports_tools: bool = self._get("/props", key)["chat_template_caps"]["supports_tool_calls"]
-        self.is_small: bool = self._get("/v1/models", key)["data"][0]["meta"]["n_params"] < SMALL
 
     def _get(self, route: str, key: str) -> Any:
         # Not urllib, which would send the key to a proxy if one is set.
