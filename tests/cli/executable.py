@@ -13,6 +13,9 @@ from pathlib import Path
 
 import pexpect
 
+from tasuki import Threads
+from tasuki._utils.blocking import block_on
+
 EXECUTABLE = shutil.which("tasuki", path=Path(sys.executable).parent)
 _KEPT = ("PATH", "HOME", "SYSTEMROOT", "TMPDIR", "PYTHONPATH")
 
@@ -64,6 +67,14 @@ class Tasuki:
         """What the tools really did."""
         file = self.folder / "ledger.txt"
         return file.read_text().splitlines() if file.exists() else []
+
+    def has_mail(self, thread):
+        """Whether a steering message is on its way to the thread's run."""
+        threads = Threads(self.folder / ".tasuki" / "threads.db")
+        try:
+            return bool(block_on(threads.store.read_log(f"steer/{thread}")))
+        finally:
+            block_on(threads.aclose())
 
     def until_tool_waits(self):
         while "wait" not in self.ledger:

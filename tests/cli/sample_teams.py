@@ -6,7 +6,20 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from tasuki import END, Agent, Command, Context, Guardrail, Human, ModelError, Question, Team, Usage, tool
+from tasuki import (
+    END,
+    Agent,
+    Command,
+    Context,
+    Deadline,
+    Guardrail,
+    Human,
+    ModelError,
+    Question,
+    Team,
+    Usage,
+    tool,
+)
 from tasuki.completion import Reply
 from tasuki.testing import ScriptedModel, call, transfer
 
@@ -148,3 +161,32 @@ typed = Team(
     Agent("packer", input=Order, output=Order),
     model=ScriptedModel([lambda request: request.messages[-1].content], repeat=True),
 )
+
+
+async def report() -> str:
+    """Finish once the file `go` exists."""
+    record("wait")
+    while not await asyncio.to_thread(Path("go").exists):  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    return "Ten pages."
+
+
+def desk_step(request):
+    last = request.messages[-1]
+    if last.role == "system":
+        return "Your job is over."
+    if last.role == "tool":
+        return "On it."
+    calls = {
+        "refund": call("refund", order="A1", cents=450),
+        **{name: call(name) for name in ("report", "slow")},
+    }
+    return calls.get(last.content, f"You said {last.content}.")
+
+
+desk_tools = [
+    refund.replace(background=True, deadline=Deadline(3600)),
+    tool(report, background=True, idempotent=True),
+    tool(report, name="slow"),
+]
+desk = Team(Agent("desk", tools=desk_tools), model=ScriptedModel([desk_step], repeat=True, record=False))

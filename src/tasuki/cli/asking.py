@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from time import time
 from typing import TYPE_CHECKING, Any
 
 from tasuki import Answer, Approve, Decision, Pending, Reject, UsageError
@@ -13,7 +15,8 @@ from tasuki._utils.schema import to_text
 from tasuki.cli.exits import report
 from tasuki.cli.options import json_object, json_or_text
 from tasuki.cli.terminal import BOLD, YELLOW, has_colour, printable, styled
-from tasuki.tracing.formatting import call_text
+from tasuki.result import BackgroundJob
+from tasuki.tracing.formatting import call_text, duration
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
@@ -39,7 +42,16 @@ def describe(pending: Pending) -> str:
         text = f"{pending.agent} started {call}. {pending.question}"
     else:
         text = f"{pending.agent} started {call}, and it is not known whether that took effect"
+    if pending.job:
+        text = f"job {pending.job}: {text}"
+    if pending.deadline:
+        left = pending.deadline - time()
+        text += f" (its deadline is in {duration(left)})" if left > 0 else " (its deadline has passed)"
     return printable(text).replace("\n", "\n  ")
+
+
+def job_text(job: BackgroundJob) -> str:
+    return f"Job {job.id} is {job.status}: {call_text(job.tool, job.arguments)}"
 
 
 def answer_value(pending: Pending | None, text: str) -> Any:
@@ -67,6 +79,13 @@ class Person:
         text = line.decode("utf-8-sig", "replace").rstrip("\r\n")
         print(printable(prompt + text), flush=True)
         return text
+
+    def decide_all(self, calls: Sequence[Pending]) -> dict[str, Decision] | None:
+        """Return a decision on each, or None if the person leaves first."""
+        try:
+            return {pending.id: self.decide(pending) for pending in calls}
+        except (EOFError, KeyboardInterrupt):
+            return None
 
     def decide(self, pending: Pending) -> Decision:
         print(

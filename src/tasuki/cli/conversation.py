@@ -8,28 +8,46 @@ import sys
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from time import time
+from typing import Any, TextIO
 
 import typer
 
-from tasuki import Decision, Event, LimitExceeded, Limits, Result, TasukiError, ThreadNotFound, UsageError
+from tasuki import (
+    Decision,
+    DecisionConflict,
+    Event,
+    LimitExceeded,
+    Limits,
+    Result,
+    TasukiError,
+    ThreadNotFound,
+    UsageError,
+)
+from tasuki import events as ev
 from tasuki._utils.blocking import block_on
 from tasuki._utils.schema import schema_of, to_text
-from tasuki.cli.asking import Person, describe
+from tasuki.cli.asking import Person, describe, job_text
 from tasuki.cli.exits import ExitCode, exit_code, report
 from tasuki.cli.importing import import_first
 from tasuki.cli.loading import deps_factory, load_deps, open_team
+from tasuki.cli.news import News
 from tasuki.cli.options import json_or_text
 from tasuki.cli.terminal import YELLOW, note, print_json, print_text
 from tasuki.cli.transcript import Transcript
 from tasuki.result import RunResult, event_to_json
-from tasuki.tracing.formatting import spending
+from tasuki.stores import ThreadInfo
+from tasuki.tracing.formatting import call_text, spending
 
 AnyResult = Result[Any, Any]
 
 
 def new_thread_id() -> str:
     return os.urandom(6).hex()
+
+
+def _ending_of(result: AnyResult) -> ev.RunEnded | None:
+    return next((event for event in reversed(result.events) if isinstance(event, ev.RunEnded)), None)
 
 
 @dataclass
@@ -44,6 +62,8 @@ class Conversation:
     limits: Limits | None
     as_json: bool = False
     quiet: bool = False
+    waits: bool = True
+    out: TextIO | None = None
 
     def __post_init__(self) -> None:
         if self.as_json and self.quiet:
@@ -56,6 +76,15 @@ class Conversation:
             load_deps(self.team, None)
         else:
             deps_factory(self.team, self.deps_spec)
+        self.switch_to(self.thread)
+
+    def switch_to(self, thread: str) -> None:
+        self.thread = thread
+        info = self.info()
+        self._news = News(self.team.threads, thread, info.length if info else 0)
+
+    def info(self) -> ThreadInfo | None:
+        return block_on(self.team.threads.store.info(self.thread))
 
     def typed(self, text: str) -> Any:
         """An entry that takes a typed value is given JSON as that. A reply such as 42 stays text."""
@@ -71,31 +100,64 @@ class Conversation:
         return block_on(self._show(events))
 
     def resume(self, decisions: Mapping[str, Decision] | None = None) -> AnyResult:
+        if decisions and self.info():
+            latest = self.latest()
+            if decisions.keys() <= {call.id for call in latest.pending if call.job}:
+                self._is_new(
+                    RunResult(result=latest)
+                )  # no run starts, and the last answer is no reply to them
         events = self.team.resume_stream(
             self.thread, decisions, deps=self._thread_deps({}), limits=self.limits
         )
         return block_on(self._show(events))
 
+    def decide(self, decisions: Mapping[str, Decision], *, can_ask_again: bool) -> AnyResult:
+        """Resume. If the decisions are refused and `can_ask_again`, say why, and return what still waits."""
+        try:
+            return self.resume(decisions)
+        except UsageError as error:  # one did not fit or came too late, and nothing was recorded
+            if not can_ask_again or error.result is not None:
+                raise
+            report(error)
+            return self.latest()
+
+    def wake(self) -> None:
+        """Take up the jobs and deadlines that an earlier process left."""
+        block_on(self.team.wake(self.thread, deps=self._thread_deps({})))
+
+    def show_news(self) -> None:
+        block_on(self._news.show(self._show_stored))
+
+    def wait_for_jobs(self, result: AnyResult) -> AnyResult:
+        """Show background work until none is running, and return the last result."""
+        info = self.info()
+        has_job_events = any(isinstance(event, ev.FROM_JOBS) for event in result.events)
+        if not (self.waits and info and (info.jobs or result.jobs or has_job_events)):
+            return result
+        if running := [str(job.id) for job in result.jobs if job.status == "running"]:
+            note(f"Waiting for background job {', '.join(running)}. Ctrl-C leaves it for later.")
+        last = block_on(self._news.show_until_idle(self._show_stored))
+        if self.as_json:
+            print_json(event_to_json(RunResult(result=last, agent=last.agent, time=time())))
+        return last
+
     def latest(self) -> AnyResult:
         return block_on(self.team.threads.result(self.thread))
 
     def settle(self, result: AnyResult, person: Person) -> AnyResult:
-        """Ask about what is pending and go on, until the run no longer waits or the person leaves."""
-        while result.status == "paused" and result.pending:
-            try:
-                decisions = {pending.id: person.decide(pending) for pending in result.pending}
-            except (EOFError, KeyboardInterrupt):
-                break
-            try:
-                result = self.resume(decisions)
-            except UsageError as error:  # an answer or an edit did not fit, and nothing was recorded
-                if not person.is_present or error.result is not None:
-                    raise
-                report(error)
+        """Ask about what is pending and go on, until nothing waits or the person leaves."""
+        while decisions := person.decide_all(result.pending if result.status in ("paused", "done") else ()):
+            result = self.wait_for_jobs(self.decide(decisions, can_ask_again=person.is_present))
         return result
 
     def finish(self, result: AnyResult) -> None:
         """Say where the run stands, and end the command with the code for that."""
+        result = self.wait_for_jobs(result)
+        if result.status in ("failed", "cancelled"):  # a follow-up run, or one before a job's decision
+            self.explain_jobs(result)
+            note(f"The last run {'failed' if result.status == 'failed' else 'was cancelled'}.", YELLOW)
+            note(f"To try again from there: {self._command('resume')}")
+            raise typer.Exit(ExitCode.FAILED)
         if result.status != "done":
             self.explain_wait(result)
             raise typer.Exit(ExitCode.WAITING)
@@ -104,6 +166,19 @@ class Conversation:
             print_text("" if answer is None else to_text(answer))
         elif not self.as_json:
             note(" · ".join([f"thread {self.thread}", *spending(result.usage)]))
+        self.explain_jobs(result)
+        if result.pending:
+            raise typer.Exit(ExitCode.WAITING)
+
+    def explain_jobs(self, result: AnyResult) -> None:
+        """Say what background work is left as the command ends, and how to go on with it."""
+        running = [job for job in result.jobs if job.status == "running"]
+        for job in running:
+            note(job_text(job), YELLOW)
+        if running:
+            note(f"If it stops with this command, this takes it up: {self._command('resume')}")
+        if any(pending.job for pending in result.pending):
+            self._explain_pending(result)
 
     def explain_wait(self, result: AnyResult) -> None:
         if result.status == "held":
@@ -111,9 +186,12 @@ class Conversation:
             note(f"To reply:     {self._command('threads post', 'TEXT')}")
             note(f"To hand back: {self._command('threads transfer', self.team.entry)}")
             return
+        self._explain_pending(result)
+
+    def _explain_pending(self, result: AnyResult) -> None:
         flags = []
         for pending in result.pending:
-            note(f"Paused: {describe(pending)}", YELLOW)
+            note(f"{'Waiting' if pending.job else 'Paused'}: {describe(pending)}", YELLOW)
             # Running a call again that may have taken effect is nothing to suggest.
             is_approval = pending.kind == "approval"
             flags += ["--approve", pending.id] if is_approval else ["--answer", f"{pending.id}=TEXT"]
@@ -131,14 +209,19 @@ class Conversation:
         if isinstance(error, LimitExceeded):
             raised = f"{error.limit}={self._limit(error) * 2 or 'none'}"
             note(f"To go on: {self._command('resume', flags=['--limit', raised])}")
+        elif isinstance(error, DecisionConflict):
+            note(f"Nothing was recorded. To see what waits now: {self._command('resume')}")
         elif error.result is not None:
             note(f"To try again from there: {self._command('resume')}")
 
     def explain_cancel(self, advice: str) -> None:
         try:
-            running = getattr(self.latest().events[-1], "running", ())
+            result = self.latest()
         except ThreadNotFound:
             return note("\nCancelled before the message was sent.")
+        if result.status == "done" and result.jobs:
+            return note(f"\nLeft the background work unfinished. {advice}")
+        running = getattr(_ending_of(result), "running", ())
         doubt = f" {', '.join(running)} had started, and may yet take effect." if running else ""
         return note(f"\nCancelled.{doubt} {advice}")
 
@@ -155,24 +238,57 @@ class Conversation:
     def _thread_deps(self, new_metadata: dict[str, Any]) -> Any:
         """Made from the thread's metadata, so that a served thread goes on as its owner's."""
         if self.deps_spec is not None and self.thread not in self._deps:
-            known = block_on(self.team.threads.store.info(self.thread))
+            known = self.info()
             metadata = (known.metadata if known else {}) | new_metadata
             self._deps[self.thread] = load_deps(self.team, self.deps_spec, metadata)
         return self._deps.get(self.thread)
 
     async def _show(self, events: AsyncGenerator[Event, None]) -> AnyResult:
-        transcript = Transcript(sys.stdout)
+        transcript = Transcript(self.out or sys.stdout)
         try:
             async with aclosing(events):
                 async for event in events:
+                    is_new = self._is_new(event)
                     if self.as_json:
                         print_json(event_to_json(event))
-                    elif not self.quiet:
+                    elif is_new and not self.quiet:
                         transcript.show(event)
+                    if isinstance(event, ev.RunStarted) and event.closed:
+                        await self._explain_closed()
         finally:
             transcript.close()
         assert isinstance(event, RunResult)
         return event.result
+
+    def _is_new(self, event: Event) -> bool:
+        """Note that the event is shown. A result counts as its run's ending, which two streams may share."""
+        seq = getattr(_ending_of(event.result), "seq", 0) if isinstance(event, RunResult) else event.seq
+        if seq in self._news.shown:
+            return False
+        if seq and (isinstance(event, RunResult) or getattr(event, "status", "") != "done"):
+            self._news.shown.add(seq)
+        return True
+
+    async def _explain_closed(self) -> None:
+        for call in (await self.team.threads.result(self.thread)).closed:
+            fate = "It may have run." if call.kind == "unknown" else "It was not decided."
+            note(
+                f"This message closed {call_text(call.tool, call.arguments)}, which was waiting. {fate}",
+                YELLOW,
+            )
+
+    def _show_stored(self, event: ev.StoredEvent) -> None:
+        if self.as_json:
+            print_json(event_to_json(event))
+        if self.as_json or self.quiet:
+            return
+        transcript = Transcript(self.out or sys.stdout)
+        if not isinstance(event, ev.RunEnded):
+            transcript.show(event)
+        elif event.output is not None:
+            transcript.say(event.agent, to_text(event.output))
+        elif event.status in ("paused", "failed"):
+            note(f"A run in the background has {event.status}. {event.error}".strip(), YELLOW)
 
     def _limit(self, error: LimitExceeded) -> float:
         """The bound that was reached: the run's latest, else the team's."""

@@ -44,6 +44,9 @@ EventsOption = Annotated[
 QuietOption = Annotated[
     bool, typer.Option("--quiet", "-q", help="Print only the answer.", callback=_reserve_stdout)
 ]
+WaitOption = Annotated[
+    bool, typer.Option("--wait/--no-wait", help="Wait for background jobs, and show what comes of them.")
+]
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print JSON, for programs.", callback=_reserve_stdout)
 ]

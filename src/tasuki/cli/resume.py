@@ -16,6 +16,7 @@ from tasuki.cli.options import (
     LimitOption,
     QuietOption,
     ThreadArgument,
+    WaitOption,
     json_object,
     limits_of,
     pairs,
@@ -45,11 +46,12 @@ def resume(
     model: ModelOption = None,
     store: StoreOption = None,
     deps: DepsOption = None,
+    wait: WaitOption = True,
     as_json: EventsOption = False,
     quiet: QuietOption = False,
 ) -> None:
     """Go on after a pause, a crash, a failure or a limit."""
-    talk = Conversation(team, thread, model, store, deps, limits_of(limit), as_json, quiet)
+    talk = Conversation(team, thread, model, store, deps, limits_of(limit), as_json, quiet, wait)
     person = Person(by)
     with talk.to_the_end():
         result = talk.latest()
@@ -64,7 +66,7 @@ def resume(
             *((key, _edited(pending.get(key), v)) for key, v in pairs(edit, "--edit").items()),
         ]
         asks = person.is_present and not (chosen or as_json)
-        if not (asks and result.status == "paused" and pending):
+        if not (asks and result.status in ("paused", "done") and pending):
             decisions = _one_each(chosen, pending)
             result = talk.resume({key: dataclasses.replace(d, by=by) for key, d in decisions.items()})
         talk.finish(talk.settle(result, person) if asks else result)

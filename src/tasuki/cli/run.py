@@ -15,6 +15,7 @@ from tasuki.cli.options import (
     MetadataOption,
     QuietOption,
     ThreadOption,
+    WaitOption,
     json_object,
     limits_of,
     metadata_of,
@@ -36,6 +37,7 @@ def run(
     model: ModelOption = None,
     store: StoreOption = None,
     deps: DepsOption = None,
+    wait: WaitOption = True,
     as_json: EventsOption = False,
     quiet: QuietOption = False,
 ) -> None:
@@ -46,7 +48,7 @@ def run(
         raise UsageError("The message is empty.")
     values = None if state is None else json_object(state, "--state")
     thread = new_thread_id() if thread is None else thread
-    talk = Conversation(team, thread, model, store, deps, limits_of(limit), as_json, quiet)
+    talk = Conversation(team, thread, model, store, deps, limits_of(limit), as_json, quiet, wait)
     given = [*attachments, text] if attachments else talk.typed(text)
     with talk.to_the_end():
         talk.finish(talk.send(given, state=values, metadata=metadata_of(metadata)))

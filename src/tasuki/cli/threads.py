@@ -12,7 +12,9 @@ import typer
 
 from tasuki import Human, UsageError
 from tasuki._utils.blocking import block_on
-from tasuki.cli.asking import describe
+from tasuki._utils.schema import to_text
+from tasuki.cli.asking import describe, job_text
+from tasuki.cli.exits import ExitCode
 from tasuki.cli.loading import (
     StoreOption,
     TeamArgument,
@@ -31,6 +33,7 @@ from tasuki.cli.terminal import (
     print_bytes,
     print_columns,
     print_json,
+    print_text,
     printable,
 )
 from tasuki.events import Status
@@ -101,8 +104,7 @@ def show(
     """Print a thread's conversation, and what it waits for."""
     with open_threads(store, team) as opened:
         messages = block_on(opened.messages(thread))
-        is_paused = block_on(opened.info(thread)).status == "paused"
-        waiting = block_on(opened.result(thread)).pending if is_paused else []
+        result = block_on(opened.result(thread))
     if as_json:
         print_json([message.replace(native=None) for message in messages])
         return
@@ -110,8 +112,28 @@ def show(
         if message.role != "tool" and (message.content or message.attachments):
             text = " ".join([*(f"[{a.name or a.media_type}]" for a in message.attachments), message.content])
             print(printable(f"{message.agent or message.role}: {text}").replace("\n", "\n  "), flush=True)
-    for pending in waiting:
-        note(f"Paused ({pending.id}): {describe(pending)}", YELLOW)
+    for job in result.jobs:
+        note(job_text(job))
+    for pending in result.pending:
+        if pending.job or result.status == "paused":
+            note(f"{'Waiting' if pending.job else 'Paused'} ({pending.id}): {describe(pending)}", YELLOW)
+
+
+@threads.command()
+def wait(thread: ThreadArgument, store: StoreOption = None, team: TeamOption = None) -> None:
+    """Wait until no run or job is at work on a thread, in any process, and print its last answer."""
+    with open_threads(store, team) as opened:
+        result = block_on(opened.wait(thread))
+    if result.status == "done":
+        print_text("" if result.output is None else to_text(result.output))
+    for job in result.jobs:
+        note(job_text(job) if job.status == "paused" else f"Job {job.id} has no process. Resume the thread.")
+    if result.status != "done":
+        note(f"{thread} is {'crashed' if result.status == 'running' else result.status}.")
+    if result.status not in ("done", "paused", "held"):
+        raise typer.Exit(ExitCode.FAILED)
+    if result.status != "done" or result.jobs:
+        raise typer.Exit(ExitCode.WAITING)
 
 
 @threads.command()
@@ -158,11 +180,21 @@ def transfer(
 
 
 @threads.command()
-def cancel(thread: ThreadArgument, store: StoreOption = None, team: TeamOption = None) -> None:
-    """Stop a thread's run, in whatever process."""
+def cancel(
+    thread: ThreadArgument,
+    job: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop only this job.")] = None,
+    store: StoreOption = None,
+    team: TeamOption = None,
+) -> None:
+    """Stop a thread's run and its background jobs, in whatever process."""
     with open_threads(store, team) as opened:
-        if block_on(opened.cancel(thread)):
-            note(f"Cancelled the run on {thread}.")
+        info = block_on(opened.store.info(thread))
+        if block_on(opened.cancel(thread, job=job)):
+            has_jobs = info and (info.jobs or info.pending)
+            work = f"job {job}" if job else "the work" if has_jobs else "the run"
+            note(f"Cancelled {work} on {thread}.")
+        elif job:
+            raise UsageError(f"{thread} has no open job {job}. 'tasuki threads show' lists its jobs.")
         elif block_on(opened.info(thread)).status == "crashed":
             note(f"{thread} is not running: its process has died. Resume it, or send it a message.")
         else:

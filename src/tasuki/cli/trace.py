@@ -33,7 +33,7 @@ from tasuki.spans import Span, spans_of
 from tasuki.tracing.span_rows import SpanRow, span_row, summary
 
 _COLUMNS = "{:>6} {:>9} {:>7} {:>9}  "
-_STYLES = {"run": BOLD, "agent": CYAN, "wait": YELLOW}
+_STYLES = {"run": BOLD, "job": BOLD, "agent": CYAN, "wait": YELLOW}
 _NARROWEST_LABEL = 30
 _LONGEST_CALL = 120
 

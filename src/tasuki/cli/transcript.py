@@ -51,12 +51,18 @@ class Transcript:
         if type(event) is ev.FrameOpened:
             self._indents[event.frame] = _INDENT * len(event.path)
         for row in self._rows(event):
-            self._end_speech(row)
+            if not isinstance(event, ev.FROM_JOBS):  # or its line waits for the end of the reply
+                self._end_speech(row)
             line = self._line(row)
             if line:
                 self._queued.append(line + "\n")
         if self._speaker is None:
             self._write_queued()
+
+    def say(self, agent: str, text: str) -> None:
+        """Write an answer that was not streamed."""
+        self._queued.append(self._speech(agent, 0, text) + "\n")
+        self._write_queued()
 
     def close(self) -> None:
         """End the open line of a run that was stopped."""

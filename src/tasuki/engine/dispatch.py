@@ -59,12 +59,15 @@ class Dispatcher:
             journal = await steer(self.setup, thread_id, given, deps, options, request_id)
         else:
             journal = await self._open(thread_id, on_busy)
-        if _has_missed_deadline(journal.thread):
+        is_rehearsal = (
+            self.setup.stand_in is not None
+        )  # so a recording's old jobs and deadlines stay as they are
+        if _has_missed_deadline(journal.thread) and not is_rehearsal:
             journal = await self._after_deadline(journal, deps)
         journal.keep_as = options.get("keep_as")
         runner = Runner(self.setup, journal, deps, self.jobs)
         try:
-            if runner.thread.jobs:
+            if runner.thread.jobs and not is_rehearsal:
                 await self.jobs.revive(journal, deps)
             runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             if request_id is not None and request_id in runner.thread.requests:
@@ -211,7 +214,7 @@ class Dispatcher:
     async def _close(self, runner: Runner) -> None:
         """Leave the thread looked after, free it, and then send its notice."""
         journal = runner.journal
-        if journal.id is None:
+        if journal.id is None or self.setup.stand_in:
             await runner.close()
             return
         kind = notice_kind(runner) if self.setup.notify else None

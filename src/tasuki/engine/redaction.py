@@ -42,7 +42,7 @@ _SHOWN: dict[type, str] = {
     ev.Asked: "id kind call_id tool arguments question schema repeat expiry",
     ev.Decided: "id call_id decision by expired",
     ev.StateChanged: "refused note call_id",
-    ev.HandedOff: "to trigger edge has_input by note context owes",
+    ev.HandedOff: "to trigger edge has_input by note context owes expired",
     ev.Answered: "by spoken end",
     ev.DebtsDropped: "targets",
     ev.FrameOpened: "kind key parent path call_id memory guarded",

@@ -40,7 +40,7 @@ class Takeover:
         self.edge = team.edge(to if isinstance(to, Handoff) else Handoff(node), "The transfer")
         self.edge.context = context or self.edge.context
 
-    async def carry_out(self, cursor: FrameCursor, note: str) -> None:
+    async def carry_out(self, cursor: FrameCursor, note: str, *, expired: bool = False) -> None:
         """Close the thread's open work, and record the handoff."""
         move = self._plan(cursor)
         target = (move.to,)
@@ -54,7 +54,13 @@ class Takeover:
             views = await restrict_target(cursor, move, skip_missing=self._is_explicit)
         cursor.record(
             ev.HandedOff(
-                to=move.to, trigger="person", note=move.note, remark=note, context=move.context, views=views
+                to=move.to,
+                trigger="person",
+                note=move.note,
+                remark=note,
+                context=move.context,
+                views=views,
+                expired=expired,
             )
         )
         cursor.record(self._ending())

@@ -13,7 +13,7 @@ from msgspec import Struct
 from tasuki import events as ev
 from tasuki._utils.schema import to_json, to_text
 from tasuki.evals.cases import Call, Turn, parse_calls
-from tasuki.tools.recorded import requested_arguments
+from tasuki.tools.recorded import CallStart, requested_arguments
 
 
 class Observed(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,10 +30,10 @@ def calls_made(events: Iterable[ev.StoredEvent]) -> list[Call]:
     """Return the models' calls that were started or wait for approval, in order and at any depth."""
     waiting: set[str] = set()
     calls = []
-    for event in events:
+    for event in map(ev.unwrapped, events):
         if isinstance(event, ev.ModelReplied):
             waiting.update(call.id for call in event.message.tool_calls if not call.control)
-        elif isinstance(event, ev.ToolStarted | ev.Asked) and event.call_id in waiting:
+        elif isinstance(event, CallStart) and event.call_id in waiting:
             waiting.remove(event.call_id)
             calls.append(Call(event.tool, dict(requested_arguments(event))))
     return calls

@@ -112,24 +112,38 @@ class Conversation:
         result, error = await try_run(self._team, message, limits=self._options.get("limits"), **options)
         outcome = TurnOutcome(turn, [], "failed", perf_counter() - started, error=error)
         if result:
-            outcome = self._observe(outcome, result)
+            last, events = await self._with_jobs(result)
+            outcome = replace(
+                self._observe(outcome, last, events), path=result.path, seconds=perf_counter() - started
+            )
         outcome = await self._grade(outcome, [outcome], self._exchanges)
         self._turns.append(outcome)
         self._exchanges.append(actors.as_exchange(outcome))
         return outcome
 
-    def _observe(self, outcome: TurnOutcome, result: Result[Any, Any]) -> TurnOutcome:
+    async def _with_jobs(self, result: Result[Any, Any]) -> tuple[Result[Any, Any], list[ev.StoredEvent]]:
+        """Wait for the run's jobs, whose follow-up is part of the turn. Return its result and its events."""
         events = result.events
+        if result.thread is None or not any(isinstance(event, ev.JobStarted) for event in events):
+            return result, events
+        threads = self._team.threads
+        return await threads.wait(result.thread), await threads.events(result.thread, events[0].seq - 1)
+
+    def _observe(
+        self, outcome: TurnOutcome, result: Result[Any, Any], events: list[ev.StoredEvent]
+    ) -> TurnOutcome:
         calls = calls_made(events)
-        spent = [usage_of(event) for event in events if isinstance(event, ev.ModelReplied | ev.ModelSpent)]
+        spent = [
+            usage_of(e) for e in map(ev.unwrapped, events) if isinstance(e, ev.ModelReplied | ev.ModelSpent)
+        ]
+        endings = [event for event in events if isinstance(event, ev.RunEnded)]
         return replace(
             outcome,
             status=result.status,
             agent=result.agent,
-            path=result.path,
             tools=tool_names(calls),
             calls=calls,
-            output=events[-1].output if isinstance(events[-1], ev.RunEnded) else None,
+            output=endings[-1].output if endings else None,
             usage=sum(spent, Usage()),
             routed=any(isinstance(event, ev.Routed) for event in events),
             stand_ins=_count_effects(events) if self._stand_in else 0,

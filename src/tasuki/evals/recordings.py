@@ -11,6 +11,7 @@ from tasuki import events as ev
 from tasuki.errors import UsageError
 from tasuki.evals.cases import Case
 from tasuki.guardrails import ToolUse
+from tasuki.messages import Message
 from tasuki.stores.encoding import decode
 from tasuki.threads import Threads
 
@@ -30,11 +31,17 @@ class RecordedTurn:
         return last if isinstance(last, ev.RunEnded) else None
 
     @property
+    def messages(self) -> list[Message]:
+        """Its input, and then the messages that steered it. Their timing cannot be played again."""
+        steered = [event for event in self.events if isinstance(event, ev.Steered)]
+        return [*self.started.messages, *(message for event in steered for message in event.messages)]
+
+    @property
     def message(self) -> Any:
         """The turn's input as plain JSON, without attachments."""
         if self.started.input is not None:
             return self.started.input
-        spoken = [message for message in self.started.messages if message.content and message.role != "tool"]
+        spoken = [message for message in self.messages if message.content and message.role != "tool"]
         if len(spoken) > 1:
             return [{"role": message.role, "content": message.content} for message in spoken]
         return spoken[0].content if spoken else "(an attachment)"
@@ -42,7 +49,7 @@ class RecordedTurn:
     @property
     def input(self) -> Any:
         """The turn's input, whole."""
-        return list(self.started.messages) if self.started.input is None else self.started.input
+        return self.messages if self.started.input is None else self.started.input
 
     async def prepare(self, threads: Threads, source: str, into: str) -> dict[str, Any]:
         """Copy `source` up to where this turn started, and return the options that start it again."""
@@ -59,11 +66,12 @@ class RecordedTurn:
 
 
 def recorded_turns(events: Sequence[ev.StoredEvent]) -> list[RecordedTurn]:
-    """Split a journal at each message. What a person did between two runs belongs to neither."""
+    """Split a journal at each message. What a person did between turns, or a follow-up run, is in none."""
     starts = [event for event in events if isinstance(event, ev.RunStarted)]
     turns = []
     for started, following in pairwise([*starts, None]):
-        assert started is not None
+        if started is None or started.job:
+            continue
         own = events[started.seq - 1 : following.seq - 1 if following else None]
         turns.append(RecordedTurn(started, own[: _run_length(own)]))
     return turns
@@ -86,7 +94,7 @@ def is_plain_opening(recording: str) -> bool:
     """Return True for a thread's first turn with no attachment, which its message alone can start."""
     _, *lines = recording.strip().split("\n")
     turns = recorded_turns([decode(line.encode()) for line in lines])
-    return len(turns) == 1 and not any(message.attachments for message in turns[0].started.messages)
+    return len(turns) == 1 and not any(message.attachments for message in turns[0].messages)
 
 
 async def case_from_thread(threads: Threads, thread: str, turn: int = -1, **expected: Any) -> Case:

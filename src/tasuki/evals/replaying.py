@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -15,13 +15,20 @@ from tasuki._utils.schema import to_text
 from tasuki.errors import UsageError
 from tasuki.evals.conversation import try_run
 from tasuki.evals.recordings import RecordedTurn, recorded_turns
-from tasuki.evals.running import CONCURRENCY, check_count, check_team, default_stand_in, map_concurrently
+from tasuki.evals.running import (
+    CONCURRENCY,
+    check_count,
+    check_team,
+    default_stand_in,
+    map_concurrently,
+    tell_nobody,
+)
 from tasuki.limits import Limits
 from tasuki.messages import ToolCall
 from tasuki.result import Result
 from tasuki.team import Team
 from tasuki.threads import Threads
-from tasuki.tools.recorded import RecordedResults, requested_arguments
+from tasuki.tools.recorded import CallStart, RecordedResults, requested_arguments
 
 
 class Step(Struct, frozen=True):
@@ -33,6 +40,11 @@ class Step(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.action}: {self.wording}" if self.wording else self.action
+
+
+class _Steps(NamedTuple):
+    recorded: list[Step]
+    replayed: list[Step]
 
 
 class Divergence(Struct, frozen=True):
@@ -85,7 +97,7 @@ async def replay(
     chosen = await _choose_threads(source, ids)
 
     async def replay_thread(thread: str) -> Replay:
-        harmless = team.override(store=":memory:")
+        harmless = team.override(store=":memory:", notify=tell_nobody)
         copy = await harmless.threads.import_(await source.export(thread), into="recording")
         turns = recorded_turns(await harmless.threads.events(copy))
         result = Replay(thread=thread, turns=len(turns))
@@ -116,22 +128,26 @@ async def _choose_threads(source: Threads, ids: Iterable[str] | str | None) -> l
     return chosen
 
 
-async def _run_again(
-    team: Team[Any, Any, Any], source: str, turn: RecordedTurn, **options: Any
-) -> list[Step]:
+async def _run_again(team: Team[Any, Any, Any], source: str, turn: RecordedTurn, **options: Any) -> _Steps:
     options |= await turn.prepare(team.threads, source, into="replay")
     with_results = team.override(stand_in=RecordedResults(turn.events, default_stand_in(team)))
     result, error = await try_run(with_results, turn.input, **options)
     if await team.threads.store.info("replay"):
         await team.threads.delete("replay")
-    steps = _steps(result.events) if isinstance(result, Result) else []
-    return [*steps, Step(f"the run fails with {error}")] if error else steps
+    events = result.events if isinstance(result, Result) else []
+    # A background delegate works in line here, and its own steps were not part of the recorded run.
+    jobs = {event.tool for event in turn.events if isinstance(event, ev.JobStarted)}
+    apart = jobs & {event.tool for event in events if isinstance(event, ev.ToolStarted) and event.delegation}
+    replayed = _steps(events, apart) if events else []
+    if error:
+        replayed.append(Step(f"the run fails with {error}"))
+    return _Steps(_steps(turn.events, apart), replayed)
 
 
 def _first_divergence(
-    number: int, turn: RecordedTurn, replayed: list[Step], *, compare_text: bool
+    number: int, turn: RecordedTurn, steps: _Steps, *, compare_text: bool
 ) -> Divergence | None:
-    recorded = _steps(turn.events)
+    recorded, replayed = steps
     if turn.ended is None or turn.ended.status not in ("done", "held"):
         replayed = replayed[: len(recorded)]  # the recording stops short, so the rest has nothing to match
     ending = Step("the run ends", seq=turn.events[-1].seq)
@@ -143,9 +159,9 @@ def _first_divergence(
     return None
 
 
-def _steps(events: Sequence[ev.StoredEvent]) -> list[Step]:
+def _steps(events: Sequence[ev.StoredEvent], apart: Container[str]) -> list[Step]:
     """List a run's calls, handoffs and answer, in an order that does not depend on timing."""
-    steps = list(_Timeline(events).walk(0))
+    steps = list(_Timeline(events, apart).walk(0))
     last = events[-1]
     if isinstance(last, ev.RunEnded) and last.status == "done":
         if isinstance(last.output, str):
@@ -156,9 +172,13 @@ def _steps(events: Sequence[ev.StoredEvent]) -> list[Step]:
 
 
 class _Timeline:
-    """A run's events by frame. Frames that ran at once are walked one after another."""
+    """A run's events by frame. Frames that ran at once are walked one after another.
 
-    def __init__(self, events: Sequence[ev.StoredEvent]) -> None:
+    `apart` names the delegates whose own steps are left out.
+    """
+
+    def __init__(self, events: Sequence[ev.StoredEvent], apart: Container[str]) -> None:
+        self._apart = apart
         self._frames: defaultdict[int, list[ev.StoredEvent]] = defaultdict(list)
         self._delegates: dict[str, int] = {}  # the frame that each call opened
         self._arguments: dict[str, Any] = {}  # of the calls that were valid, as the model gave them
@@ -174,7 +194,7 @@ class _Timeline:
                 self._delegates[event.call_id] = event.seq
             return
         self._frames[event.frame].append(event)
-        if isinstance(event, ev.ToolStarted | ev.Asked):
+        if isinstance(event, CallStart):
             self._arguments.setdefault(event.call_id, requested_arguments(event))
 
     def walk(self, frame: int) -> Iterator[Step]:
@@ -190,20 +210,17 @@ class _Timeline:
     def _calls(self, reply: ev.ModelReplied) -> Iterator[Step]:
         """Yield a reply's calls, sorted, since they run at once. One that was invalid did nothing."""
         calls = [call for call in reply.message.tool_calls if call.id in self._arguments and not call.control]
-        steps = [(self._call_step(reply, call), call.id) for call in calls]
-        for step, call_id in sorted(steps, key=lambda pair: pair[0].action):
+        steps = [(self._call_step(reply, call), call) for call in calls]
+        for step, call in sorted(steps, key=lambda pair: pair[0].action):
             yield step
-            if self._is_delegation(call_id):
-                yield from self.walk(self._delegates[call_id])
+            if call.id in self._delegates and call.name not in self._apart:
+                yield from self.walk(self._delegates[call.id])
 
     def _call_step(self, reply: ev.ModelReplied, call: ToolCall) -> Step:
         arguments = _canonical(self._arguments[call.id])
-        if self._is_delegation(call.id):
+        if call.id in self._delegates or call.name in self._apart:
             return Step(f"{reply.agent} delegates to {call.name}", arguments, reply.seq)
         return Step(f"{reply.agent} calls {call.name} {arguments}", seq=reply.seq)
-
-    def _is_delegation(self, call_id: str) -> bool:
-        return call_id in self._delegates
 
 
 def _name(agent: str) -> str:

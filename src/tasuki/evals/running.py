@@ -37,7 +37,7 @@ async def evaluate(team: Team[Any, Any, Any], cases: Cases, **options: Unpack[Ev
     listed = resolve_names(_load(cases), team)
     await _check_cases(listed, options)
     stand_in = None if options.get("real_tools") else options.get("stand_in") or default_stand_in(team)
-    harmless = team.override(store=":memory:", stand_in=stand_in)
+    harmless = team.override(store=":memory:", stand_in=stand_in, notify=tell_nobody)
     on_outcome = options.get("on_outcome")
 
     async def play(run: tuple[Case, int]) -> Outcome:
@@ -77,6 +77,10 @@ async def map_concurrently(
     except ExceptionGroup as group:
         raise group.exceptions[0] from group.exceptions[0].__cause__
     return [values[place] for place in range(len(items))]
+
+
+def tell_nobody(_notice: object) -> None:
+    """Take the place of a team's `notify`, so that a trial run pages no one."""
 
 
 def default_stand_in(team: Team[Any, Any, Any]) -> StandIn:

@@ -13,7 +13,7 @@ class HandedOff(BaseEvent, frozen=True, tag="handoff"):
 
     `task` is a payload, and `note` the edge's note. `remark` is a note from a person. `owes` names the forced
     targets of `agent` that must still run. Unless `context` is "full", `views` say what the target may see;
-    in journal format 1, `shown` does.
+    in journal format 1, `shown` does. If `expired`, the person who held the thread missed their deadline.
     """
 
     type: ClassVar[Literal["handoff"]] = "handoff"
@@ -30,6 +30,7 @@ class HandedOff(BaseEvent, frozen=True, tag="handoff"):
     owes: tuple[str, ...] = ()
     views: tuple[ViewChange, ...] = ()
     remark: str = ""
+    expired: bool = False
 
 
 class Answered(BaseEvent, frozen=True, tag="answered"):

@@ -61,10 +61,10 @@ async def search(threads: Threads, query: str) -> list[ThreadInfo]:
 
 
 def _texts(events: Sequence[ev.StoredEvent]) -> Iterator[str]:
-    for event in events:
+    for event in map(ev.unwrapped, events):
         yield event.agent
         match event:
-            case ev.RunStarted():
+            case ev.RunStarted() | ev.Steered():
                 yield from (message.content for message in event.messages)
             case ev.ModelReplied():
                 yield event.message.content
@@ -109,7 +109,7 @@ def _rows(top: Span, gaps: list[Gap]) -> Iterator[Row]:
         left = clock.share(span.start)
         yield Row(
             id=step_id(span),
-            kind=span.kind,
+            kind="tool" if span.kind == "job" else span.kind,
             depth=depth,
             name=name_of(span)[:_DETAIL_LENGTH],
             detail=" · ".join(filter(None, [status, row.detail[:_DETAIL_LENGTH]])),

@@ -13,6 +13,9 @@ from tasuki import events as ev
 from tasuki._utils.callbacks import run_in_thread_if_sync
 from tasuki._utils.schema import to_json
 
+CallStart = ev.ToolStarted | ev.Asked | ev.JobStarted
+"""The events that first give a valid call's arguments."""
+
 
 class RecordedResults:
     """A stand-in that has a recorded result for some calls, and passes the others to `fallback`.
@@ -26,7 +29,7 @@ class RecordedResults:
         keys: dict[str, bytes] = {}
         changes: defaultdict[str, tuple[ev.Change, ...]] = defaultdict(tuple)
         for event in events:
-            if isinstance(event, ev.ToolStarted | ev.Asked):
+            if isinstance(event, CallStart):
                 keys.setdefault(event.call_id, _key(event.tool, requested_arguments(event)))
             # A call that asked a question wrote state then, and its answer may have too.
             if isinstance(event, ev.Asked | ev.Decided | ev.ToolFinished):
@@ -43,7 +46,7 @@ class RecordedResults:
         return await run_in_thread_if_sync(self._fallback, use)
 
 
-def requested_arguments(event: ev.ToolStarted | ev.Asked) -> dict[str, Any]:
+def requested_arguments(event: CallStart) -> dict[str, Any]:
     """Return a call's arguments as they were before any middleware changed them."""
     if isinstance(event, ev.ToolStarted) and event.requested is not None:
         return event.requested

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.result import usage_of
 from tasuki.tracing.formatting import call_text, duration
-from tasuki.tracing.notes import Note, failure_text, note_of
+from tasuki.tracing.notes import Note, failure_text, lost_write_note, note_of, transfer_note
 from tasuki.tracing.span import Kind, Span
 
 
@@ -35,7 +37,7 @@ class Gap(NamedTuple):
 
 
 def spans_of(events: Iterable[ev.StoredEvent], *, crashed: bool = False) -> list[Span]:
-    """Return a span for each run, and a note for what a person did between runs.
+    """Return a span for each run and each background job, and a note for what a person did between runs.
 
     The journal may stop anywhere. Pass `crashed` if no process is running its last run.
     """
@@ -43,7 +45,7 @@ def spans_of(events: Iterable[ev.StoredEvent], *, crashed: bool = False) -> list
 
 
 class TraceBuilder:
-    """Follows a thread's stored events. `spans` are its runs, and the notes between them."""
+    """Follows a thread's stored events. `spans` are its runs and jobs, and the notes between them."""
 
     def __init__(self, events: Iterable[ev.StoredEvent] = ()) -> None:
         self.spans: list[Span] = []
@@ -53,6 +55,7 @@ class TraceBuilder:
         self._visits: dict[int, Span] = {}  # by frame: the span that its calls go under
         self._calls: dict[str, Span] = {}
         self._waits: dict[str, Span] = {}
+        self._jobs: dict[int, TraceBuilder] = {}  # by number: each follows a job's own events
         self._now = 0.0
         self._change = Change([], [])
         for event in events:
@@ -63,11 +66,13 @@ class TraceBuilder:
         run = self._homes.get(0)
         if isinstance(event, ev.RunStarted):
             self._start_run(event)
+        elif isinstance(event, ev.FROM_JOBS):
+            self._follow_job(event)
         elif isinstance(event, ev.Posted):
             self._note_between_runs(event, Note("post", f"{event.agent}: {event.text}"))
         elif isinstance(event, ev.HandedOff) and event.trigger == "person":
             self._stop_unended_run()
-            self._note_between_runs(event, Note("transfer", f"A person gave the thread to {event.to}."))
+            self._note_between_runs(event, transfer_note(event))
         elif isinstance(event, ev.Forked) and (note := note_of(event)):
             self._stop_unended_run()
             self._note_between_runs(event, note)
@@ -77,6 +82,16 @@ class TraceBuilder:
             self._follow_calls(event)
             self._follow_steps(event)
         return self._change
+
+    def begin_job(self, event: ev.JobStarted) -> Span:
+        """Follow the job's own events from now on, in place of a thread's."""
+        self._now = event.time
+        fields: dict[str, Any] = {"status": "paused", "input": event.arguments, "job": event.job}
+        self._homes = {
+            0: self._open(None, "job", event.tool, event, **fields)
+        }  # paused until a process has it
+        self._visits.clear()
+        return self._homes[0]
 
     def finish(self, *, crashed: bool = False) -> list[Span]:
         """Add up times and costs, and return the spans. No event may be added afterwards."""
@@ -97,8 +112,30 @@ class TraceBuilder:
         self._now = event.time
         said = next((message.content for message in reversed(event.messages) if message.role == "user"), "")
         self._visits.clear()
-        self._homes[0] = self._open(None, "run", "run", event, status="running", input=said)
+        self._homes[0] = self._open(None, "run", "run", event, status="running", input=said, job=event.job)
         self._visit(event, event.agent, "")
+
+    def _add_job(self, event: ev.JobStarted) -> None:
+        """A job outlives its run, so its span is beside the run's, which it must not lengthen."""
+        builder = self._jobs[event.job] = TraceBuilder()
+        builder._origins = self._origins
+        builder._gaps = self._gaps
+        self.spans.append(builder.begin_job(event))
+
+    def _follow_job(self, event: ev.JobEvent | ev.JobCancelled | ev.JobFinished) -> None:
+        builder = self._jobs.get(event.job)
+        if builder is None:  # it began before the events that were given
+            return
+        job = builder.spans[0]
+        if isinstance(event, ev.JobEvent):
+            builder.add(replace(event.event, seq=event.seq))
+        elif isinstance(event, ev.JobCancelled):
+            if job.status in ("running", "paused"):
+                builder._stop(job, "cancelled")
+        elif job.status != "cancelled":
+            job.status = event.outcome
+            if note := lost_write_note(event):
+                builder._note(job, event, note)
 
     def _follow_run(self, run: Span, event: ev.StoredEvent) -> None:
         """Keep the clock. A stopped run's calls may be closed days later, which is not time that it took."""
@@ -123,7 +160,7 @@ class TraceBuilder:
         run.output = None
         self._change.started.append(run)
         for call in self._calls.values():
-            if self._origin_event(call).delegation:  # it goes on by itself, and any other is decided on
+            if getattr(self._origin_event(call), "delegation", False):  # any other call is decided on
                 call.status = "open"
         if not was_paused:
             self._gaps.setdefault(run.seq, []).append(gap)
@@ -171,6 +208,9 @@ class TraceBuilder:
         match event:
             case ev.ToolStarted():
                 self._start_call(event)
+            case ev.JobStarted():
+                self._start_call(event)
+                self._add_job(event)
             case ev.ToolFinished():
                 self._finish_call(event)
             case ev.Asked():
@@ -178,7 +218,7 @@ class TraceBuilder:
             case ev.Decided() if event.call_id in self._waits:
                 self._decide(self._waits.pop(event.call_id), event)
 
-    def _start_call(self, event: ev.ToolStarted) -> None:
+    def _start_call(self, event: ev.ToolStarted | ev.JobStarted) -> None:
         if event.call_id in self._calls:
             self._change.started.append(self._calls[event.call_id])
         else:
@@ -203,11 +243,13 @@ class TraceBuilder:
     def _ask(self, event: ev.Asked) -> None:
         about = event.question or f"{event.tool} {to_text(event.arguments)}"
         place = self._place_of(event)
-        self._waits[event.call_id] = self._open(place, "wait", event.kind, event, status="open", input=about)
+        self._waits[event.call_id] = self._open(
+            place, "wait", event.kind, event, status="open", input=about, deadline=event.deadline
+        )
 
     def _decide(self, wait: Span, event: ev.Decided) -> None:
         wait.status = event.decision
-        wait.output = event.by
+        wait.output = "its deadline" if event.expired else event.by
         wait.end = self._now
         if event.value is None:
             return

@@ -17,7 +17,7 @@ def left_out(events: Sequence[ev.StoredEvent], seq: int) -> list[Message]:
     Transfers and notes to other agents do not count.
     """
     thread, visible, _ = past_call(events, seq)
-    frame = thread.frames[events[seq - 1].frame]
+    frame = thread.frames[ev.unwrapped(events[seq - 1]).frame]
     said = frame.history.everything()
     delegation = frame.delegation
     if delegation:

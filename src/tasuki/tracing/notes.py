@@ -56,6 +56,36 @@ def note_of(event: ev.BaseEvent) -> Note | None:
     return _context_note(event) or _control_note(event) or _user_note(event)
 
 
+def transfer_note(event: ev.HandedOff) -> Note:
+    if event.expired:
+        return Note("deadline", f"The person's time ran out, so the thread went back to {event.to}.")
+    return Note("transfer", f"A person gave the thread to {event.to}.")
+
+
+def job_note(event: ev.BaseEvent) -> Note | None:
+    """Say how a background job stands. Its own calls and replies are only in the trace."""
+    match event:
+        case ev.JobEvent(event=ev.Asked() as asked):
+            return Note("job", f"Job {event.job} ({asked.tool}) waits for a person.")
+        case ev.JobEvent(event=ev.Decided(expired=True) as decided):
+            outcome = status_text(decided.decision)
+            return Note("deadline", f"The deadline of job {event.job} passed, so its call was {outcome}.")
+        case ev.JobCancelled():
+            return Note("job", f"Job {event.job} was cancelled.")
+        case ev.JobFinished(outcome="ok"):
+            return lost_write_note(event) or Note("job", f"Job {event.job} ({event.tool}) has finished.")
+        case ev.JobFinished():
+            text = f"Job {event.job} ({event.tool}) has ended: {status_text(event.outcome)}."
+            return Note("job", text, is_loss=event.outcome in FAILURES)
+    return None
+
+
+def lost_write_note(event: ev.StateChanged | ev.JobFinished) -> Note | None:
+    if not event.refused:
+        return None
+    return Note("state", f"A write to the state was not saved. {event.refused}", is_loss=True)
+
+
 def _user_note(event: ev.BaseEvent) -> Note | None:
     match event:
         case ev.FileSent():
@@ -63,6 +93,10 @@ def _user_note(event: ev.BaseEvent) -> Note | None:
         case ev.RemoteDelivery() if event.status in _DELIVERIES:
             text = _DELIVERIES[event.status].format(agent=event.agent, task=event.task or "none")
             return Note("remote", text, is_loss=event.status != "accepted")
+        case ev.Steered():
+            return Note("steered", f"A message joined the run: {event.messages[-1].content}")
+        case ev.JobDelivered(quiet=False):
+            return Note("job", f"{event.agent} is given the outcome of job {event.job}.")
         case ev.Forked():
             point = f"event {event.at}" if event.at else "its start"
             return Note("fork", f"The conversation went back to {point}.")
@@ -93,8 +127,8 @@ def _control_note(event: ev.BaseEvent) -> Note | None:
         case ev.Reviewed() if event.rewritten:
             stage = {"tool": "call"}.get(event.stage, event.stage.replace("_", " "))
             return Note("guardrail", f"{', '.join(event.rewritten)} rewrote the {stage}.")
-        case ev.StateChanged() if event.refused:
-            return Note("state", f"A write to the state was not saved. {event.refused}", is_loss=True)
+        case ev.StateChanged():
+            return lost_write_note(event)
         case ev.FrameAbandoned():
             owner = "The last run's unfinished work" if event.frame == 0 else f"The work of {event.agent}"
             return Note("closed", f"{owner} was closed: {event.reason.rstrip('.')}.", is_loss=True)

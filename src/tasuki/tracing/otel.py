@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
@@ -74,7 +74,9 @@ class _Exporter:
     def __init__(self, options: OpenTelemetry, thread: str | None, so_far: Sequence[ev.StoredEvent]) -> None:
         self._options = options
         self._thread = thread
-        self._builder = TraceBuilder(so_far)
+        self._builder = _builder_after(so_far)
+        self._trace = getattr(so_far[0], "trace", "") if so_far else ""
+        self._is_new_job = bool(so_far) and isinstance(so_far[-1], ev.JobStarted) and _is_job(so_far)
         self._open: dict[int, trace.Span] = {}  # by the `id` of the builder's span, parents first
         self._calls: dict[str, tuple[trace.Span, context.Context]] = {}  # each with the context before it
         self._requests: dict[int, tuple[ChatModel, Request | None]] = {}  # the latest, by frame
@@ -87,7 +89,7 @@ class _Exporter:
 
     def __call__(self, event: Any) -> ev.TraceParent | None:
         self._add_span_event(event)
-        if not event.seq:
+        if not event.seq or isinstance(event, ev.FROM_JOBS):  # a job has an exporter of its own
             return None
         started, ended = self._builder.add(event)
         if isinstance(event, ev.RunStarted | ev.RunResumed):
@@ -109,22 +111,29 @@ class _Exporter:
         return None
 
     def _start_run(self, run: Span, event: ev.RunStarted | ev.RunResumed) -> None:
-        name = self._options.name
-        attributes: Attributes = {"gen_ai.operation.name": "invoke_workflow"}
-        if name:
-            attributes["gen_ai.workflow.name"] = name
+        is_job = run.kind == "job"
+        attributes: Attributes = {"gen_ai.operation.name": "run_job" if is_job else "invoke_workflow"}
+        if self._options.name:
+            attributes["gen_ai.workflow.name"] = self._options.name
+        if run.job:
+            attributes["tasuki.job"] = run.job
         links = []
         if isinstance(event, ev.RunResumed):
-            self._resumed = event
-            caller = trace.get_current_span().get_span_context()
-            first = getattr(self._builder.origin(run).event, "trace", "")
-            if first:
-                continue_trace(first)
-                links = [trace.Link(caller)] if caller.is_valid else []
+            self._resumed = None if self._is_new_job else event
+            links = self._join_first_trace()
         elif self._options.content:
             attributes["gen_ai.input.messages"] = conventions.input_messages(event.messages)
-        self._run = self._start_span(run, name, attributes, links=links)
-        context.attach(trace.set_span_in_context(self._run))
+        self._run = self._start_span(run, run.name if is_job else self._options.name, attributes, links=links)
+        # A job is taken up in its caller's task, which goes on with its own work.
+        context.attach(self._outside if is_job else trace.set_span_in_context(self._run))
+
+    def _join_first_trace(self) -> list[trace.Link]:
+        """Go on under the run's first span, and return a link to whoever asked for that."""
+        caller = trace.get_current_span().get_span_context()
+        if not self._trace:
+            return []
+        continue_trace(self._trace)
+        return [trace.Link(caller)] if caller.is_valid and self._resumed else []
 
     def _end_run(self, event: ev.RunEnded) -> None:
         self._run.set_attribute("tasuki.status", event.status)
@@ -132,7 +141,9 @@ class _Exporter:
             answer = Message("assistant", to_text(event.output))
             self._run.set_attribute("gen_ai.output.messages", conventions.output_messages(answer))
         # The recorded error may quote a provider or a guardrail, so only its type is used.
-        failure = "cancelled" if event.status == "cancelled" else event.error.partition(":")[0]
+        failure = event.error.partition(":")[0]
+        if event.status in ("failed", "cancelled"):
+            failure = failure or event.status
         while self._open:
             _end(self._open.popitem()[1], event.time, failure)
         context.attach(self._outside)
@@ -153,7 +164,22 @@ class _Exporter:
         self._parent_of(span).set_attribute("gen_ai.provider.name", provider)
         kind = trace.SpanKind.INTERNAL if provider == "local" else trace.SpanKind.CLIENT
         self._start_span(span, attributes["gen_ai.request.model"], attributes, kind=kind)
+        for child in span.children:
+            if child.kind == "tool":
+                self._hosted_call(child)
         _end(self._open.pop(id(span)), event.time, failure)
+
+    def _hosted_call(self, span: Span) -> None:
+        """Providers do not say when they ran one, so it takes no time, at the end of its model call."""
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": span.name,
+            "gen_ai.tool.type": "extension",
+        }
+        if self._options.content:
+            attributes["gen_ai.tool.call.arguments"] = span.input
+        self._start_span(span, span.name, attributes)
+        self._end_span(span, span.end)
 
     def _start_call(self, span: Span, event: ev.ToolStarted) -> None:
         exported = self._exported(span)
@@ -211,7 +237,7 @@ class _Exporter:
             attributes["gen_ai.conversation.id"] = self._thread
         exported = self._options.tracer.start_span(
             f"{attributes['gen_ai.operation.name']} {subject}".strip(),
-            None if span.kind == "run" else trace.set_span_in_context(self._parent_of(span)),
+            None if span.kind in ("run", "job") else trace.set_span_in_context(self._parent_of(span)),
             attributes=attributes,
             start_time=_nanoseconds(start),
             **options,
@@ -229,13 +255,30 @@ class _Exporter:
             exported.add_event("tasuki.custom", data, _nanoseconds(event.time))
 
 
+def _is_job(so_far: Sequence[ev.StoredEvent]) -> bool:
+    """An observer of a job is given the start of the run that made it, and then the job's own start."""
+    return len(so_far) > 1 and isinstance(so_far[1], ev.JobStarted)
+
+
+def _builder_after(so_far: Sequence[ev.StoredEvent]) -> TraceBuilder:
+    if not _is_job(so_far):
+        return TraceBuilder(so_far)
+    builder = TraceBuilder()
+    builder.begin_job(cast(ev.JobStarted, so_far[1]))
+    for event in so_far[2:]:
+        builder.add(event)
+    return builder
+
+
 def _event_attributes(event: ev.BaseEvent) -> Attributes | None:
     """Return what to note on the run's span about an event that takes no time. It holds nobody's text."""
     match event:
         case ev.Asked():
-            return {"kind": event.kind, "gen_ai.tool.name": event.tool, "gen_ai.tool.call.id": event.call_id}
+            asked = {"kind": event.kind, "gen_ai.tool.name": event.tool, "gen_ai.tool.call.id": event.call_id}
+            return asked | ({"deadline": event.deadline} if event.deadline else {})
         case ev.Decided():
-            return {"decision": event.decision, "gen_ai.tool.call.id": event.call_id}
+            decided = {"decision": event.decision, "gen_ai.tool.call.id": event.call_id}
+            return decided | ({"expired": True} if event.expired else {})
         case ev.Checked() if event.guardrail:
             return {"stage": event.stage, "guardrail": event.guardrail}
         case ev.Reviewed() if event.rewritten:
@@ -244,10 +287,12 @@ def _event_attributes(event: ev.BaseEvent) -> Attributes | None:
             return {"model": event.model, "delay": event.delay}
         case ev.Trimmed():
             return {"gen_ai.agent.name": event.agent, "reason": event.reason, "left_out": event.left_out}
-        case ev.Filtered() | ev.FrameAbandoned():
+        case ev.Filtered() | ev.FrameAbandoned() | ev.Steered():
             return {"gen_ai.agent.name": event.agent}
         case ev.StateChanged() if event.refused:
             return {"gen_ai.agent.name": event.agent, "saved": False}
+        case ev.JobStarted() | ev.JobDelivered():
+            return {"tasuki.job": event.job}
     return None
 
 

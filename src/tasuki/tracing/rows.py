@@ -11,7 +11,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.quoting import list_sources
 from tasuki.tracing.formatting import call_text
-from tasuki.tracing.notes import FAILURES, note_of, progress_text, retry_text, status_text
+from tasuki.tracing.notes import FAILURES, job_note, note_of, progress_text, retry_text, status_text
 
 RowKind = Literal[
     "user", "delta", "reply", "speech", "sources", "handoff", "delegation",
@@ -58,7 +58,7 @@ class RowFormatter:
 
     def rows(self, event: ev.BaseEvent) -> list[Row]:
         rows = self._speech(event) or self._model_steps(event) or self._calls(event) or self._control(event)
-        note = None if rows else note_of(event)
+        note = None if rows else job_note(event) or note_of(event)
         return [_row(event, "note", note.text, failed=note.is_loss)] if note else rows
 
     def stop(self) -> list[Row]:
@@ -72,9 +72,12 @@ class RowFormatter:
         match event:
             case ev.TextDelta() if event.outlook != "repeated":
                 return [_row(event, "delta", event.text)]
+            case ev.RunStarted() if event.job:
+                return self.stop()
             case ev.RunStarted():
-                said = [message.content for message in event.messages if message.role == "user"]
-                return [*self.stop(), _row(event, "user", said[-1] if said else "")]
+                return [*self.stop(), _user_row(event)]
+            case ev.Steered():
+                return [_user_row(event)]
             case ev.ModelReplied(message=message):
                 rows = [*self._stored_steps(event), _row(event, "reply", message.content)]
                 sources = list_sources(message.citations)
@@ -128,7 +131,7 @@ class RowFormatter:
 
     def _calls(self, event: ev.BaseEvent) -> list[Row]:
         match event:
-            case ev.ToolStarted():
+            case ev.ToolStarted() | ev.JobStarted():
                 self._running[event.call_id] = _call(event, "call", "running")
                 return [self._running[event.call_id]]
             case ev.Asked():
@@ -173,7 +176,7 @@ class RowFormatter:
         is_sent = event.trigger == "graph" and event.context == "none"  # its input tells it from its siblings
         if event.has_input and (event.trigger == "model" or is_sent):
             return to_text(event.input)
-        return _MANNERS.get(event.trigger, "")
+        return "(the person's time ran out)" if event.expired else _MANNERS.get(event.trigger, "")
 
 
 def _row(event: ev.BaseEvent, kind: RowKind, text: str = "", *, key: str = "", **fields: Any) -> Row:
@@ -182,7 +185,12 @@ def _row(event: ev.BaseEvent, kind: RowKind, text: str = "", *, key: str = "", *
     )
 
 
-def _call(event: ev.ToolStarted | ev.Asked, kind: RowKind, status: str) -> Row:
+def _user_row(event: ev.RunStarted | ev.Steered) -> Row:
+    said = [message.content for message in event.messages if message.role == "user"]
+    return _row(event, "user", said[-1] if said else "")
+
+
+def _call(event: ev.ToolStarted | ev.JobStarted | ev.Asked, kind: RowKind, status: str) -> Row:
     call = call_text(event.tool, event.arguments)
     return _row(event, kind, event.tool, key=event.call_id, detail=call, status=status)
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tasuki.usage import Usage
 
-Kind = Literal["run", "agent", "fan_out", "model", "router", "tool", "wait", "note"]
+Kind = Literal["run", "job", "agent", "fan_out", "model", "router", "tool", "wait", "note"]
 
 
 class Span(Struct):
@@ -18,6 +18,7 @@ class Span(Struct):
     | `kind` | `name` | `input` | `output` | `status` |
     |---|---|---|---|---|
     | `run` | "run" | the message | the answer or error | the run's |
+    | `job` | the tool | the arguments | | the outcome, "running", "paused" or "cancelled" |
     | `agent` | the agent or node | how control came to it | a delegate's error | "ok" or "error" |
     | `fan_out` | "fan-out" | the branches' nodes | | "ok" |
     | `model` | the model | | its text or error | "ok", or the `reason` of its `model_spent` |
@@ -33,6 +34,8 @@ class Span(Struct):
         start: A Unix time. It, `end` and `usage` cover the span's children.
         idle: The seconds between those in which the run was stopped, as before a fork or after a crash.
         detail: A person's answer or reason, or the call that they edited. For a model, the tools it called.
+        job: The number of a job, or of the job whose outcome a follow-up run reports.
+        deadline: When a wait for a person expires, as a Unix time.
     """
 
     kind: Kind
@@ -49,6 +52,8 @@ class Span(Struct):
     idle: float = 0.0
     detail: str = ""
     part: int = 0
+    job: int = 0
+    deadline: float | None = None
 
     @property
     def seconds(self) -> float:

@@ -85,7 +85,10 @@ def _words(span: Span) -> tuple[str, str]:
     output = "" if span.output in (None, "null") else to_text(span.output)
     match span.kind:
         case "run":
-            return str(span.input), output if span.status == "failed" else ""
+            name = f"(the outcome of job {span.job})" if span.job else str(span.input)
+            return name, output if span.status == "failed" else ""
+        case "job":
+            return f"job {span.job} {_call(span)}", ""
         case "agent":
             return "start" if span.name == ev.START else span.name, output or _ARRIVALS.get(span.input, "")
         case "fan_out":
@@ -111,4 +114,5 @@ def _call(span: Span) -> str:
 def _wait_words(span: Span) -> tuple[str, str]:
     if span.name == "retry":
         return f"retry on {span.input}", span.output
-    return _WAITS.get(span.name, span.name), " · ".join(filter(None, [span.input, span.detail]))
+    limit = f"deadline after {duration(span.deadline - span.start)}" if span.deadline else ""
+    return _WAITS.get(span.name, span.name), " · ".join(filter(None, [span.input, span.detail, limit]))

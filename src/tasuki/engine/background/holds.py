@@ -16,7 +16,7 @@ async def end_hold(cursor: FrameCursor, expiry: ev.Expiry) -> None:
     team = cursor.team
     target = expiry.to if expiry.to in team.nodes else team.entry
     note = prompts.HOLD_EXPIRED.format(person=cursor.thread.holder)
-    await Takeover(team, target, None, _strictest_source(team, target)).carry_out(cursor, note)
+    await Takeover(team, target, None, _strictest_source(team, target)).carry_out(cursor, note, expired=True)
     cursor.run.journal.must_sync = True
     await cursor.run.journal.save()
 
