@@ -5,13 +5,25 @@ export type Option = { value: string; label: string; hint: string };
 export type Field = {
   key: string;
   label: string;
-  kind: "line" | "text" | "code" | "choice" | "suggest" | "toggle" | "picks";
+  kind:
+    | "line"
+    | "number"
+    | "suggest"
+    | "text"
+    | "lines"
+    | "schema"
+    | "code"
+    | "choice"
+    | "toggle"
+    | "picks"
+    | "add"
+    | "item";
   value: string | boolean | string[];
   hint: string;
   placeholder: string;
   options: Option[];
   locked: boolean;
-  advanced: boolean;
+  group: string;
 };
 
 export type Finding = { severity: "error" | "warning"; message: string; subject: string };
@@ -38,6 +50,8 @@ export type Arrow = {
   fields: Field[];
 };
 
+export type Conflict = { id: string; title: string; mine: string; theirs: string };
+
 export type TeamView = {
   name: string;
   boxes: Box[];
@@ -45,7 +59,8 @@ export type TeamView = {
   findings: Finding[];
   editable: boolean;
   unsaved: boolean;
-  conflict: boolean;
+  conflicts: Conflict[];
+  set_aside: string;
   can_undo: boolean;
   can_redo: boolean;
   unreadable: string;
@@ -54,8 +69,8 @@ export type TeamView = {
 };
 
 export type Edit =
-  | { op: "add" }
+  | { op: "add"; kind?: "person" }
   | { op: "template"; name: string }
   | { op: "connect"; subject: string; target: string; kind: string }
-  | { op: "set"; subject: string; key: string; value: Field["value"] }
+  | { op: "set"; subject: string; key: string; value: Field["value"]; was: Field["value"] }
   | { op: "delete"; subject: string };

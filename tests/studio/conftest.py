@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from studio import shop
+from tasuki.studio import Draft
 from tasuki.testing import StrictProvider
 
 AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.min.js"
@@ -47,6 +48,11 @@ def folder(tmp_path):
     (tmp_path / "shop_tools.py").write_text(shop.TOOLS)
     (tmp_path / "team.yaml").write_text(shop.TEAM)
     return tmp_path
+
+
+@pytest.fixture
+def draft(folder):
+    return Draft(folder / "team.yaml")
 
 
 @pytest.fixture

@@ -23,6 +23,25 @@ def look_up(order: str) -> str:
     return f"Order {order} was charged 2 times."
 '''
 
+EXTRAS = '''
+def no_cards(text: str):
+    """Blocks card numbers."""
+    return "4242" not in text
+
+
+def weather(city: str) -> str:
+    return "Fine."
+'''
+
+TUNED = """\
+    tools:
+      # Slow at month's end.
+      - use: look_up  # read-only
+        approval: true
+        timeout: 5
+      - shop_tools:refund
+"""
+
 EMPTY = """\
 # The shop's support team.
 version: 1
@@ -54,6 +73,26 @@ agents:
   tech:
     instructions: You are tech.
 """
+
+
+def crowd():
+    """Forty agents: a front desk, six departments, and their specialists, some of whom hand back."""
+    departments = {
+        "billing": "refunds invoices disputes tax payouts plans",
+        "tech": "login outages mobile api integrations performance",
+        "shipping": "tracking returns customs damage addresses",
+        "sales": "quotes demos renewals partners discounts",
+        "accounts": "privacy deletion teams ownership exports",
+        "trust": "fraud abuse appeals copyright safety verification",
+    }
+    lines = ["  triage:", "    instructions: You are triage.", f"    handoffs: [{', '.join(departments)}]"]
+    for department, specialists in departments.items():
+        names = specialists.split()
+        lines += [f"  {department}:", f"    handoffs: [{', '.join(names)}, triage]"]
+        for name in names:
+            lines += [f"  {name}:", f"    instructions: You know all about {name}."]
+        lines += [f"    handoffs: [{department}]"]
+    return TEAM[: TEAM.index("  # Hears")] + "\n".join(lines) + "\n"
 
 
 def play(request):

@@ -4,9 +4,9 @@ import json
 import re
 
 from playwright.sync_api import expect
-from studio.pages import add_agent, box, button, drag, field, press, say, tab_to
 
 from studio import shop
+from studio.pages import add_agent, box, button, drag, field, press, say, tab_to
 from tasuki import Agent, Team
 from tasuki.testing import ScriptedModel
 
@@ -37,7 +37,7 @@ def test_draw_save_chat_approve_trace_fork_and_run(launch, page, folder):
     for target in ("billing", "tech", "reviewer"):
         drag(page, "triage", target)
     field(page, "Kind").select_option("Forced")
-    expect(button(page, "triage → reviewer: then")).to_be_visible()
+    expect(button(page, "triage → reviewer: forced")).to_be_visible()
     button(page, "Back to the team").click()
     field(page, "Model").fill("openai-chat:gpt-5.5")
     button(page, "Save").click()
@@ -52,7 +52,7 @@ def test_draw_save_chat_approve_trace_fork_and_run(launch, page, folder):
     assert not (folder / "refunds.txt").exists()
     button(page, "Approve").click()
     expect(page.get_by_role("log")).to_contain_text("Reviewed and correct.")
-    expect(button(page, "triage → reviewer: then")).to_have_class(re.compile("visited"))
+    expect(button(page, "triage → reviewer: forced")).to_have_class(re.compile("visited"))
 
     box(page, "reviewer").click()
     field(page, "Instructions").fill("You check the answer, in French.")
@@ -91,11 +91,11 @@ def test_by_keyboard_alone(launch, page, folder):
     for key in ("F", "Tab", "r"):
         page.keyboard.press(key)
     press(page, button(page, "Connect"))
-    tab_to(page, button(page, "billing → reviewer: then"))
+    tab_to(page, button(page, "billing → reviewer: forced"))
     page.keyboard.press("Delete")
-    expect(button(page, "billing → reviewer: then")).to_have_count(0)
+    expect(button(page, "billing → reviewer: forced")).to_have_count(0)
     page.keyboard.press("Control+z")
-    expect(button(page, "billing → reviewer: then")).to_be_visible()
+    expect(button(page, "billing → reviewer: forced")).to_be_visible()
     page.keyboard.press("Control+s")
     expect(page.get_by_text("No changes to save")).to_be_visible()
     assert "    then: reviewer\n" in (folder / "team.yaml").read_text()
@@ -154,25 +154,6 @@ def test_text_stays_text(launch, page):
     page.get_by_role("option").last.click()
     expect(page.get_by_label("What happened")).to_contain_text(markup)
     expect(page.locator("main img, main b")).to_have_count(0)
-
-
-def test_a_change_outside_reloads_or_else_blocks_the_save(launch, page, folder):
-    file = folder / "team.yaml"
-    page.goto(launch().link)
-    expect(box(page, "tech")).to_be_visible()
-    file.write_text(shop.TEAM.replace("You are tech.", "You mend things."))
-    expect(box(page, "tech")).to_contain_text("You mend things.")
-
-    add_agent(page, "sales", "You sell.")
-    file.write_text(shop.TEAM)
-    expect(button(page, "Save")).to_be_disabled()
-    page.keyboard.press("Control+s")
-    expect(page.get_by_text("Not saved")).to_be_visible()
-    assert file.read_text() == shop.TEAM
-    button(page, "Load the file").click()
-    expect(box(page, "sales")).to_have_count(0)
-    button(page, "Undo").click()
-    expect(box(page, "sales")).to_be_visible()
 
 
 def test_a_refused_value_is_explained_and_kept(launch, page):

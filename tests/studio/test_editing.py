@@ -5,16 +5,12 @@ import re
 import sys
 
 import pytest
-from pydantic import TypeAdapter
 
 from studio import shop
+from studio.drafts import BILLING, TECH, TO_BILLING, TO_TECH, TRIAGE, edit, opened, put
 from tasuki import UsageError, load_team
 from tasuki.studio import Draft
-from tasuki.studio.edits import Edit
 from tasuki.teamfile import parse, templates
-
-BILLING, TECH, TRIAGE = "member/billing", "member/tech", "member/triage"
-TO_BILLING, TO_TECH = "handoff/triage/billing/0", "handoff/triage/tech/0"
 
 ODD_STYLE = """\
 ---
@@ -39,24 +35,6 @@ agents:
             to: idle
     idle:
 # the end"""
-
-
-@pytest.fixture
-def draft(folder):
-    return Draft(folder / "team.yaml")
-
-
-def edit(draft, op, **details):
-    return draft.edit(TypeAdapter(Edit).validate_python({"op": op, **details}))
-
-
-def put(draft, subject, key, value):
-    return edit(draft, "set", subject=subject, key=key, value=value)
-
-
-def opened(folder, text):
-    (folder / "team.yaml").write_text(text)
-    return Draft(folder / "team.yaml")
 
 
 @pytest.mark.parametrize(
@@ -218,9 +196,8 @@ def test_random_edits_read_back_and_keep_comments(folder, text, seed):
     for _ in range(25):
         picture = draft.version.picture
         owner = chance.choice([*picture.boxes.values(), *picture.arrows[1:]])
-        field = chance.choice(
-            [f for f in owner.fields if f.kind != "code" and f.key not in ("model", "kind")]
-        )
+        fields = [f for f in owner.fields if f.kind in ("line", "text", "choice", "toggle", "picks")]
+        field = chance.choice([f for f in fields if f.key not in ("kind", "to")])
         options = [option.value for option in field.options]
         if field.kind == "picks":
             value = chance.sample(options, chance.randint(0, len(options)))

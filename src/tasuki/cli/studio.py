@@ -38,6 +38,12 @@ def studio(
     model: ModelOption = None,
     store: StoreOption = None,
     deps: DepsOption = None,
+    modules: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--module", metavar="NAME", help="A Python module whose tools and guardrails the page may add."
+        ),
+    ] = None,
     cases: Annotated[Path, typer.Option(metavar="FILE", help="Where to add eval cases.")] = Path(
         "cases.jsonl"
     ),
@@ -49,7 +55,7 @@ def studio(
     from tasuki.studio import create_studio
 
     token = secrets.token_urlsafe(24)
-    app = create_studio(_workspace(team, model, store, deps, cases), token)
+    app = create_studio(_workspace(team, model, store, deps, cases, modules or []), token)
 
     import uvicorn
 
@@ -63,7 +69,9 @@ def studio(
         uvicorn.Server(config).run([listener])
 
 
-def _workspace(spec: str, model: str | None, store: str | None, deps: str | None, cases: Path) -> Workspace:
+def _workspace(
+    spec: str, model: str | None, store: str | None, deps: str | None, cases: Path, modules: list[str]
+) -> Workspace:
     from tasuki.studio import Draft, Workspace
 
     @cache
@@ -78,8 +86,10 @@ def _workspace(spec: str, model: str | None, store: str | None, deps: str | None
     is_file = file.suffix.lower() in (".yaml", ".yml")
     if is_file and not file.parent.is_dir():
         raise UsageError(f"There is no folder {file.parent} to keep {file.name} in.")
+    if modules and not is_file:
+        raise UsageError("--module is for a team file. A team that is written in Python cannot be edited.")
     return Workspace(
-        Draft(file) if is_file else loading.import_team(spec),
+        Draft(file, modules) if is_file else loading.import_team(spec),
         name=file.name,
         threads=threads,
         cases=cases,

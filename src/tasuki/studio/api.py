@@ -4,10 +4,16 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from tasuki.server.schemas import Body
 from tasuki.studio.edits import Edit
+from tasuki.studio.versions import Side
 from tasuki.studio.web import Open, json_response
 
 router = APIRouter()
+
+
+class Resolution(Body):
+    choices: dict[str, Side]
 
 
 @router.get("/team")
@@ -21,6 +27,12 @@ async def team(workspace: Open, known: str = "") -> Response:
 async def edit(workspace: Open, body: Edit) -> Response:
     subject = workspace.draft.edit(body)
     return json_response({"team": workspace.view(), "subject": subject})
+
+
+@router.post("/team/resolve")
+async def resolve(workspace: Open, body: Resolution) -> Response:
+    workspace.draft.resolve(body.choices)
+    return json_response({"team": workspace.view(), "subject": ""})
 
 
 @router.post("/team/{action}")

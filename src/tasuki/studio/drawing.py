@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,13 +9,17 @@ from msgspec.structs import replace
 from tasuki import Agent, Human, Team, Tool, Toolset, checks
 from tasuki.events import END, START
 from tasuki.studio import forms
-from tasuki.studio.forms import Field, Option, filled, options_of, read_only
+from tasuki.studio.catalog import Catalog
+from tasuki.studio.forms import Field, Option, filled, options_of, read_only, with_the_rest
 from tasuki.studio.picture import ArrowKind, Link, Picture, arrow_kind
-from tasuki.teamfile import Document, TeamFileError, offered_tools
-from tasuki.teamfile.spec import AgentSpec, EdgeSpec
+from tasuki.teamfile import Document
+from tasuki.teamfile.document import MEMBER_SECTIONS
+from tasuki.teamfile.spec import AgentSpec, EdgeSpec, PersonSpec, TeamSpec
 
 _ENDS = {"START": START, "END": END}
-_NO_TOOLS = "To offer Python functions here, list their module under 'modules' in the file."
+_NO_TOOLS = f"To offer Python functions here, {forms.ALLOW_A_MODULE}"
+_DRAWN_OF_TEAM = ("version", "edges", *MEMBER_SECTIONS)
+_DRAWN_OF_AGENT = ("handoffs", "delegates", "then")
 
 
 def picture_of_team(team: Team[Any, Any, Any]) -> Picture:
@@ -34,31 +37,39 @@ def picture_of_team(team: Team[Any, Any, Any]) -> Picture:
         picture.add_arrow(Link("start", START, team.entry))
     for edge in team.edges:
         kind = arrow_kind(edge.kind, edge.source)
-        fields = forms.edge_fields(kind, edge.declared, locked=True) if kind in forms.EDGE_FIELDS else []
+        fields = forms.edge_fields(kind, edge.declared) if kind in forms.EDGE_FIELDS else []
         if edge.target:
             picture.add_arrow(Link(kind, edge.source, edge.target), edge.declared, fields, edge.label)
     picture.add_findings(checks.check(team))
     return picture
 
 
-def picture_of_file(document: Document) -> Picture:
-    spec, members = document.spec, list(document.members)
+def picture_of_file(document: Document, catalog: Catalog) -> Picture:
+    spec = document.spec
+    members = list(document.members)
     models = options_of([*spec.models, *forms.SUGGESTED_MODELS])
     is_graph = any("START" in edge.source for edge in spec.edges)
     entry = spec.entry or (members[0] if len(members) == 1 and not is_graph else "")
     choices = options_of(members if entry else ["", *members])
-    settings = [filled(replace(forms.TEAM_MODEL, options=models), spec), filled(forms.STICKY, spec)]
-    picture = Picture([replace(forms.ENTRY, value=entry, options=choices)] * (not is_graph) + settings)
+    first = [] if is_graph else [replace(forms.ENTRY, value=entry, options=choices)]
+    picture = Picture(with_the_rest([*first, *_team_fields(spec, models, catalog)], spec, *_DRAWN_OF_TEAM))
 
-    offered = _offered(document)
-    for name, agent in spec.agents.items():
-        fields = _agent_fields(agent, replace(forms.MODEL, options=models), _tool_fields(agent, offered))
-        tools = [str(tool.use) for tool in agent.tools]
-        _add_agent(picture, name, agent, tools, [replace(forms.NAME, value=name), *fields])
-    for name, person in spec.people.items():
-        picture.add_box("person", name, person.description or "A person", fields=_name_only(name))
-    for name, node in spec.nodes.items():
-        picture.add_box("step", name, node.function or node.team or "Tools", fields=_name_only(name))
+    for name, (section, _) in document.members.items():
+        member = getattr(spec, str(section))[name]
+        fields = [replace(forms.NAME, value=name)]
+        if isinstance(member, AgentSpec):
+            fields += _agent_fields(
+                member, replace(forms.MODEL, options=models), _tool_fields(member, catalog)
+            )
+            fields = with_the_rest([*fields, *forms.router_fields(member.router)], member, *_DRAWN_OF_AGENT)
+            tools = [str(tool.use) for tool in member.tools] + [tool.use for tool in member.hosted_tools]
+            _add_agent(picture, name, member, tools, fields)
+        elif isinstance(member, PersonSpec):
+            fields += [filled(field, member) for field in (forms.DESCRIPTION, forms.INPUT)]
+            picture.add_box("person", name, member.description or "A person", with_the_rest(fields, member))
+        else:
+            summary = member.function or member.team or "Tools"
+            picture.add_box("step", name, summary, with_the_rest(fields, member, "handoffs"))
 
     if entry:
         picture.add_arrow(Link("start", START, entry))
@@ -68,10 +79,21 @@ def picture_of_file(document: Document) -> Picture:
     return picture
 
 
+def _team_fields(spec: TeamSpec, models: tuple[Option, ...], catalog: Catalog) -> list[Field]:
+    return [
+        filled(replace(forms.TEAM_MODEL, options=models), spec),
+        filled(forms.STICKY, spec),
+        *forms.limit_fields(spec.limits),
+        *forms.guardrail_fields(spec.guardrails, catalog.checks),
+        *forms.router_fields(spec.router),
+        *(filled(field, spec) for field in forms.TEAM_EXTRAS),
+    ]
+
+
 def _add_agent(picture: Picture, name: str, agent: Any, tools: list[str], fields: list[Field]) -> None:
     text = {field.key: str(field.value) for field in fields}
     summary = agent.description or text.get("instructions") or "No instructions"
-    picture.add_box("agent", name, summary, model=text.get("model", ""), tools=tools, fields=fields)
+    picture.add_box("agent", name, summary, fields, model=text.get("model", ""), tools=tools)
 
 
 def _agent_fields(agent: Agent | AgentSpec, model: Field, tools: list[Field]) -> list[Field]:
@@ -79,18 +101,8 @@ def _agent_fields(agent: Agent | AgentSpec, model: Field, tools: list[Field]) ->
     return [*basics, *tools, *(filled(field, agent) for field in forms.AGENT_EXTRAS)]
 
 
-def _name_only(name: str) -> list[Field]:
-    return [replace(forms.NAME, value=name, hint="Its other settings are edited in the file.")]
-
-
-def _offered(document: Document) -> Mapping[str, Tool | Toolset]:
-    try:
-        return offered_tools(document)
-    except TeamFileError:
-        return {}  # the findings say why
-
-
-def _tool_fields(agent: AgentSpec, offered: Mapping[str, Tool | Toolset]) -> list[Field]:
+def _tool_fields(agent: AgentSpec, catalog: Catalog) -> list[Field]:
+    offered = catalog.tools
     used = {str(tool.use): tool for tool in agent.tools}
     options = tuple(Option(name, name, _about(offered.get(name))) for name in {**offered, **used})
     tools = replace(forms.TOOLS, value=[*used], options=options, hint="" if options else _NO_TOOLS)
@@ -116,15 +128,16 @@ def _about(tool: Tool | Toolset | None) -> str:
 def _add_written_edges(picture: Picture, document: Document) -> None:
     spec = document.spec
     for name, agent in spec.agents.items():
+        others = [other for other in document.members if other != name]
         kinds: dict[ArrowKind, list[Any]] = {"handoff": agent.handoffs, "tool": agent.delegates}
         kinds["forced"] = [agent.then] if agent.then else []
         for kind, edges in kinds.items():
             for place, edge in enumerate(edges):
-                fields = forms.edge_fields(kind, edge, locked=False)
+                fields = forms.edge_fields(kind, edge, others if edge.to in others else [*others, name])
                 picture.add_arrow(Link(kind, name, str(edge.to), place), edge, fields)
     for name, node in spec.nodes.items():
         for edge in node.handoffs:
-            fields = forms.edge_fields("handoff", edge, locked=True)
+            fields = forms.edge_fields("handoff", edge)
             picture.add_arrow(Link("handoff", name, str(edge.to)), edge, fields)
     for edge in spec.edges:
         _add_graph_edge(picture, edge)

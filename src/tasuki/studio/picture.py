@@ -11,15 +11,15 @@ from msgspec import Struct
 
 from tasuki import checks
 from tasuki.events import END, START
-from tasuki.studio.forms import Field
+from tasuki.studio.forms import DEFAULT_CONTEXTS, Field
 
 TEAM = "team"
 """The id of the trigger, whose form holds the team's own settings."""
 
 ArrowKind = Literal["start", "handoff", "forced", "tool", "conditional"]
 
-_CAPTIONS = {"start": "", "handoff": "handoff", "forced": "then", "tool": "as tool", "conditional": "if"}
-_CONTEXTS = {"summary": "summary", "none": "task only"}
+_CAPTIONS = {"start": "", "handoff": "handoff", "forced": "forced", "tool": "as a tool", "conditional": "if"}
+_CONTEXTS = {"full": "full conversation", "summary": "summary", "none": "task only"}
 _SUMMARY_LENGTH = 160
 
 
@@ -68,8 +68,11 @@ class Picture:
         self.findings: list[Finding] = []
         self._drawn: Counter[str] = Counter()
 
-    def add_box(self, kind: Any, name: str, summary: str = "", **details: Any) -> None:
-        self.boxes[box_id(name)] = Box(box_id(name), kind, name, summary[:_SUMMARY_LENGTH], **details)
+    def add_box(
+        self, kind: Any, name: str, summary: str = "", fields: Iterable[Field] = (), **details: Any
+    ) -> None:
+        key = box_id(name)
+        self.boxes[key] = Box(key, kind, name, summary[:_SUMMARY_LENGTH], fields=[*fields], **details)
 
     def add_arrow(
         self, link: Link, declared: Any = None, fields: Iterable[Field] = (), label: str = ""
@@ -82,8 +85,10 @@ class Picture:
         self._drawn[route] += 1
         label = label or getattr(declared, "label", "") or _CAPTIONS[link.kind]
         context = getattr(declared, "context", None)
-        if context not in (None, "full") and link.kind != "tool":
+        if context and context != DEFAULT_CONTEXTS.get(link.kind, "full"):
             label += f" · {_CONTEXTS.get(context, 'filtered')}"
+        if getattr(declared, "background", False):
+            label += " · background"
         source, target = box_id(link.source), box_id(link.target)
         title = f"{self.boxes[source].name} → {self.boxes[target].name}"
         self.arrows.append(Arrow(key, link.kind, source, target, title, label, [*fields]))
@@ -94,7 +99,7 @@ class Picture:
             edge = finding.edge
             subject = self.arrow_between(edge.source, edge.target, edge.kind) if edge else ""
             subject = subject or box_id(finding.agent or START)
-            self.findings.append(Finding(finding.severity, finding.message, subject))
+            self.findings.append(Finding(finding.severity, _in_plain_words(finding.message), subject))
 
     def arrow_between(self, source: str, target: str, *kinds: Any) -> str:
         """The id of an arrow of the first of `kinds` that has one, or else nothing."""
@@ -115,6 +120,12 @@ def box_id(name: str) -> str:
 def arrow_id(link: Link) -> str:
     """The id of the first arrow of that kind between those members."""
     return f"{_route(link)}/0"
+
+
+def _in_plain_words(message: str) -> str:
+    for name, words in ((START, "the user's message"), (END, "the end")):
+        message = message.replace(repr(name), words).replace(name, words)
+    return message.replace(" -> ", " → ")
 
 
 def _route(link: Link) -> str:

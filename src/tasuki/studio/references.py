@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tasuki.studio.yaml_edit import Renamed
+from tasuki.teamfile.document import MEMBER_SECTIONS
 from tasuki.teamfile.reading import is_nothing
 
 _EDGE_KEYS = ("handoffs", "delegates", "then", "tool_node")
@@ -19,13 +21,33 @@ def target_of(written: Any, key: str = "to") -> str:
     return str(written[key] if isinstance(written, dict) else written)
 
 
+def long_form(written: Any, key: str) -> dict[str, Any]:
+    return written if isinstance(written, dict) else {key: written}
+
+
+def short_form(written: dict[str, Any]) -> Any:
+    return written if len(written) > 1 else next(iter(written.values()))
+
+
+def members_of(data: Any) -> dict[str, Any]:
+    """Return each member's settings by its name. `data` need not be a valid team."""
+    sections = [data.get(section) for section in MEMBER_SECTIONS] if isinstance(data, dict) else []
+    return {name: member for found in sections if isinstance(found, dict) for name, member in found.items()}
+
+
+def rename(data: dict[str, Any], old: str, new: str) -> None:
+    for section in MEMBER_SECTIONS:
+        if old in (members := data.get(section) or {}):
+            data[section] = {Renamed(new, old) if name == old else name: members[name] for name in members}
+    repoint(data, old, new)
+
+
 def repoint(data: dict[str, Any], old: str, new: str | None) -> None:
     """Lead all that led to the member `old` to `new`, or with `None` remove it."""
     _repoint(data, "entry", old, new)
-    for section in (data.get("agents"), data.get("nodes")):
-        for member in section.values() if isinstance(section, dict) else ():
-            for key in _EDGE_KEYS if isinstance(member, dict) else ():
-                _repoint(member, key, old, new)
+    for member in members_of(data).values():
+        for key in _EDGE_KEYS if isinstance(member, dict) else ():
+            _repoint(member, key, old, new)
     edges = listed(data.get("edges"))
     kept = [edge for edge in edges if _repoint_graph_edge(edge, old, new)]
     if len(kept) < len(edges):

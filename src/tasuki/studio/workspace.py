@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from tasuki import Team, Threads, UsageError
 from tasuki.server import LocalTurns
-from tasuki.studio.draft import Draft, Version
+from tasuki.studio.draft import Draft
 from tasuki.studio.drawing import picture_of_team
 from tasuki.studio.forms import Option
 from tasuki.studio.picture import Arrow, Box, Finding, Picture
+from tasuki.studio.versions import Conflict, Version
 from tasuki.teamfile import TeamFileError, build, templates
 
 log = logging.getLogger("tasuki")
@@ -35,7 +36,8 @@ class TeamView(Struct):
     findings: list[Finding]
     editable: bool = False
     unsaved: bool = False
-    conflict: bool = False
+    conflicts: list[Conflict] = []
+    set_aside: str = ""
     can_undo: bool = False
     can_redo: bool = False
     unreadable: str = ""
@@ -91,14 +93,19 @@ class Workspace:
         picture = self.picture
         boxes = [*picture.boxes.values()]
         if self._model:
-            boxes = [replace(box, model=self._model) if box.kind == "agent" else box for box in boxes]
+            boxes = [_with_model(box, self._model) for box in boxes]
         view = TeamView(self.name, boxes, picture.arrows, picture.findings)
         if isinstance(draft, Draft):
-            view.editable, view.unsaved, view.conflict = True, draft.unsaved, draft.conflict
-            view.can_undo, view.can_redo = bool(draft.earlier), bool(draft.later)
-            view.unreadable, view.templates = draft.version.problem, self._templates
-            flags = view.unsaved, view.conflict, view.can_undo, view.can_redo
-            view.revision = str(hash((draft.version.text, view.unreadable, flags)))
+            state: dict[str, Any] = {
+                "unsaved": draft.unsaved,
+                "conflicts": draft.conflicts,
+                "set_aside": draft.set_aside,
+                "can_undo": bool(draft.earlier),
+                "can_redo": bool(draft.later),
+                "unreadable": draft.version.problem,
+            }
+            revision = str(hash((draft.version.text, repr(state))))
+            view = replace(view, editable=True, templates=self._templates, revision=revision, **state)
         return view
 
     def turns(self) -> LocalTurns:
@@ -150,6 +157,12 @@ class Workspace:
     @cached_property
     def _templates(self) -> list[Option]:
         return [Option(name, name.capitalize(), starter.description) for name, starter in templates().items()]
+
+
+def _with_model(box: Box, model: str) -> Box:
+    hint = f"Not used now: --model gives every agent {model}."
+    fields = [replace(field, hint=hint) if field.key == "model" else field for field in box.fields]
+    return replace(box, fields=fields, model=model if box.kind == "agent" else "")
 
 
 def _build(version: Version) -> AnyTeam:

@@ -4,18 +4,18 @@ import type { Arrow } from "../types";
 import type { Route } from "./layout";
 import { useMarks } from "./marks";
 
-type Data = { arrow: Arrow; route: Route };
+type Data = { arrow: Arrow; route: Route; isNear: boolean };
 export type ArrowData = Edge<Data, "arrow">;
 
 export function ArrowEdge({ data }: EdgeProps<ArrowData>) {
-  const { arrow, route } = data as Data;
+  const { arrow, route, isNear } = data as Data;
   const { ref, selected, finding, lit, classes } = useMarks(arrow.id);
   const head = `url(#head-${selected ? "chosen" : lit ? "visited" : (finding?.severity ?? arrow.kind)})`;
   return (
     <>
       <BaseEdge
         path={route.path}
-        className={`arrow ${arrow.kind} ${classes}`}
+        className={`arrow ${arrow.kind} ${classes} ${isNear ? "near" : ""}`}
         markerEnd={head}
         markerStart={arrow.kind === "tool" ? head : undefined}
       />

@@ -1,18 +1,20 @@
-import { Background, Panel, ReactFlow, useReactFlow } from "@xyflow/react";
-import { FileWarning, Maximize, Minus, PanelLeftClose, PanelLeftOpen, Plus } from "lucide-react";
-import { useMemo } from "react";
+import { Background, MiniMap, Panel, ReactFlow } from "@xyflow/react";
+import { FileWarning } from "lucide-react";
+import { useMemo, useRef } from "react";
 import { useChat } from "../chat/state";
 import { useView } from "../shell/view";
 import { edit, select, useTeam } from "../team";
-import type { TeamView } from "../types";
-import { IconButton } from "../ui/IconButton";
+import type { Arrow, Box, TeamView } from "../types";
 import { Placeholder } from "../ui/Placeholder";
 import { type ArrowData, ArrowEdge } from "./ArrowEdge";
 import { type BoxData, BoxNode } from "./BoxNode";
-import { MIN_ZOOM, useCamera } from "./camera";
+import { useCamera } from "./camera";
 import { ArrowHeads, Legend } from "./Legend";
 import { type Layout, layOut, type Route } from "./layout";
+import { neighbourhood, useCentre } from "./neighbours";
 import type { Rect } from "./paths";
+import { Toolbars } from "./Toolbars";
+import { MIN_ZOOM } from "./viewport";
 import { Welcome } from "./Welcome";
 
 const nodeTypes = { box: BoxNode };
@@ -24,7 +26,7 @@ export function Canvas({ team }: { team: TeamView }) {
       {team.unreadable ? (
         <Placeholder icon={FileWarning} title={`${team.name} cannot be drawn`}>
           <code>{team.unreadable}</code>
-          Mend the file in your editor. It reloads here when you save it.
+          Fix the file in your editor. It reloads here when you save it.
         </Placeholder>
       ) : team.boxes.length > 1 ? (
         <Flow team={team} />
@@ -36,15 +38,24 @@ export function Canvas({ team }: { team: TeamView }) {
 }
 
 function Flow({ team }: { team: TeamView }) {
-  const layout = useMemo(() => layOut(team.boxes, team.arrows), [team]);
-  const nodes = useMemo(() => nodesOf(team, layout), [team, layout]);
-  const edges = useEdges(team, layout);
-  const { zoomIn, zoomOut } = useReactFlow();
-  const { fit, reveal, isFar } = useCamera(layout);
+  const centre = useCentre((state) => state.centre);
+  const chosen = useTeam((state) => state.selection?.id);
   const roomy = useView((view) => view.roomy);
+  const { boxes, arrows, middle } = useMemo(() => neighbourhood(team, centre?.id), [team, centre]);
+  const layout = useLayout(boxes, arrows, !!middle);
+  const nodes = useMemo(() => nodesOf(boxes, layout), [boxes, layout]);
+  const edges = useEdges(arrows, layout);
+  const scene = [team.name, middle?.id, roomy, layout.compact, layout.sideways].join();
+  const camera = useCamera(layout, scene);
+
+  function find(id: string) {
+    select(id);
+    camera.find(id);
+  }
+
   return (
     <ReactFlow
-      className={layout.compact ? "compact" : isFar ? "far" : ""}
+      className={`${layout.compact ? "compact" : camera.isFar ? "far" : ""} ${chosen ? "choosing" : ""}`}
       nodes={nodes}
       edges={edges}
       nodeTypes={nodeTypes}
@@ -67,36 +78,42 @@ function Flow({ team }: { team: TeamView }) {
         select(id);
       }}
       onPaneClick={() => select()}
-      onFocus={({ target }) => target.matches(":focus-visible") && reveal(target.id)}
+      onFocus={({ target }) => target.matches(":focus-visible") && camera.reveal(target.id)}
+      onMoveEnd={(_, view) => camera.remember(view)}
     >
       <Background gap={20} />
       <ArrowHeads />
-      {team.editable && (
-        <Panel position="top-left">
-          <button type="button" className="button" onClick={() => edit({ op: "add" })}>
-            <Plus /> Add agent
-          </button>
-        </Panel>
-      )}
-      <Panel position="top-right" className="floating zoom">
-        <IconButton icon={Minus} label="Zoom out" onClick={() => zoomOut()} />
-        <IconButton icon={Plus} label="Zoom in" onClick={() => zoomIn()} />
-        <IconButton icon={Maximize} label="Fit the team in view" onClick={fit} />
-        <IconButton
-          icon={roomy ? PanelLeftOpen : PanelLeftClose}
-          label={`${roomy ? "Show" : "Hide"} the side panes`}
-          onClick={() => useView.setState({ roomy: !roomy })}
-        />
-      </Panel>
+      <Toolbars team={team} middle={middle} onFind={find} onFit={camera.fit} />
       <Panel position="bottom-left">
-        <Legend arrows={team.arrows} shown={edges.length} />
+        <Legend arrows={arrows} shown={edges.length} />
       </Panel>
+      {!camera.showsAll && (
+        <MiniMap
+          ariaLabel="Minimap"
+          className={middle ? "raised" : ""}
+          style={{ width: 132, height: 96 }}
+          nodeClassName={({ id }) => (id === chosen ? "chosen" : "")}
+          nodeBorderRadius={8}
+          pannable
+          zoomable
+        />
+      )}
     </ReactFlow>
   );
 }
 
-function nodesOf(team: TeamView, { boxes, sideways }: Layout): BoxData[] {
-  return team.boxes.map((box) => {
+/** An edit keeps the direction of the layout. */
+function useLayout(boxes: Box[], arrows: Arrow[], isPart: boolean): Layout {
+  const whole = useRef<Layout>(undefined);
+  return useMemo(() => {
+    if (isPart) return layOut(boxes, arrows);
+    whole.current = layOut(boxes, arrows, whole.current);
+    return whole.current;
+  }, [boxes, arrows, isPart]);
+}
+
+function nodesOf(shown: Box[], { boxes, sideways }: Layout): BoxData[] {
+  return shown.map((box) => {
     const { x, y, width, height } = boxes.get(box.id) as Rect;
     const position = { x: x - width / 2, y: y - height / 2 };
     const size = { width, height };
@@ -104,20 +121,21 @@ function nodesOf(team: TeamView, { boxes, sideways }: Layout): BoxData[] {
   });
 }
 
-/** In a tangle, an arrow that was not routed shows only while it or its source is chosen, or once taken. */
-function useEdges(team: TeamView, layout: Layout): ArrowData[] {
+/** In a tangle, an arrow that was not routed shows only while it or one of its ends is chosen, or once taken. */
+function useEdges(arrows: Arrow[], layout: Layout): ArrowData[] {
   const chosen = useTeam((state) => state.selection?.id);
   const trail = useChat((chat) => chat.trail);
   return useMemo(
     () =>
-      team.arrows.flatMap((arrow) => {
+      arrows.flatMap((arrow) => {
         const { id, source, target, title } = arrow;
         const route = layout.routes.get(id) as Route;
-        const isShown = route.waypoints.length || trail.has(id) || chosen === id || chosen === source;
+        const isNear = [id, source, target].includes(chosen ?? "");
+        const isShown = route.waypoints.length || trail.has(id) || isNear;
         return isShown
-          ? [{ id, source, target, type: "arrow", ariaLabel: title, data: { arrow, route } }]
+          ? [{ id, source, target, type: "arrow", ariaLabel: title, data: { arrow, route, isNear } }]
           : [];
       }),
-    [team, layout, chosen, trail],
+    [arrows, layout, chosen, trail],
   );
 }

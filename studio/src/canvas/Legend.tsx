@@ -1,7 +1,7 @@
 import type { Arrow, ArrowKind } from "../types";
 
 export const arrowKinds = [
-  ["handoff", "Model chooses"],
+  ["handoff", "Handoff"],
   ["forced", "Forced"],
   ["tool", "As a tool"],
 ] as const;

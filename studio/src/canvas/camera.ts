@@ -1,54 +1,79 @@
-// Keeps what matters in view: the whole team when its shape changes, and a box that is chosen or at work.
-import { getViewportForBounds, useReactFlow, useViewportStore } from "@xyflow/react";
-import { useCallback, useEffect } from "react";
+// The view starts legible, and stays put on an edit. It moves only to show what would be out of sight.
+import { useReactFlow, useViewportStore, type Viewport } from "@xyflow/react";
+import { useEffect, useEffectEvent, useLayoutEffect, useRef } from "react";
 import { isBusy, useChat } from "../chat/state";
 import { useTeam } from "../team";
 import type { Layout } from "./layout";
-import type { Point } from "./paths";
+import { anchored, boundsOf, fittingZoom, isInView, legibleZoom, viewOf } from "./viewport";
 
-export const MIN_ZOOM = 0.1;
-const LEGIBLE = 0.4;
 const FAR = 0.66; // below this, a card's small print cannot be read
-const MARGIN = 40;
 
-function boundsOf({ boxes, routes }: Layout) {
-  const corners: Point[] = [...routes.values()].flatMap((route) => route.waypoints);
-  for (const { x, y, width, height } of boxes.values()) {
-    corners.push({ x: x - width / 2, y: y - height / 2 }, { x: x + width / 2, y: y + height / 2 });
-  }
-  const [xs, ys] = [corners.map(({ x }) => x), corners.map(({ y }) => y)];
-  const [x, y] = [Math.min(...xs), Math.min(...ys)];
-  return { x, y, width: Math.max(...xs) - x, height: Math.max(...ys) - y };
+/** The view when the canvas was last left for another tab. */
+let left: { scene: string; view: Viewport } | undefined;
+
+/** The chosen box, or the source of the chosen arrow. */
+function chosenBox() {
+  const { team, selection } = useTeam.getState();
+  return team?.arrows.find(({ id }) => id === selection?.id)?.source ?? selection?.id ?? "";
 }
 
-export function useCamera(layout: Layout) {
-  const { setViewport, setCenter, getViewport } = useReactFlow();
+/** `scene` changes when the canvas shows something else, rather than the same team edited. */
+export function useCamera(layout: Layout, scene: string) {
+  const { setViewport, getViewport } = useReactFlow();
   const width = useViewportStore((view) => view.width);
   const height = useViewportStore((view) => view.height);
+  const size = { width, height };
   const isFar = useViewportStore((view) => view.transform[2] < FAR);
-  const bounds = JSON.stringify(boundsOf(layout)); // as text, so that an edit that moves nothing is ignored
-
-  const fit = useCallback(() => {
-    const padding = { x: "32px", y: "68px" } as const;
-    if (width) setViewport(getViewportForBounds(JSON.parse(bounds), width, height, MIN_ZOOM, 1.1, padding));
-  }, [bounds, width, height, setViewport]);
-
-  const reveal = useCallback(
-    (id = "") => {
-      const place = layout.boxes.get(id) ?? layout.routes.get(id)?.label;
-      if (!place || !width) return;
-      const { x, y, zoom } = getViewport();
-      const within = (at: number, size: number) => at > MARGIN && at < size - MARGIN;
-      if (zoom < LEGIBLE || !within(place.x * zoom + x, width) || !within(place.y * zoom + y, height)) {
-        setCenter(place.x, place.y, { zoom: Math.max(zoom, 0.8) });
-      }
-    },
-    [layout, width, height, getViewport, setCenter],
+  const showsAll = useViewportStore(({ transform: [x, y, zoom] }) =>
+    isInView(boundsOf(layout), { x, y, zoom }, size),
   );
+  const shown = useRef<{ layout: Layout; scene: string; size: typeof size }>(undefined);
+  const placeOf = (id: string) => layout.boxes.get(id) ?? labelOf(layout, id);
 
-  const chosen = useTeam((state) => state.selection?.id);
+  const fit = () => setViewport(viewOf(layout, boundsOf(layout), fittingZoom(layout, size), size));
+
+  /** Shows the whole team if its names can then be read, and otherwise the part around `id`. */
+  function show(id: string, least = 0) {
+    const [first = boundsOf(layout)] = layout.boxes.values();
+    const zoom = Math.max(fittingZoom(layout, size), legibleZoom(layout), least);
+    setViewport(viewOf(layout, placeOf(id) ?? first, zoom, size));
+  }
+
+  function reveal(id: string, view = getViewport()) {
+    const place = placeOf(id);
+    if (!place || !width || isInView(place, view, size)) return;
+    show(
+      id,
+      isInView(boundsOf(layout), viewOf(layout, place, legibleZoom(layout), size), size) ? 0 : view.zoom,
+    );
+  }
+
+  const follow = useEffectEvent(() => {
+    const before = shown.current;
+    shown.current = { layout, scene, size };
+    if (!before && left?.scene === scene) return setViewport(left.view);
+    if (before?.scene !== scene) return show(chosenBox());
+    const view = anchored(before.layout, layout, [chosenBox()], getViewport(), size);
+    const showedAll = isInView(boundsOf(before.layout), getViewport(), before.size);
+    const canShowAll = fittingZoom(layout, size) >= legibleZoom(layout);
+    const isCutOff = view && showedAll && canShowAll && !isInView(boundsOf(layout), view, size);
+    return !view || isCutOff ? show(chosenBox()) : setViewport(view);
+  });
+  useLayoutEffect(() => void (width && follow()), [layout, scene, width, height]);
+
+  const chosen = useTeam((state) => state.selection?.serial);
   const working = useChat((chat) => (isBusy(chat) ? chat.active : undefined));
-  useEffect(fit, [fit]);
-  useEffect(() => reveal(working ?? chosen), [reveal, working, chosen]);
-  return { fit, reveal, isFar };
+  const revealNow = useEffectEvent(reveal);
+  useEffect(() => void (chosen && revealNow(useTeam.getState().selection?.id ?? "")), [chosen]);
+  useEffect(() => void (working && revealNow(working)), [working]);
+
+  const remember = (view: Viewport) => {
+    left = { scene, view };
+  };
+  return { fit, reveal, remember, find: (id: string) => show(id, getViewport().zoom), isFar, showsAll };
+}
+
+function labelOf({ routes }: Layout, id: string) {
+  const label = routes.get(id)?.label;
+  return label && { ...label, width: 0, height: 0 };
 }

@@ -22,7 +22,7 @@ function memberSize(boxes: Box[], { compact }: Style) {
 
 /** In a large team, a label that only repeats what the line's style says is left out. */
 function labelSize({ label, kind }: Arrow, { compact }: Style) {
-  if (!label || (compact && label === kind)) return {};
+  if (!label || (compact && label === (kind === "tool" ? "as a tool" : kind))) return {};
   return { width: Math.min(label.length * 6.4 + 20, 160), height: 24, labelpos: "c" as const };
 }
 
@@ -60,12 +60,14 @@ function arrange(boxes: Box[], routed: Arrow[], tree: Arrow[], style: Style) {
   return graph;
 }
 
-export function layOut(boxes: Box[], arrows: Arrow[]): Layout {
+/** `before` is the same team's layout before an edit. It turns only once it is far too wide. */
+export function layOut(boxes: Box[], arrows: Arrow[], before?: Style): Layout {
   const tree = firstReaching(boxes, arrows);
   const routed = arrows.length > MOST_ROUTED ? tree : arrows;
   const compact = boxes.length > MOST_CARDS;
-  const upright = arrange(boxes, routed, tree, { compact, sideways: false });
-  const sideways = (upright.graph().width ?? 0) > MOST_ACROSS;
+  const kept = before?.compact === compact ? before : undefined;
+  const upright = kept?.sideways ? undefined : arrange(boxes, routed, tree, { compact, sideways: false });
+  const sideways = !upright || (upright.graph().width ?? 0) > MOST_ACROSS * (kept ? 1.5 : 1);
   const graph = sideways ? arrange(boxes, routed, tree, { compact, sideways }) : upright;
 
   const route = ({ source, target, id }: Arrow): Route => {

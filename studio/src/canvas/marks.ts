@@ -1,11 +1,12 @@
 // How a box or an arrow stands out: selected, faulty, or on the path of the chat's latest turn.
 import { useChat } from "../chat/state";
+import { isFocusFree } from "../shell/focus";
 import { useView } from "../shell/view";
 import { useTeam } from "../team";
 
 function takeFocus(element: HTMLElement | null) {
   if (!element) return;
-  if (document.activeElement === document.body) element.focus();
+  if (isFocusFree()) element.focus();
   useView.setState({ toFocus: "" });
 }
 

@@ -1,75 +1,139 @@
-import { type ReactNode, useEffect, useId, useState } from "react";
-import { messageOf } from "../api";
-import { refuse, type Selection, setField } from "../team";
+import { Maximize2, Trash2 } from "lucide-react";
+import { type ReactNode, useId, useState } from "react";
+import { type Selection, setField } from "../team";
+import { apply, type, typedInto, useTyped } from "../typed";
 import type { Field } from "../types";
-import { Control } from "./Control";
+import { Dialog } from "../ui/Dialog";
+import { IconButton } from "../ui/IconButton";
+import { Control, type ControlProps } from "./Control";
+import { refusalId } from "./Problems";
 
-type Props = { fields: Field[]; selection: Selection; children?: ReactNode };
+type Props = { owner: string; fields: Field[]; selection: Selection; children?: ReactNode };
 
-/** The form that Python describes. `children` stand between the everyday fields and the rest. */
-export function Fields({ fields, selection, children }: Props) {
-  const rows = (advanced: boolean) =>
-    fields
-      .filter((field) => field.advanced === advanced)
-      .map((field) => <FieldRow key={field.key} field={field} selection={selection} />);
+/** The form that Python describes. `children` stand between the everyday fields and the folded groups. */
+export function Fields({ owner, fields, selection, children }: Props) {
+  const row = (field: Field) => (
+    <FieldRow key={field.key} owner={owner} field={field} selection={selection} />
+  );
+  const groups = [...new Set(fields.map((field) => field.group))].filter(Boolean);
+  const inGroup = (group: string) => fields.filter((field) => field.group === group);
   return (
     <>
-      {rows(false)}
+      {inGroup("").map(row)}
       {children}
-      {fields.some((field) => field.advanced) && (
-        <details className="more">
-          <summary>More settings</summary>
-          <div className="stack">{rows(true)}</div>
-        </details>
+      {groups.length > 0 && (
+        <div>
+          {groups.map((group) => (
+            <Group key={group} title={group} fields={inGroup(group)} selection={selection}>
+              {inGroup(group).map(row)}
+            </Group>
+          ))}
+        </div>
       )}
     </>
   );
 }
 
-function FieldRow({ field, selection }: { field: Field; selection: Selection }) {
+type GroupProps = { title: string; fields: Field[]; selection: Selection; children: ReactNode };
+
+/** It starts open if text in it is waiting to be put right. */
+function Group({ title, fields, selection, children }: GroupProps) {
+  const [startsOpen] = useState(() =>
+    fields.some(({ key }) => typedInto(useTyped.getState().entries, selection.id, key)),
+  );
+  const isSet = ({ kind, key, value }: Field) =>
+    key === "router" ? value : ["item", "schema"].includes(kind) || key.startsWith("limits.") ? value : false;
+  const count = fields.filter(isSet).length;
+  return (
+    <details className="more" open={startsOpen}>
+      <summary>
+        <span>{title}</span>
+        {count > 0 && <span className="aside">{title === "Router" ? "On" : `${count} set`}</span>}
+      </summary>
+      <div className="stack">{children}</div>
+    </details>
+  );
+}
+
+function FieldRow({ owner, field, selection }: { owner: string; field: Field; selection: Selection }) {
   const id = useId();
-  const [draft, setDraft] = useState<Field["value"]>();
-  const [refusal, setRefusal] = useState("");
+  const typed = useTyped(({ entries }) => typedInto(entries, selection.id, field.key));
+  const [picked, setPicked] = useState<Field["value"]>(); // shown until Python has answered
+  const value = typed?.value ?? picked ?? field.value;
 
-  // Python holds every other unsaved edit, but not text that is still being typed.
-  const isUnsent = draft !== undefined && draft !== field.value;
-  useEffect(() => {
-    if (!isUnsent) return;
-    const warn = (event: Event) => event.preventDefault();
-    addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
-  }, [isUnsent]);
-
-  async function commit(value: Field["value"]) {
-    setDraft(value);
-    try {
-      if (value !== field.value) await setField(selection, field.key, value);
-      setDraft((latest) => (latest === value ? undefined : latest));
-      setRefusal("");
-    } catch (error) {
-      if (!document.getElementById(id)) refuse(`${field.label} was not changed. ${messageOf(error)}`); // its form has gone
-      setRefusal(messageOf(error));
-      if (field.kind === "choice" || typeof value !== "string") setDraft(undefined); // typed text is kept
-    }
+  async function pick(next: Field["value"]) {
+    setPicked(next);
+    await setField(selection, field, next, value);
+    setPicked((latest) => (latest === next ? undefined : latest));
   }
 
-  const hint = refusal || field.options.find(({ value }) => value === field.value)?.hint || field.hint;
+  if (field.kind === "item") {
+    return (
+      <div className="row item">
+        <strong className="clip">{field.label}</strong>
+        <IconButton icon={Trash2} label={`Remove ${field.label}`} onClick={() => pick("")} />
+      </div>
+    );
+  }
+  const control: ControlProps = {
+    id,
+    field,
+    value,
+    describedBy: typed?.refusal ? refusalId(typed) : `${id}-hint`,
+    invalid: !!typed?.refusal,
+    onType: (text) => type(selection, field, text),
+    onLeave: () => apply(selection, field.key),
+    onPick: pick,
+  };
+  const chosen = field.options.find((option) => option.value === field.value);
   return (
     <div className={`field ${field.kind}`}>
       <label htmlFor={id} id={`${id}-label`}>
         {field.label}
       </label>
-      <Control
-        id={id}
-        field={field}
-        value={draft ?? field.value}
-        invalid={!!refusal}
-        onType={setDraft}
-        onCommit={commit}
-      />
-      <p id={`${id}-hint`} className={refusal ? "hint refused" : "hint"} aria-live="polite">
-        {hint}
+      {field.key === "instructions" && field.kind === "text" && <LargeEditor owner={owner} {...control} />}
+      <Control {...control} />
+      <p id={`${id}-hint`} className="hint">
+        {chosen?.hint || field.hint}
       </p>
     </div>
+  );
+}
+
+function LargeEditor({ owner, ...control }: ControlProps & { owner: string }) {
+  const [isOpen, setOpen] = useState(false);
+  const words = String(control.value).split(/\s+/).filter(Boolean).length;
+
+  function close() {
+    control.onLeave();
+    setOpen(false);
+  }
+
+  return (
+    <>
+      <IconButton
+        icon={Maximize2}
+        label="Open the large editor"
+        className="quiet corner"
+        onClick={() => setOpen(true)}
+      />
+      {isOpen && (
+        <Dialog title={`${control.field.label} of ${owner}`} className="large-editor" onClose={close}>
+          <textarea
+            aria-label="Text"
+            value={String(control.value)}
+            readOnly={control.field.locked}
+            placeholder={control.field.placeholder}
+            onChange={(event) => control.onType(event.target.value)}
+          />
+          <form method="dialog" className="dialog-foot">
+            <span className="hint">{words === 1 ? "1 word" : `${words.toLocaleString()} words`}</span>
+            <button type="submit" className="button primary">
+              Done
+            </button>
+          </form>
+        </Dialog>
+      )}
+    </>
   );
 }

@@ -1,24 +1,29 @@
-import { ChevronLeft, Trash2 } from "lucide-react";
+import { ChevronLeft, Focus, Trash2 } from "lucide-react";
 import { useEffect, useRef } from "react";
-import { remove, type Selection, select, useTeam } from "../team";
+import { centreOn, useCentre } from "../canvas/neighbours";
+import { isFocusFree } from "../shell/focus";
+import { leave } from "../shell/shortcuts";
+import { remove, type Selection, titleOf, useTeam } from "../team";
+import { subjectOf } from "../typed";
 import type { Arrow, Box, TeamView } from "../types";
 import { IconButton } from "../ui/IconButton";
-import { Notice } from "../ui/Notice";
 import { Connections } from "./Connections";
 import { Fields } from "./Fields";
 import { Overview } from "./Overview";
+import { Problems } from "./Problems";
 
 export function Inspector({ team }: { team: TeamView }) {
   const { selection } = useTeam();
-  const subject = [...team.boxes, ...team.arrows].find(({ id }) => id === selection?.id);
-  const isTeamWide = subject?.kind === "trigger" || subject?.kind === "start";
+  const chosen = selection && subjectOf(team, selection.id);
+  const subject = chosen?.kind === "trigger" || chosen?.kind === "start" ? undefined : chosen;
   return (
     <section className="pane inspector" aria-label="Inspector">
-      {selection && subject && !isTeamWide ? (
+      {selection && subject ? (
         <Details key={selection.serial} team={team} subject={subject} selection={selection} />
       ) : (
         <Overview team={team} />
       )}
+      <Problems team={team} subject={subject?.id} />
     </section>
   );
 }
@@ -27,18 +32,27 @@ type Props = { team: TeamView; subject: Box | Arrow; selection: Selection };
 
 function Details({ team, subject, selection }: Props) {
   const isBox = "name" in subject;
+  const isCentre = useCentre((state) => state.centre?.id === subject.id);
   const heading = useRef<HTMLHeadingElement>(null);
   // Someone on the keyboard would otherwise have to tab through the rest of the canvas to get here.
   useEffect(() => {
-    if (document.activeElement?.matches("body, :focus-visible")) heading.current?.focus();
+    if (isFocusFree() || document.activeElement?.matches(":focus-visible")) heading.current?.focus();
   }, []);
   return (
     <>
       <div className="pane-head">
-        <IconButton icon={ChevronLeft} label="Back to the team" onClick={() => select()} />
-        <h2 className="clip" ref={heading} tabIndex={-1}>
-          {isBox ? subject.name : subject.title}
+        <IconButton icon={ChevronLeft} label="Back to the team" onClick={leave} />
+        <h2 className="clip" ref={heading} tabIndex={-1} title={titleOf(subject)}>
+          {titleOf(subject)}
         </h2>
+        {isBox && (
+          <IconButton
+            icon={Focus}
+            label="Show only its neighbours"
+            aria-pressed={isCentre}
+            onClick={() => centreOn(isCentre ? undefined : selection)}
+          />
+        )}
         {subject.fields.some((field) => !field.locked) && (
           <IconButton
             icon={Trash2}
@@ -48,15 +62,8 @@ function Details({ team, subject, selection }: Props) {
         )}
       </div>
       <div className="pane-body stack">
-        {team.findings
-          .filter((finding) => finding.subject === subject.id)
-          .map(({ severity, message }) => (
-            <Notice key={message} severity={severity}>
-              {message}
-            </Notice>
-          ))}
         {!subject.fields.length && <p className="muted">This has no settings that the studio can show.</p>}
-        <Fields fields={subject.fields} selection={selection}>
+        <Fields owner={titleOf(subject)} fields={subject.fields} selection={selection}>
           {isBox && <Connections team={team} box={subject} selection={selection} />}
         </Fields>
       </div>

@@ -1,8 +1,6 @@
-import { CircleCheck } from "lucide-react";
 import { boxIcons } from "../canvas/icons";
 import { select } from "../team";
 import type { TeamView } from "../types";
-import { Notice } from "../ui/Notice";
 import { Fields } from "./Fields";
 
 export function Overview({ team }: { team: TeamView }) {
@@ -15,8 +13,7 @@ export function Overview({ team }: { team: TeamView }) {
       <div className="pane-body stack">
         {trigger && members.length ? (
           <>
-            <Fields fields={trigger.fields} selection={{ id: trigger.id, serial: 0 }} />
-            <Checks team={team} />
+            <Fields owner="the team" fields={trigger.fields} selection={{ id: trigger.id, serial: 0 }} />
             <section>
               <h3>Members · {members.length}</h3>
               <ul className="list">
@@ -34,32 +31,9 @@ export function Overview({ team }: { team: TeamView }) {
             </section>
           </>
         ) : (
-          <p className="muted">The team’s agents, settings and checks will show here.</p>
+          <p className="muted">The team’s members, settings and problems will show here.</p>
         )}
       </div>
     </>
-  );
-}
-
-function Checks({ team: { findings, boxes } }: { team: TeamView }) {
-  return (
-    <section>
-      <h3>Checks{findings.length ? ` · ${findings.length}` : ""}</h3>
-      {findings.length ? (
-        <ul className="findings">
-          {findings.map(({ severity, message, subject }) => (
-            <li key={subject + message} className={subject === boxes[0]?.id ? "" : "brief"}>
-              <button type="button" onClick={() => select(subject)}>
-                <Notice severity={severity}>{message}</Notice>
-              </button>
-            </li>
-          ))}
-        </ul>
-      ) : (
-        <p className="row muted passed">
-          <CircleCheck /> No problems found
-        </p>
-      )}
-    </section>
   );
 }

@@ -1,5 +1,6 @@
 import { Check, ListTree, Lock, Redo2, SunMoon, Undo2, Workflow } from "lucide-react";
 import { act } from "../team";
+import { save, useUnapplied } from "../typed";
 import type { TeamView } from "../types";
 import { IconButton } from "../ui/IconButton";
 import { toggleTheme } from "./theme";
@@ -39,25 +40,30 @@ export function Header({ team }: { team: TeamView | undefined }) {
   );
 }
 
+/** Undo and Redo are never `disabled`, which would take the focus from them at the last step. */
 function Saving({ team }: { team: TeamView }) {
+  const { typed, stuck } = useUnapplied(team);
+  const isUnsaved = team.unsaved || typed.length > stuck.length;
+  const trouble = troubleOf(team, stuck.length);
   return (
     <>
       <span className="row muted saving" role="status">
-        {team.unsaved ? <span className="dot paused" /> : <Check />}
-        {team.unsaved ? "Unsaved changes" : "No changes to save"}
+        {trouble || isUnsaved ? <span className={`dot ${trouble ? "failed" : "paused"}`} /> : <Check />}
+        {trouble || (isUnsaved ? "Unsaved changes" : "No changes to save")}
       </span>
-      <IconButton icon={Undo2} label="Undo" disabled={!team.can_undo} onClick={() => act("undo")} />
-      <IconButton icon={Redo2} label="Redo" disabled={!team.can_redo} onClick={() => act("redo")} />
-      <button
-        type="button"
-        className={`button ${team.unsaved ? "primary" : ""}`}
-        disabled={team.conflict}
-        onClick={() => act("save")}
-      >
+      <IconButton icon={Undo2} label="Undo" aria-disabled={!team.can_undo} onClick={() => act("undo")} />
+      <IconButton icon={Redo2} label="Redo" aria-disabled={!team.can_redo} onClick={() => act("redo")} />
+      <button type="button" className={`button ${isUnsaved ? "primary" : ""}`} onClick={save}>
         Save
       </button>
     </>
   );
+}
+
+function troubleOf(team: TeamView, stuck: number) {
+  if (team.conflicts.length) return "Unsaved: in conflict";
+  if (!stuck) return "";
+  return `${team.unsaved ? "Unsaved, and " : ""}${stuck === 1 ? "1 field" : `${stuck} fields`} not applied`;
 }
 
 function ReadOnly() {
