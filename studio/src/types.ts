@@ -30,7 +30,7 @@ export type Finding = { severity: "error" | "warning"; message: string; subject:
 
 export type Box = {
   id: string;
-  kind: "trigger" | "agent" | "person" | "step" | "end";
+  kind: "trigger" | "agent" | "remote" | "person" | "step" | "end";
   name: string;
   summary: string;
   model: string;

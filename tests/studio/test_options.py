@@ -132,6 +132,21 @@ def test_options_that_have_no_field_are_shown_and_kept(folder):
     assert draft.version.text.endswith(options)
 
 
+REMOTE = "remote_agents:\n  courier:\n    url: https://courier.example\n    then: tech\n"
+
+
+def test_a_remote_agent_is_drawn_and_renamed_but_never_added(folder):
+    draft = opened(folder, shop.TEAM + REMOTE)
+    assert draft.version.picture.boxes["member/courier"].kind == "remote"
+    assert draft.version.picture.arrows[-1].title == "courier → tech"
+    put(draft, TECH, "name", "support")
+    assert draft.version.text.endswith("    then: support\n")
+    draft.path.write_text(shop.TEAM)
+    draft.revert()
+    with pytest.raises(UsageError, match="cannot call"):
+        draft.undo()
+
+
 def test_a_person_can_be_added_and_described(draft):
     person = edit(draft, "add", kind="person")
     edit(draft, "connect", subject=TECH, target=person, kind="handoff")

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tasuki import Agent, Human, Team, Tool, Toolset, checks
+from tasuki import Agent, Human, RemoteAgent, Team, Tool, Toolset, checks
 from tasuki.events import END, START
 from tasuki.studio import forms
 from tasuki.studio.catalog import Catalog
@@ -14,10 +14,14 @@ from tasuki.studio.forms import Field, Option, filled, options_of, read_only, wi
 from tasuki.studio.picture import ArrowKind, Link, Picture, arrow_kind
 from tasuki.teamfile import Document
 from tasuki.teamfile.document import MEMBER_SECTIONS
-from tasuki.teamfile.spec import AgentSpec, EdgeSpec, PersonSpec, TeamSpec
+from tasuki.teamfile.spec import AgentSpec, EdgeSpec, PersonSpec, RemoteAgentSpec, TeamSpec
 
 _ENDS = {"START": START, "END": END}
 _NO_TOOLS = f"To offer Python functions here, {forms.ALLOW_A_MODULE}"
+_MEMBER_KINDS: dict[type, tuple[str, str]] = {
+    Human: ("person", "A person"),
+    RemoteAgent: ("remote", "An agent in another service"),
+}
 _DRAWN_OF_TEAM = ("version", "edges", *MEMBER_SECTIONS)
 _DRAWN_OF_AGENT = ("handoffs", "delegates", "then")
 
@@ -31,8 +35,8 @@ def picture_of_team(team: Team[Any, Any, Any]) -> Picture:
             picks = replace(forms.TOOLS, value=tools, options=options_of(tools))
             _add_agent(picture, name, member, tools, read_only(_agent_fields(member, forms.MODEL, [picks])))
         elif name != START:
-            kind = "person" if isinstance(member, Human) else "step"
-            picture.add_box(kind, name, member.summary or f"A {kind}")
+            kind, summary = _MEMBER_KINDS.get(type(member), ("step", "A step"))
+            picture.add_box(kind, name, member.summary or summary)
     if team.entry != START:
         picture.add_arrow(Link("start", START, team.entry))
     for edge in team.edges:
@@ -67,6 +71,9 @@ def picture_of_file(document: Document, catalog: Catalog) -> Picture:
         elif isinstance(member, PersonSpec):
             fields += [filled(field, member) for field in (forms.DESCRIPTION, forms.INPUT)]
             picture.add_box("person", name, member.description or "A person", with_the_rest(fields, member))
+        elif isinstance(member, RemoteAgentSpec):
+            summary = member.description or _MEMBER_KINDS[RemoteAgent][1]
+            picture.add_box("remote", name, summary, with_the_rest(fields, member, "then"))
         else:
             summary = member.function or member.team or "Tools"
             picture.add_box("step", name, summary, with_the_rest(fields, member, "handoffs"))
@@ -139,8 +146,11 @@ def _add_written_edges(picture: Picture, document: Document) -> None:
         for edge in node.handoffs:
             fields = forms.edge_fields("handoff", edge)
             picture.add_arrow(Link("handoff", name, str(edge.to)), edge, fields)
-    for edge in spec.edges:
-        _add_graph_edge(picture, edge)
+    for name, remote in spec.remote_agents.items():
+        if edge := remote.then:
+            picture.add_arrow(Link("forced", name, str(edge.to)), edge, forms.edge_fields("forced", edge))
+    for graph_edge in spec.edges:
+        _add_graph_edge(picture, graph_edge)
 
 
 def _add_graph_edge(picture: Picture, edge: EdgeSpec) -> None:

@@ -81,9 +81,7 @@ APPROVALS = Field("approvals", "Needs approval", "picks", [])
 DESCRIPTION = Field("description", "Description", "line", placeholder="What other agents are told it is for")
 INSTRUCTIONS = Field("instructions", "Instructions", "text", placeholder="Its role, and when to hand off")
 INPUT = _schema("input", "Input schema", "What other agents must give it.")
-STICKY = Field(
-    "sticky", "Stay with the last agent", "toggle", True, "Off: each message goes to the entry agent."
-)
+STICKY = Field("sticky", "Stay with the last agent", "toggle", True, "Or each message starts at the entry.")
 AGENT_EXTRAS = (
     INPUT,
     _schema("output", "Output schema", "The fields of its answer. With none, it answers in text."),
@@ -134,12 +132,10 @@ EDGE_FIELDS = {
     "tool": (_WHEN, _LABEL, _FINAL, _REMEMBER, _APPROVAL),
 }
 
-_ROUTER = Field("router", "Use a router", "toggle", False, "It takes clear handoffs with no model call.")
+_ROUTER = Field("router", "Use a router", "toggle", False, "Clear handoffs need no model call.")
 _ROUTER_SETTINGS = (
-    Field("precision", "Precision", "number", "", "The share of its decisions that should be right.", "0.98"),
-    Field(
-        "trust_examples", "Trust the examples", "toggle", False, "It decides at once. For demos and tests."
-    ),
+    Field("precision", "Precision", "number", "", "The share that it should get right.", "0.98"),
+    Field("trust_examples", "Trust the examples", "toggle", False, "It decides at once. For demos."),
 )
 _LIMITS = {
     "hops": "Handoffs in a run",
@@ -214,7 +210,10 @@ def with_the_rest(fields: list[Field], section: Section, *drawn: str) -> list[Fi
     if not rest:
         return fields
     text = to_yaml(rest, inline_lists=True)
-    return [*fields, Field("rest", "Also set in the file", "code", text, locked=True)]
+    return [
+        *fields,
+        Field("rest", "Edit these in the file", "code", text, locked=True, group="Also set in the file"),
+    ]
 
 
 def read_only(fields: Iterable[Field]) -> list[Field]:

@@ -25,7 +25,7 @@ _SUMMARY_LENGTH = 160
 
 class Box(Struct):
     id: str
-    kind: Literal["trigger", "agent", "person", "step", "end"]
+    kind: Literal["trigger", "agent", "remote", "person", "step", "end"]
     name: str
     summary: str = ""
     model: str = ""

@@ -85,6 +85,7 @@ class Document:
                 *(f"import {name}" for name in (*spec.modules, *paths)),
                 *(f"open {file}" for file in files if file),
                 *(f"connect {s.model_dump(include=reach, exclude_defaults=True)}" for s in spec.mcp.values()),
+                *(f"call {agent.url} with {agent.headers}" for agent in spec.remote_agents.values()),
                 *(f"read {name}" for name in models if "${" in name),
                 *(f"call {parts}" for parts in access if any(parts)),
             ]

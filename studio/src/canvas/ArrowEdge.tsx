@@ -4,18 +4,19 @@ import type { Arrow } from "../types";
 import type { Route } from "./layout";
 import { useMarks } from "./marks";
 
-type Data = { arrow: Arrow; route: Route; isNear: boolean };
+type Data = { arrow: Arrow; route: Route; standsOut: boolean };
 export type ArrowData = Edge<Data, "arrow">;
 
 export function ArrowEdge({ data }: EdgeProps<ArrowData>) {
-  const { arrow, route, isNear } = data as Data;
+  const { arrow, route, standsOut } = data as Data;
   const { ref, selected, finding, lit, classes } = useMarks(arrow.id);
-  const head = `url(#head-${selected ? "chosen" : lit ? "visited" : (finding?.severity ?? arrow.kind)})`;
+  const usual = standsOut ? "chosen" : arrow.kind;
+  const head = `url(#head-${selected ? "chosen" : lit ? "visited" : (finding?.severity ?? usual)})`;
   return (
     <>
       <BaseEdge
         path={route.path}
-        className={`arrow ${arrow.kind} ${classes} ${isNear ? "near" : ""}`}
+        className={`arrow ${arrow.kind} ${classes} ${standsOut ? "near" : ""}`}
         markerEnd={head}
         markerStart={arrow.kind === "tool" ? head : undefined}
       />

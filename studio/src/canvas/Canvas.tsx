@@ -55,7 +55,7 @@ function Flow({ team }: { team: TeamView }) {
 
   return (
     <ReactFlow
-      className={`${layout.compact ? "compact" : camera.isFar ? "far" : ""} ${chosen ? "choosing" : ""}`}
+      className={`${layout.compact ? "compact" : camera.isFar ? "far" : ""} ${edges.some(({ data }) => data?.standsOut) ? "choosing" : ""}`}
       nodes={nodes}
       edges={edges}
       nodeTypes={nodeTypes}
@@ -90,7 +90,7 @@ function Flow({ team }: { team: TeamView }) {
       {!camera.showsAll && (
         <MiniMap
           ariaLabel="Minimap"
-          className={middle ? "raised" : ""}
+          position="bottom-left"
           style={{ width: 132, height: 96 }}
           nodeClassName={({ id }) => (id === chosen ? "chosen" : "")}
           nodeBorderRadius={8}
@@ -133,7 +133,16 @@ function useEdges(arrows: Arrow[], layout: Layout): ArrowData[] {
         const isNear = [id, source, target].includes(chosen ?? "");
         const isShown = route.waypoints.length || trail.has(id) || isNear;
         return isShown
-          ? [{ id, source, target, type: "arrow", ariaLabel: title, data: { arrow, route, isNear } }]
+          ? [
+              {
+                id,
+                source,
+                target,
+                type: "arrow",
+                ariaLabel: title,
+                data: { arrow, route, standsOut: isNear && layout.compact },
+              },
+            ]
           : [];
       }),
     [arrows, layout, chosen, trail],

@@ -29,7 +29,7 @@ export function Toolbars({ team, middle, onFind, onFit }: Props) {
           </>
         )}
         <Search boxes={team.boxes} onFind={onFind} />
-        <div className="floating zoom">
+        <div className="zoom">
           <IconButton icon={Minus} label="Zoom out" onClick={() => zoomOut()} />
           <IconButton icon={Plus} label="Zoom in" onClick={() => zoomIn()} />
           <IconButton icon={Maximize} label="Fit the team in view" onClick={onFit} />
@@ -41,7 +41,7 @@ export function Toolbars({ team, middle, onFind, onFit }: Props) {
         </div>
       </Panel>
       {middle && (
-        <Panel position="bottom-right" className="whole">
+        <Panel position="top-left" className="whole">
           <button type="button" className="button" onClick={() => centreOn()}>
             <X /> Show the whole team
           </button>

@@ -4,9 +4,9 @@ import { useEffect, useEffectEvent, useLayoutEffect, useRef } from "react";
 import { isBusy, useChat } from "../chat/state";
 import { useTeam } from "../team";
 import type { Layout } from "./layout";
-import { anchored, boundsOf, fittingZoom, isInView, legibleZoom, viewOf } from "./viewport";
+import { anchored, boundsOf, fittingZoom, isInSight, isInView, legibleZoom, viewOf } from "./viewport";
 
-const FAR = 0.66; // below this, a card's small print cannot be read
+const FAR = 0.78; // below this, a card's small print cannot be read
 
 /** The view when the canvas was last left for another tab. */
 let left: { scene: string; view: Viewport } | undefined;
@@ -28,7 +28,7 @@ export function useCamera(layout: Layout, scene: string) {
     isInView(boundsOf(layout), { x, y, zoom }, size),
   );
   const shown = useRef<{ layout: Layout; scene: string; size: typeof size }>(undefined);
-  const placeOf = (id: string) => layout.boxes.get(id) ?? labelOf(layout, id);
+  const placeOf = (id: string) => layout.boxes.get(id) ?? layout.routes.get(id)?.label;
 
   const fit = () => setViewport(viewOf(layout, boundsOf(layout), fittingZoom(layout, size), size));
 
@@ -39,13 +39,12 @@ export function useCamera(layout: Layout, scene: string) {
     setViewport(viewOf(layout, placeOf(id) ?? first, zoom, size));
   }
 
-  function reveal(id: string, view = getViewport()) {
+  const canShowAll = () => fittingZoom(layout, size) >= legibleZoom(layout);
+
+  function reveal(id: string) {
     const place = placeOf(id);
-    if (!place || !width || isInView(place, view, size)) return;
-    show(
-      id,
-      isInView(boundsOf(layout), viewOf(layout, place, legibleZoom(layout), size), size) ? 0 : view.zoom,
-    );
+    const view = getViewport();
+    if (place && width && !isInSight(place, view, size)) show(id, canShowAll() ? 0 : view.zoom);
   }
 
   const follow = useEffectEvent(() => {
@@ -55,8 +54,7 @@ export function useCamera(layout: Layout, scene: string) {
     if (before?.scene !== scene) return show(chosenBox());
     const view = anchored(before.layout, layout, [chosenBox()], getViewport(), size);
     const showedAll = isInView(boundsOf(before.layout), getViewport(), before.size);
-    const canShowAll = fittingZoom(layout, size) >= legibleZoom(layout);
-    const isCutOff = view && showedAll && canShowAll && !isInView(boundsOf(layout), view, size);
+    const isCutOff = view && showedAll && canShowAll() && !isInView(boundsOf(layout), view, size);
     return !view || isCutOff ? show(chosenBox()) : setViewport(view);
   });
   useLayoutEffect(() => void (width && follow()), [layout, scene, width, height]);
@@ -71,9 +69,4 @@ export function useCamera(layout: Layout, scene: string) {
     left = { scene, view };
   };
   return { fit, reveal, remember, find: (id: string) => show(id, getViewport().zoom), isFar, showsAll };
-}
-
-function labelOf({ routes }: Layout, id: string) {
-  const label = routes.get(id)?.label;
-  return label && { ...label, width: 0, height: 0 };
 }

@@ -1,3 +1,10 @@
-import { Bot, Flag, SquareFunction, UserRound, Zap } from "lucide-react";
+import { Bot, Flag, Globe, SquareFunction, UserRound, Zap } from "lucide-react";
 
-export const boxIcons = { trigger: Zap, agent: Bot, person: UserRound, step: SquareFunction, end: Flag };
+export const boxIcons = {
+  trigger: Zap,
+  agent: Bot,
+  remote: Globe,
+  person: UserRound,
+  step: SquareFunction,
+  end: Flag,
+};

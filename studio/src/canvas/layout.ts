@@ -1,7 +1,7 @@
 // Where everything on the canvas goes. Nothing is placed by hand, so the file holds no coordinates.
 import dagre from "@dagrejs/dagre";
 import type { Arrow, Box } from "../types";
-import { flowing, loop, type Point, type Rect, straight } from "./paths";
+import { apart, flowing, loop, type Point, type Rect, straight } from "./paths";
 
 /** An arrow with no `waypoints` was not routed, and crosses whatever is in its way. */
 export type Route = { path: string; waypoints: Point[]; label?: Point };
@@ -75,7 +75,12 @@ export function layOut(boxes: Box[], arrows: Arrow[], before?: Style): Layout {
     if (!edge) return { path: source === target ? "" : straight(from, to), waypoints: [] };
     const waypoints = edge.points.slice(1, -1);
     const label = edge.width ? { x: edge.x, y: edge.y } : undefined;
-    if (source !== target) return { path: flowing(from, waypoints, to, sideways), waypoints, label };
+    if (source !== target) {
+      const bends = label || waypoints.length > 1 ? waypoints : []; // nothing stands between neighbouring ranks
+      const isTwoWay = !bends.length && graph.outEdges(target, source)?.length;
+      const [start, end] = isTwoWay ? apart(from, to, sideways) : [from, to];
+      return { path: flowing(start, bends, end, sideways), waypoints, label };
+    }
     const tip = label ?? { x: from.x + from.width * 0.7, y: from.y };
     return { path: loop(from, tip), waypoints: [tip], label };
   };

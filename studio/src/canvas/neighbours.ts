@@ -13,11 +13,10 @@ export function neighbourhood({ boxes, arrows }: TeamView, centre = "") {
   if (!middle) return { boxes, arrows, middle };
   const touching = arrows.filter(({ source, target }) => source === centre || target === centre);
   const ends = new Set(touching.flatMap(({ source, target }) => [source, target]));
-  return {
-    boxes: [middle, ...boxes.filter((box) => box !== middle && ends.has(box.id))],
-    arrows: touching,
-    middle,
-  };
+  const shown = boxes.filter((box) => box === middle || ends.has(box.id));
+  // The layout starts from the first box, so that is one from which an edge leads.
+  const first = shown.find((box) => touching.some(({ source }) => source === box.id)) ?? middle;
+  return { boxes: [...new Set([first, ...shown])], arrows: touching, middle };
 }
 
 // What is chosen is always drawn: another member becomes the centre, and another edge ends the mode.

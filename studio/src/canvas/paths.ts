@@ -27,6 +27,14 @@ export function flowing(from: Rect, waypoints: Point[], to: Rect, sideways: bool
   return path;
 }
 
+/** Both boxes moved a little to one side, so that an arrow and the one back do not cover each other. */
+export function apart(from: Rect, to: Rect, sideways: boolean): [Rect, Rect] {
+  const [along, across] = sideways ? (["x", "y"] as const) : (["y", "x"] as const);
+  const side = Math.sign(to[along] - from[along]) * 5;
+  const moved = (box: Rect) => ({ ...box, [across]: box[across] + side });
+  return [moved(from), moved(to)];
+}
+
 /** Where the line from the centre of `box` to that of `other` leaves it. */
 function exit(box: Rect, other: Rect): Point {
   const [dx, dy] = [other.x - box.x, other.y - box.y];

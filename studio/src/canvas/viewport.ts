@@ -7,7 +7,8 @@ export type Size = { width: number; height: number };
 
 export const MIN_ZOOM = 0.1;
 const MOST_FITTED = 1.1;
-const PADDING = { x: 20, y: 56 }; // the toolbars are above and below
+const BAR = 46; // the toolbar covers this much of the top, and the legend of the bottom
+const PADDING = { x: 20, y: BAR + 14 };
 
 /** The least zoom at which a name is 11 px high. */
 export const legibleZoom = ({ compact }: Layout) => (compact ? 0.75 : 0.53);
@@ -44,9 +45,13 @@ export function isInView(rect: Rect, { x, y, zoom }: Viewport, size: Size) {
     Math.abs(middle - room / 2) <= (room - extent) / 2;
   return (
     fits(rect.x * zoom + x, rect.width * zoom, size.width) &&
-    fits(rect.y * zoom + y, rect.height * zoom, size.height - PADDING.y / 2)
+    fits(rect.y * zoom + y - BAR, rect.height * zoom, size.height - BAR)
   );
 }
+
+/** A box may be cut off at a side, so long as its middle shows. */
+export const isInSight = (point: Point, view: Viewport, size: Size) =>
+  isInView({ x: point.x, y: point.y, width: 0, height: 0 }, view, size);
 
 /** The view of `after` in which one box stays where it was: the first of `wanted`, or the most central. */
 export function anchored(before: Layout, after: Layout, wanted: string[], view: Viewport, size: Size) {
@@ -54,7 +59,7 @@ export function anchored(before: Layout, after: Layout, wanted: string[], view: 
   const pairs = [...before.boxes].flatMap(([id, from]) => {
     const to = after.boxes.get(id);
     const distance = Math.hypot(from.x * zoom + x - size.width / 2, from.y * zoom + y - size.height / 2);
-    return to ? [{ from, to, rank: wanted.includes(id) && isInView(from, view, size) ? -1 : distance }] : [];
+    return to ? [{ from, to, rank: wanted.includes(id) && isInSight(from, view, size) ? -1 : distance }] : [];
   });
   const [pair] = pairs.sort((a, b) => a.rank - b.rank);
   if (!pair) return undefined;

@@ -41,14 +41,15 @@ function Group({ title, fields, selection, children }: GroupProps) {
   const [startsOpen] = useState(() =>
     fields.some(({ key }) => typedInto(useTyped.getState().entries, selection.id, key)),
   );
-  const isSet = ({ kind, key, value }: Field) =>
-    key === "router" ? value : ["item", "schema"].includes(kind) || key.startsWith("limits.") ? value : false;
-  const count = fields.filter(isSet).length;
+  const count = fields.filter(
+    ({ kind, value }) => value && ["item", "schema", "number"].includes(kind),
+  ).length;
+  const isOn = fields.some(({ key, value }) => key === "router" && value);
   return (
     <details className="more" open={startsOpen}>
       <summary>
         <span>{title}</span>
-        {count > 0 && <span className="aside">{title === "Router" ? "On" : `${count} set`}</span>}
+        {(isOn || count > 0) && <span className="aside">{isOn ? "On" : `${count} set`}</span>}
       </summary>
       <div className="stack">{children}</div>
     </details>

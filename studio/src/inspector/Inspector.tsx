@@ -1,7 +1,7 @@
 import { ChevronLeft, Focus, Trash2 } from "lucide-react";
 import { useEffect, useRef } from "react";
 import { centreOn, useCentre } from "../canvas/neighbours";
-import { isFocusFree } from "../shell/focus";
+import { isFocusFree, keepFocusInSight } from "../shell/focus";
 import { leave } from "../shell/shortcuts";
 import { remove, type Selection, titleOf, useTeam } from "../team";
 import { subjectOf } from "../typed";
@@ -56,12 +56,12 @@ function Details({ team, subject, selection }: Props) {
         {subject.fields.some((field) => !field.locked) && (
           <IconButton
             icon={Trash2}
-            label={`Delete ${isBox ? subject.kind : "edge"}`}
+            label={`Delete ${isBox ? subject.kind.replace("remote", "remote agent") : "edge"}`}
             onClick={() => remove(selection)}
           />
         )}
       </div>
-      <div className="pane-body stack">
+      <div className="pane-body stack" ref={keepFocusInSight}>
         {!subject.fields.length && <p className="muted">This has no settings that the studio can show.</p>}
         <Fields owner={titleOf(subject)} fields={subject.fields} selection={selection}>
           {isBox && <Connections team={team} box={subject} selection={selection} />}

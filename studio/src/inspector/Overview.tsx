@@ -1,4 +1,5 @@
 import { boxIcons } from "../canvas/icons";
+import { keepFocusInSight } from "../shell/focus";
 import { select } from "../team";
 import type { TeamView } from "../types";
 import { Fields } from "./Fields";
@@ -10,7 +11,7 @@ export function Overview({ team }: { team: TeamView }) {
       <div className="pane-head">
         <h2>Team</h2>
       </div>
-      <div className="pane-body stack">
+      <div className="pane-body stack" ref={keepFocusInSight}>
         {trigger && members.length ? (
           <>
             <Fields owner="the team" fields={trigger.fields} selection={{ id: trigger.id, serial: 0 }} />

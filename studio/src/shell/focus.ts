@@ -10,7 +10,7 @@ function remember({ target }: Event) {
   }
 }
 
-const canFocus = (element: HTMLElement) => element.checkVisibility?.() && !element.matches(":disabled");
+const canFocus = (element: HTMLElement) => element.checkVisibility() && !element.matches(":disabled");
 
 function recover() {
   const [lost, ...containers] = lineage;
@@ -36,6 +36,19 @@ function lend(container: HTMLElement) {
 
 /** True if no control has the focus, so that one may take it without disturbing anyone. */
 export const isFocusFree = () => !!document.activeElement?.matches("body, [data-holds-focus]");
+
+/** A ref for a scrolling pane that a warning may shorten. It scrolls only if the focus would be hidden. */
+export function keepFocusInSight(pane: HTMLElement | null) {
+  if (!pane) return;
+  const observer = new ResizeObserver(() => {
+    const focused = pane.querySelector(":focus-visible");
+    const isHidden =
+      focused && focused.getBoundingClientRect().top + 16 > pane.getBoundingClientRect().bottom;
+    if (isHidden) focused.scrollIntoView({ block: "nearest" });
+  });
+  observer.observe(pane);
+  return () => observer.disconnect();
+}
 
 export function keepFocus() {
   addEventListener("focusin", remember);
