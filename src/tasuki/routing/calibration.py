@@ -44,8 +44,9 @@ _TRIALS_NEEDED = 0.4
 _NEARBY_SLOTS = 12
 _NEARBY_TRIALS_NEEDED = 4
 _DEVIATIONS = 2.5
-# The expected precision must clear the target by this many standard deviations, so few trials decide less.
-_CAUTION = 0.6
+# If the estimate is out by a standard deviation, mistakes may be this many times what `precision` allows.
+# So a router with few trials decides less.
+_OVERRUN = 1.2
 
 # The curve that is assumed for trusted examples.
 _ASSUMED_MIDPOINT = 0.04
@@ -97,7 +98,7 @@ def measure(counts: Doubles, recent: Sequence[int], precision: float) -> Calibra
     by_curve = 1 - _at_or_above(_grid().mistakes * traffic) / _at_or_above(traffic)
     precisions = _average(curves, by_curve)
     doubt = np.sqrt(_average(curves, (by_curve - precisions) ** 2))
-    is_precise = precisions - _CAUTION * doubt >= precision
+    is_precise = (precisions >= precision) & (1 - precisions + doubt <= _OVERRUN * (1 - precision))
     is_safe = mistakes <= max(RISKIEST, 1 - precision)
     threshold = _lowest(is_precise & is_safe & _is_tested(counts, precision))
     taken = threshold <= SCORES
