@@ -22,6 +22,12 @@ Headers = (
     Mapping[str, str | Callable[..., Any]] | Callable[..., Mapping[str, str] | Awaitable[Mapping[str, str]]]
 )
 
+TASUKI_EXTENSION = "urn:tasuki:a2a:v1"
+"""Marks the card of a served team, which never runs the same message twice."""
+
+MAY_HAND_BACK = "tasuki.may_hand_back"
+"""In the metadata of a served team's thread: its caller will take the conversation back."""
+
 
 @dataclass(slots=True)
 class KnownCard:

@@ -293,6 +293,12 @@ class Team(Runnable[Deps, State, Output]):
         return not (setup.forced_model or setup.default_model) and self.compiled.lacks_model()
 
     @property
+    def can_hand_back(self) -> bool:
+        """Whether, when served, it can return a conversation to the `RemoteAgent` that calls it."""
+        team = self.compiled
+        return team.entry in team.agents and team.entry not in team.exits and team.settings.output is None
+
+    @property
     def toolsets(self) -> list[Toolset]:
         """The toolsets of every agent, at any depth."""
         agents = [agent for team in self.compiled.nested() for agent in team.agents.values()]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from engine.planted_teams import BLOCKED, Rule, secrets_in
 
-WRITTEN_BY_MEMBERS = {"model_replied", "tool_finished", "answered"}
+WRITTEN_BY_MEMBERS = {"model_replied", "remote_replied", "tool_finished", "answered"}
 
 
 class Ban(NamedTuple):
@@ -62,6 +62,8 @@ class LeakChecker:
         ]
         if any(is_within(member, team) for team in self.world.guarded):
             found += [f"{s} was blocked" for s in sighting.secrets if s[1] == BLOCKED]
+        if sighting.reader == "service":
+            found += [f"{s} is tool traffic" for s in self._tool_traffic(sighting.secrets)]
         if sighting.reader == "model":
             replies = [s for s in sighting.own if s in self.texts and s not in self.by_delegates]
             found += [f"{s} is not its own" for s in replies if self.authors[s] not in (member, None)]
@@ -176,7 +178,8 @@ class LeakChecker:
         if event.trigger == "person":
             rule, handed = self.hand_backs[event.seq], self.payloads.get(target, set())
         else:
-            rule = self.world.rules.get(event.edge, Rule("full"))
+            default = Rule("none" if target in self.world.remote_members else "full")
+            rule = self.world.rules.get(event.edge, default)
         self.payloads[target] = self.payloads.get(target, set()) | handed
         request = scope.request.union(*(self.payloads.get(target[:n], ()) for n in range(len(target) + 1)))
         for _, ban in scope.bans:  # a value that is handed to the member itself is meant for it

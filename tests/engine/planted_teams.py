@@ -55,6 +55,8 @@ SECRET = re.compile(r"#[a-z]\d+#")
 FILTERED, NOTE, BLOCKED = "abc", "n", "x"
 NAMES = ["ann", "bob", "cy", "di"]  # every team draws from these, so nested names clash
 ENDINGS = (LimitExceeded, ModelBehaviorError, OutputError, GuardrailTripped)
+# A fork may answer a remote task that its original has since finished.
+ENDINGS += (tasuki.RemoteAgentError,) if hasattr(tasuki, "RemoteAgentError") else ()
 
 _step = ContextVar("step")
 _run = ContextVar("run")
@@ -92,8 +94,9 @@ def secrets_in(value):
 class World:
     """One seed's team, its model, and what they have seen."""
 
-    def __init__(self, seed, *, extended=True, first_secret=1, background=False):
-        self.background = background
+    def __init__(self, seed, *, extended=True, first_secret=1, background=False, remote_url=""):
+        self.background, self.remote_url = background, remote_url
+        self.callers = {}  # the remote agent of each step
         self.seed, self.extended = seed, extended
         self.rng = random.Random(f"play {seed} {first_secret}")
         self.numbers = itertools.count(first_secret)
@@ -107,7 +110,9 @@ class World:
         """Build the team anew, as a restart would."""
         rng = random.Random(self.seed)
         self._job_rng = random.Random(f"jobs {self.seed}")
+        self._remote_rng = random.Random(f"remote {self.seed}")
         while True:
+            self.remote_members = set()
             self.rules, self.guarded, self.notes, self.edges_to = {}, set(), {}, {}
             with contextlib.suppress(TeamError):  # such as a ring of forced edges
                 limits = Limits(steps=25)
@@ -171,6 +176,22 @@ class World:
         self.sightings.append(Sighting(reader, ctx.agent, int(step), secrets, run=run))
         _step.set(int(step))
         _run.set(run)
+
+    async def take_remote_message(self, message, task):
+        """Play the service behind every remote agent."""
+        run, step = re.match(r"call_(\w+?)_(\d+)", message.message_id).groups()
+        secrets = set(SECRET.findall(str(message)))
+        self.sightings.append(Sighting("service", self.callers[run, step], int(step), secrets, run=run))
+        said = task.new_agent_message([{"text": f"remote {self.secret()}"}])
+        await self.rng.choice([task.complete, task.complete, task.requires_input])(said)
+
+    def _remote(self, name):
+        async def headers(ctx):
+            self.callers[re.match(r"call_(\w+?)_(\d+)", ctx.call_id).groups()] = ctx.agent
+            return {}
+
+        sticky = self._remote_rng.choice([None, True])
+        return tasuki.RemoteAgent(name, self.remote_url, description="Helps.", headers=headers, sticky=sticky)
 
     def _in_background(self):
         return {"background": True} if self.background and self._job_rng.random() < 0.6 else {}
@@ -249,6 +270,9 @@ class World:
     def _member(self, rng, path, name, targets, is_wired):
         if name == "inner":
             return self._team(rng, (*path, name))
+        if name != "step" and self.remote_url and self._remote_rng.random() < 0.4:
+            self.remote_members.add((*path, name))
+            return self._remote(name)
         if name != "step":
             return self._agent(rng, path, name, targets, is_wired)
 
@@ -297,6 +321,8 @@ class World:
         peers = [target for target in targets if target in NAMES]
         if roll < 0.35:
             return tasuki.AgentTool(rng.choice(peers), name, **options)
+        if self.remote_url and self._remote_rng.random() < 0.4:
+            return self._remote(f"{caller}'s helper").as_tool(name, **options)
         helper = Agent(f"{caller}'s helper", self._instructions, tools=rng.sample(self._tools(), 1))
         return helper.as_tool(name, **options)
 

@@ -9,6 +9,7 @@ import httpx
 import pytest
 from engine.leak_checker import LeakChecker
 from engine.planted_teams import ENDINGS, World, secrets_in
+from remote.services import Services
 
 from tasuki import create_app
 from tasuki.engine.history import History
@@ -19,9 +20,9 @@ SEEDS = range(int(os.environ.get("TASUKI_TEST_SEEDS", "120")))
 TURNS = 6
 
 
-async def leaks_in(seed):
+async def leaks_in(seed, world=None):
     """Play one conversation, with hand-backs, restarts and forks, and return every leak."""
-    world, store = World(seed), MemoryStore()
+    world, store = world or World(seed), MemoryStore()
     team, thread, hand_backs, leaks = world.build(store=store), "t", {}, []
     for turn in range(TURNS):
         roll = world.rng.random() if turn else 1
@@ -46,9 +47,9 @@ async def leaks_in(seed):
     return leaks
 
 
-async def leaks_beside_jobs(seed):
+async def leaks_beside_jobs(seed, world=None):
     """Play a conversation with background work and steering, and return every leak."""
-    world, hand_backs = World(seed, background=True), {}
+    world, hand_backs = world or World(seed, background=True), {}
     team = world.build()
     for turn in range(TURNS):
         if turn and world.rng.random() < 0.15:
@@ -58,6 +59,16 @@ async def leaks_beside_jobs(seed):
     await team.threads.wait("t")
     checker = LeakChecker(world, await team.threads.events("t"), hand_backs)
     return [leak for seen in world.sightings for leak in checker.leaks(seen)]
+
+
+async def leaks_to_services(seed):
+    """Play a conversation in which some members and delegates are remote agents, and return every leak."""
+    async with Services() as serve:
+        service = await serve(lambda task: world.take_remote_message(service.message_of(task), task))
+        world = World(seed, background=seed % 3 == 0, remote_url=service.url)
+        if not world.background:
+            return await leaks_in(seed, world)
+        return [leak for leak in await leaks_beside_jobs(seed, world) if leak.startswith("service")]
 
 
 def drafts_sent_as_answers(heard, events):
@@ -78,6 +89,11 @@ async def test_no_secret_reaches_a_reader_that_should_not_have_it(seed):
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
 async def test_nor_does_one_from_a_background_job_or_a_steered_message(seed):
     assert await leaks_beside_jobs(seed) == []
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+async def test_nor_is_one_sent_to_a_remote_agent(seed):
+    assert await leaks_to_services(seed) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 10])
@@ -137,6 +153,16 @@ async def test_the_search_finds_a_leak_that_is_put_back(put_back, monkeypatch):
     put_back(monkeypatch)
     for seed in range(2000):
         if await leaks_in(seed):
+            return
+    pytest.fail("no leak was found")
+
+
+async def test_the_search_finds_a_remote_agent_that_is_sent_the_whole_transcript(monkeypatch):
+    monkeypatch.setattr(
+        "tasuki.engine.steps.remote_messages.untold", lambda history, *_: history.everything()
+    )
+    for seed in range(200):
+        if await leaks_to_services(seed):
             return
     pytest.fail("no leak was found")
 

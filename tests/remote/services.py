@@ -34,11 +34,15 @@ class Service(AgentExecutor):
         intercept: Gives an ASGI app to answer a request in the service's place, or None.
     """
 
-    def __init__(self, url, steps, *, streaming=True, binding="JSONRPC", names=None, has_tasks=True):
-        self.url, self.steps, self.has_tasks = url, list(steps or [answer]), has_tasks
+    def __init__(self, steps, *, streaming=True, binding="JSONRPC", names=None, has_tasks=True):
+        self.steps, self.has_tasks = list(steps or [answer]), has_tasks
         self.received, self.cancelled, self.requests = [], [], []
         self.intercept = lambda scope: None
-        self.store = InMemoryTaskStore()
+        self._options = (streaming, binding, names)
+
+    def at(self, url):
+        self.url = url
+        streaming, binding, names = self._options
         card = AgentCard(
             name="Billing",
             description=DESCRIPTION,
@@ -51,12 +55,13 @@ class Service(AgentExecutor):
             default_output_modes=["text/plain"],
             skills=[AgentSkill(id="refund", name="Refund", description="Refunds.", tags=["billing"])],
         )
-        self.handler = DefaultRequestHandler(self, self.store, card)
+        self.handler = DefaultRequestHandler(self, InMemoryTaskStore(), card)
         if binding == "JSONRPC":
             routes = create_jsonrpc_routes(self.handler, "/rpc")
         else:
             routes = create_rest_routes(self.handler, path_prefix="/rpc")
         self.app = Starlette(routes=[*create_agent_card_routes(card), *routes])
+        return self
 
     @property
     def texts(self):
@@ -65,6 +70,9 @@ class Service(AgentExecutor):
     @property
     def contexts(self):
         return [message.context_id for message in self.received]
+
+    def message_of(self, task):
+        return next(message for message in reversed(self.received) if message.task_id == task.task_id)
 
     async def __call__(self, scope, receive, send):
         self.requests.append((scope["path"], {k.decode(): v.decode() for k, v in scope["headers"]}))
@@ -84,16 +92,16 @@ class Service(AgentExecutor):
 
 @asynccontextmanager
 async def hosted(make_app):
-    """Serve the app that `make_app` gives for an address of this machine, and yield it."""
+    """Serve the app that `make_app` gives for an address of this machine, and yield the address."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        app = make_app(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        config = uvicorn.Config(app, lifespan="off", log_config=None, interface="asgi3")
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        config = uvicorn.Config(make_app(url), lifespan="off", log_config=None, interface="asgi3")
         config.load()
         server = uvicorn.Server(config)
         server.lifespan = config.lifespan_class(config)
         await server.startup([listener])
         try:
-            yield app
+            yield url
         finally:
             for each in server.servers:
                 each.close()
@@ -106,7 +114,8 @@ async def hosted(make_app):
 
 class Services(AsyncExitStack):
     async def __call__(self, *steps, **options):
-        service = await self.enter_async_context(hosted(lambda url: Service(url, steps, **options)))
+        service = Service(steps, **options)
+        await self.enter_async_context(hosted(service.at))
         self.push_async_callback(service.handler.aclose)
         return service
 

@@ -7,6 +7,7 @@ from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.replay import replay
 from tasuki.engine.steps.closing import abandon
+from tasuki.engine.steps.remote_services import cancel_remote_tasks
 from tasuki.errors import UsageError
 
 
@@ -28,6 +29,7 @@ async def fork_in_place(cursor: FrameCursor, at: int) -> None:
             cursor.record(ev.JobCancelled(job=job.id, reason=prompts.WENT_BACK, agent=job.started.agent))
             await cursor.jobs.close_cancelled(cursor.run.journal, job, cursor.run.deps)
     if not thread.root.is_closed:
+        await cancel_remote_tasks(cursor)
         abandon(cursor, prompts.WENT_BACK)
     cursor.record(ev.Forked(at=at))
     vars(thread).update(vars(replay(thread.events)))  # in place, since the journal and the runner hold it

@@ -9,6 +9,9 @@ SEARCH_TOOL = (
     "Find more tools, if none of your others fits. The query says in a few words what you need to do."
 )
 TOOLS_FOUND = "You can now call these tools:\n{tools}"
+HAND_BACK_TOOL = (
+    "Give the conversation back to the service that handed it over, if the request is not for you."
+)
 LIST_JOBS_TOOL = "List your background jobs that have not finished."
 CANCEL_JOB_TOOL = "Cancel one of your background jobs, by its number."
 

@@ -31,6 +31,7 @@ from tasuki.engine.steps.closing import abandon, drop_pending_edges, finish_aban
 from tasuki.engine.steps.guardrails import check_decision, checked
 from tasuki.engine.steps.output import final_output
 from tasuki.engine.steps.preflight import check_resumable, check_state_fits
+from tasuki.engine.steps.remote_services import cancel_remote_tasks
 from tasuki.engine.steps.rewrite_input import rewrite_run_input
 from tasuki.engine.steps.rewriting import rewriters
 from tasuki.engine.steps.teams import asker_in, first_agent
@@ -106,6 +107,7 @@ class Runner:
             event, review = await rewrite_run_input(cursor, event)
         if thread.events and not thread.root.is_closed:
             event = replace(event, closed=tuple(asked.id for asked in thread.pending()))
+            await cancel_remote_tasks(cursor, but_question=True)
             self._abandon_last_run()
         if thread.root.scope.state is not stored_state:  # the last run, or a job, has written since
             event = replace(
@@ -190,6 +192,7 @@ class Runner:
     async def abandon(self) -> None:
         """Close the open calls of an unfinished run, and end it as cancelled."""
         if self.thread.status in ("running", "paused", "cancelled") and not self._is_over:
+            await cancel_remote_tasks(self.cursor)
             abandon(self.cursor, "the run was cancelled")
             await self._end_abandoned_run()
 

@@ -12,6 +12,7 @@ from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.closing import abandon
 from tasuki.engine.steps.filtering import find_filters, restrict_target
 from tasuki.engine.steps.planning import plan
+from tasuki.engine.steps.remote_services import cancel_remote_tasks
 from tasuki.errors import UsageError, nearest
 from tasuki.filters import ContextRule
 from tasuki.handoff import Handoff
@@ -48,6 +49,7 @@ class Takeover:
         has_lost_filter = len(find_filters(cursor, filters, skip_missing=True)) < len(filters)
         if not self._is_explicit:
             find_filters(cursor, filters)
+        await cancel_remote_tasks(cursor)
         abandon(cursor, "a person took over the thread")
         views: tuple[ev.ViewChange, ...] = ()
         if move.context != "full" or has_lost_filter:

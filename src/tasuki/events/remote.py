@@ -14,7 +14,7 @@ RemoteState = Literal["done", "handed_back", "waiting", "declined"]
 
 
 class RemoteAsk(Struct, frozen=True, omit_defaults=True):
-    """What a remote agent waits for. It has a `tool` only if the agent is a Tasuki team."""
+    """What a remote agent waits for. `form` says how it is answered: in plain text, or as a decision."""
 
     id: str
     kind: PendingKind = "question"
@@ -22,6 +22,7 @@ class RemoteAsk(Struct, frozen=True, omit_defaults=True):
     arguments: dict[str, Any] = {}
     question: str = ""
     schema: dict[str, Any] | None = None
+    form: Literal["text", "tasuki", "adk"] = "text"
 
 
 class RemoteDelivery(BaseEvent, frozen=True, tag="remote_delivery"):

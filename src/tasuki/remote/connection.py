@@ -16,11 +16,10 @@ from a2a.types import AgentCard
 from tasuki._utils.schema import well_formed
 from tasuki.models.http.transport import trusted_certificates
 from tasuki.remote.failures import Failure, as_failures
-from tasuki.remote_agent import RemoteAgent
+from tasuki.remote_agent import TASUKI_EXTENSION, RemoteAgent
 
 log = logging.getLogger("tasuki")
 
-TASUKI_EXTENSION = "urn:tasuki:a2a:v1"
 MAX_RESPONSE_BYTES = 64_000_000
 
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]

@@ -209,7 +209,8 @@ class Exchange:
 
     def _error(self, failure: Failure) -> RemoteAgentError:
         is_open = failure.is_transient and self._may_have_arrived
-        advice = " Its task may be under way. Resume the thread to ask about it." if is_open else ""
+        has_task = is_open or (self._status == "refused" and bool(self._message.decisions))
+        advice = " Resume the thread to ask where its task stands." if has_task else ""
         return RemoteAgentError(
             f"{self._agent.url} {failure}{advice}",
             agent=self._agent.name,

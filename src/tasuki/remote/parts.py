@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,9 +11,10 @@ from a2a import types as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from tasuki._utils.schema import to_text
-from tasuki.events import PendingKind, RemoteAsk
+from tasuki.events import Decided, PendingKind, RemoteAsk
 from tasuki.messages import Attachment
 from tasuki.page_tools import PAGE_RESULT
+from tasuki.remote import adk
 
 MOST_ASKS = 100
 
@@ -25,7 +27,7 @@ class Outgoing(msgspec.Struct, frozen=True, kw_only=True):
 
     id: str
     text: str = ""
-    data: Any = None
+    decisions: list[tuple[RemoteAsk, Decided]] = []
     files: tuple[Attachment, ...] = ()
     context: str = ""
     task: str = ""
@@ -48,8 +50,8 @@ def to_message(outgoing: Outgoing, *, is_tasuki: bool) -> a2a.Message:
     message = a2a.Message(
         message_id=outgoing.id, role=a2a.Role.ROLE_USER, context_id=outgoing.context, task_id=outgoing.task
     )
-    if outgoing.data is not None:
-        ParseDict(outgoing.data, message.parts.add().data)
+    if outgoing.decisions:
+        message.parts.extend(_decision_parts(outgoing.decisions))
     elif outgoing.text or not outgoing.files:
         message.parts.add(text=outgoing.text)
     for file in outgoing.files:
@@ -66,9 +68,7 @@ def plain(value: Any) -> Any:
 
 
 def is_content(part: a2a.Part) -> bool:
-    """Return False for the reasoning and the tool calls that Google's ADK puts beside an answer."""
-    marks = part.metadata.fields
-    return "adk_type" not in marks and not ("adk_thought" in marks and marks["adk_thought"].bool_value)
+    return not adk.is_aside(part)
 
 
 def text_of(parts: Iterable[a2a.Part]) -> str:
@@ -81,21 +81,41 @@ def data_of(parts: Iterable[a2a.Part]) -> list[Any]:
 
 
 def asks_of(status: a2a.TaskStatus) -> tuple[RemoteAsk, ...]:
-    """Return what a task waits for: a Tasuki team's pending calls, or else one question."""
+    """Return what a task waits for: its pending calls if it lists them, or else one question."""
     parts = status.message.parts
-    data = [item for item in data_of(parts) if isinstance(item, dict)]
-    arguments = data[0] if data else {}
-    try:
-        pending = msgspec.convert(arguments.get("pending"), list[_Pending])
-    except msgspec.ValidationError:
-        pending = []
-    if pending:
-        return tuple({call.id: _as_ask(call) for call in pending[:MOST_ASKS]}.values())
+    arguments = next((item for item in data_of(parts) if isinstance(item, dict)), {})
+    with suppress(msgspec.ValidationError):
+        calls = [adk.ask_of(plain(part.data)) for part in parts if adk.is_call(part)]
+        calls += map(_as_ask, msgspec.convert(arguments.get("pending", []), list[_Pending]))
+        if calls:
+            return tuple({call.id: call for call in calls[:MOST_ASKS]}.values())
     is_sign_in = status.state == a2a.TaskState.TASK_STATE_AUTH_REQUIRED
     fallback = "The agent needs you to sign in." if is_sign_in else "The agent needs more input."
     question = text_of(parts) or (to_text(arguments) if arguments else fallback)
     key = status.message.message_id or status.timestamp.ToJsonString()
     return (RemoteAsk(id=key, arguments=arguments, question=question),)
+
+
+def _decision_parts(decisions: list[tuple[RemoteAsk, Decided]]) -> list[a2a.Part]:
+    first, answer = decisions[0]
+    if first.form == "adk":
+        return [_data_part(adk.response_to(*each), metadata=adk.RESPONSE_MARKS) for each in decisions]
+    if first.form == "tasuki":
+        return [_data_part({"decisions": {ask.id: _as_choice(decided) for ask, decided in decisions}})]
+    return [
+        _data_part(answer.value) if isinstance(answer.value, dict) else a2a.Part(text=to_text(answer.value))
+    ]
+
+
+def _data_part(data: dict[str, Any], **fields: Any) -> a2a.Part:
+    part = a2a.Part(**fields)
+    ParseDict(data, part.data)
+    return part
+
+
+def _as_choice(decided: Decided) -> dict[str, Any]:
+    field = {"answer": "value", "reject": "reason"}.get(decided.decision)
+    return {"decision": decided.decision} | ({field: decided.value} if field else {})
 
 
 def _as_ask(call: _Pending) -> RemoteAsk:
@@ -106,6 +126,7 @@ def _as_ask(call: _Pending) -> RemoteAsk:
         arguments=call.arguments or {},
         question=call.question,
         schema=None if call.answer_schema == PAGE_RESULT else call.answer_schema,  # our page is not theirs
+        form="tasuki",
     )
 
 

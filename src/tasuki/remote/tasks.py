@@ -9,6 +9,7 @@ from typing import Protocol
 from a2a import types as a2a
 
 from tasuki.events import RemoteAsk
+from tasuki.remote import adk
 from tasuki.remote.parts import asks_of, is_content, plain, text_of
 
 State = a2a.TaskState
@@ -70,11 +71,10 @@ class TaskReader:
         """Return the parts of what it has said, by artifact. Some agents answer in a status message."""
         status = self.task.status
         groups = [list(filter(is_content, artifact.parts)) for artifact in self.new_artifacts()]
-        if status.state in _WAITING:
-            return [*groups, [part for part in status.message.parts if is_file(part)]]
-        said = list(filter(is_content, (status.message if status.message.parts else self._last_remark).parts))
-        has_answer = any(not is_file(part) for parts in groups for part in parts)
-        return [*groups, [part for part in said if is_file(part)] if has_answer else said]
+        if status.state in _WAITING or any(not is_file(part) for parts in groups for part in parts):
+            return [*groups, list(filter(is_file, status.message.parts))]
+        said = status.message.parts or ([] if any(groups) else self._last_remark.parts)
+        return [*groups, list(filter(is_content, said))]
 
     def take(self, event: a2a.StreamResponse) -> None:
         match event.WhichOneof("payload"):
@@ -120,7 +120,8 @@ class TaskReader:
             self.task.metadata.MergeFrom(update.metadata)
         elif message.role != a2a.Role.ROLE_USER and (text := text_of(message.parts)):
             self._last_remark = message
-            self._listener.commentary(text)
+            tell = self.relay if adk.streams_answer(update) else self._listener.commentary
+            tell(text)
 
     def _take_artifact(self, update: a2a.TaskArtifactUpdateEvent) -> None:
         self._take_ids(update.task_id, update.context_id)

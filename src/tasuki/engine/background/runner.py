@@ -26,6 +26,7 @@ from tasuki.engine.setup import Setup
 from tasuki.engine.steps.approvals import NewDecision
 from tasuki.engine.steps.closing import abandon
 from tasuki.engine.steps.guardrails import check_decision
+from tasuki.engine.steps.remote_services import cancel_remote_tasks
 from tasuki.engine.steps.state import merged_from_job
 from tasuki.errors import LimitExceeded, ResumeError, RunCancelled, StoreError, UsageError
 
@@ -91,6 +92,7 @@ class JobRunner(Runner):
 
     async def close_cancelled(self, parent: Journal) -> None:
         """Give each open call of a cancelled job its result, and finish the job."""
+        await cancel_remote_tasks(self.cursor)
         self._give_up(self.job.cancelled)
         self.cursor.record(ev.RunEnded(status="cancelled"))
         self.journal.must_sync = True

@@ -36,7 +36,7 @@ def remote_replied(thread: Thread, frame: Frame, event: ev.RemoteReplied) -> Non
     turn.delivery = None
     turn.number += 1
     context = frame.history.remotes[frame.member]
-    question = next((ask.id for ask in event.asks if not ask.tool), "")
+    question = next((ask.id for ask in event.asks if ask.form == "text"), "")
     waiting = context._replace(question=question, artifacts=event.artifacts)
     frame.history.remotes[frame.member] = waiting if event.asks else context.without_task()
     frame.history.is_fresh = False

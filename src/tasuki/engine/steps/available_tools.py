@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from tasuki._utils.schema import TypeSchema
 from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
+from tasuki.engine.compile.hand_back import HAND_BACK
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.context import call_read_only
-from tasuki.engine.steps.remote_cards import describe_remote_agents
+from tasuki.engine.steps.remote_services import describe_remote_agents
 from tasuki.events import END
 from tasuki.handoff import Handoff
+from tasuki.remote_agent import MAY_HAND_BACK
 from tasuki.tools import Tool, Toolset
 from tasuki.tools.toolsets import list_tools
 
@@ -24,6 +26,8 @@ async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName
         tools = _with_edge(tools, _edge_to_entry(cursor))
     if cursor.outer:
         tools = _with_edge(tools, edge_out_of_team(cursor))
+    elif MAY_HAND_BACK in cursor.thread.metadata and _may_hand_back(cursor):
+        tools = _with_edge(tools, HAND_BACK)
     return tools
 
 
@@ -95,5 +99,13 @@ def _edge_to_entry(cursor: FrameCursor) -> Handoff | None:
     return team.edge(team.entry, name) if is_stranded and not cursor.exits(name) else None
 
 
-def _with_edge(tools: ToolsByName, edge: Handoff | None) -> ToolsByName:
+def _may_hand_back(cursor: FrameCursor) -> bool:
+    """Handing back ends the run with no answer, so it must not skip a fixed step or a typed output."""
+    frame = cursor.frame
+    if not cursor.options.is_team or cursor.team.settings.output:
+        return False
+    return not (frame.route.was_forced or frame.pending_edges or cursor.exits(frame.agent))
+
+
+def _with_edge(tools: ToolsByName, edge: AgentCallable | None) -> ToolsByName:
     return tools if edge is None or edge.name in tools else tools | {edge.name: edge}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from typing import Any
+
+from msgspec.structs import replace
 
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
@@ -18,8 +19,6 @@ from tasuki.messages import Message
 from tasuki.remote_agent import RemoteAgent
 
 Asks = list[tuple[ev.RemoteAsk, Call]]
-
-_VALUE_FIELDS = {"answer": "value", "reject": "reason"}
 
 
 def earlier_context(cursor: FrameCursor) -> RemoteContext | None:
@@ -69,19 +68,10 @@ def close_asks(cursor: FrameCursor, asks: Asks) -> None:
             finish(cursor, call, "Passed on.", "rejected" if call.decision.decision == "reject" else "ok")
 
 
-async def answer_to(cursor: FrameCursor, asks: Asks) -> Any:
-    """Return the answer to a plain question, or the decisions on a Tasuki team's calls, after any filters."""
-    decisions = {}
-    for ask, call in asks:
-        assert call.decision is not None
-        kind = call.decision.decision
-        value = await filtered_answer(cursor, call.decision.value)
-        if not ask.tool:
-            return value if isinstance(value, dict) else to_text(value)
-        decisions[ask.id] = {"decision": kind} | (
-            {_VALUE_FIELDS[kind]: value} if kind in _VALUE_FIELDS else {}
-        )
-    return {"decisions": decisions}
+async def decisions_on(cursor: FrameCursor, asks: Asks) -> list[tuple[ev.RemoteAsk, ev.Decided]]:
+    """Return the decisions that have been made, after the agent's filters."""
+    decided = [(ask, call.decision) for ask, call in asks if call.decision]
+    return [(ask, replace(each, value=await filtered_answer(cursor, each.value))) for ask, each in decided]
 
 
 def _allowed(cursor: FrameCursor) -> list[Message]:

@@ -17,15 +17,15 @@ from tasuki.engine.journal.frame import RemoteTurn
 from tasuki.engine.steps.available_tools import edge_back
 from tasuki.engine.steps.permission import ask_person
 from tasuki.engine.steps.planning import plan
-from tasuki.engine.steps.remote_cards import headers_for
 from tasuki.engine.steps.remote_messages import (
     Asks,
-    answer_to,
     close_asks,
+    decisions_on,
     earlier_context,
     first_message,
     pending_asks,
 )
+from tasuki.engine.steps.remote_services import headers_for
 from tasuki.engine.steps.results import Moved
 from tasuki.engine.steps.rewrite_outputs import rewrite_answer
 from tasuki.errors import StoreError
@@ -108,10 +108,12 @@ class Turn:
         last = self._state.reply
         asks = pending_asks(self._cursor, self._call, last) if last else []
         reader = self._new_reader(last)
-        if any(not ask.tool and call.decision and call.decision.decision == "reject" for ask, call in asks):
+        if any(
+            ask.form == "text" and call.decision and call.decision.decision == "reject" for ask, call in asks
+        ):
             await self._decline(connection, asks)
             return
-        message = await self._follow_up(asks) if asks else await self._opening(connection)
+        message = await self._follow_up(asks) if asks else self._opening()
         exchange = Exchange(connection, self, reader, message)
         if asks and not await self._may_go_on(exchange, message):
             raise Paused
@@ -136,11 +138,9 @@ class Turn:
             return TaskReader(self._relay, earlier.artifacts, [earlier.question])
         return TaskReader(self._relay, (), ())
 
-    async def _opening(self, connection: Connection) -> Outgoing:
-        """A question that the agent asked is answered by the user's next message. Other open work is over."""
+    def _opening(self) -> Outgoing:
+        """Return the turn's first message. If the agent had asked a question, that is its answer."""
         earlier = earlier_context(self._cursor)
-        if earlier and earlier.task and not earlier.question and self.delivery is None:
-            await cancel_task(connection, earlier.task)
         message = first_message(self._cursor, self._agent)
         return Outgoing(
             id=self._message_id,
@@ -161,10 +161,7 @@ class Turn:
         )
         if any(call.decision is None for _, call in asks) or (self.delivery and not self.delivery.message_id):
             return message
-        answer = await answer_to(self._cursor, asks)
-        if isinstance(answer, str):
-            return replace(message, id=self._message_id, text=answer)
-        return replace(message, id=self._message_id, data=answer)
+        return replace(message, id=self._message_id, decisions=await decisions_on(self._cursor, asks))
 
     async def _may_go_on(self, exchange: Exchange, message: Outgoing) -> bool:
         """Someone in the agent's own service may have decided, so ask before waiting or sending again."""

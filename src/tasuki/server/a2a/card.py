@@ -8,6 +8,7 @@ from typing import Any
 from a2a import types as a2a
 from a2a.utils.constants import PROTOCOL_VERSION_1_0, TransportProtocol
 
+from tasuki.remote_agent import TASUKI_EXTENSION
 from tasuki.server.peers import public_description, public_name
 from tasuki.team import Team
 
@@ -41,6 +42,7 @@ def agent_card(team: Team[Any, Any, Any], url: str, *, needs_credentials: bool) 
         default_output_modes=["text/plain", "application/json"],
         skills=[a2a.AgentSkill(id="talk", name=name, description=description, tags=["conversation"])],
     )
+    card.capabilities.extensions.add(uri=TASUKI_EXTENSION, params={"handsBack": team.can_hand_back})
     if needs_credentials:
         card.security_schemes["bearer"].http_auth_security_scheme.scheme = "Bearer"
         card.security_requirements.add(schemes={"bearer": a2a.StringList()})

@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from a2a import types as a2a
-from a2a.helpers import get_data_parts
 from a2a.utils.errors import ContentTypeNotSupportedError
 from pydantic import ValidationError
 
 from tasuki._utils.schema import to_text
 from tasuki.errors import UsageError
+from tasuki.remote.parts import plain
 from tasuki.server.a2a.card import INPUT_MODES
 from tasuki.server.peers import is_typed_input, reply_in
 from tasuki.server.schemas import Approval, Choice, PendingCall, Rejection, Reply, Resume
@@ -61,6 +61,12 @@ def implied_decisions(message: a2a.Message, pending: list[PendingCall]) -> dict[
     return {call.id: verdict} if verdict else {}
 
 
+def offers_hand_back(message: a2a.Message) -> bool:
+    marks = message.metadata.fields.get("tasuki")
+    offer = marks.struct_value.fields.get("offerHandBack") if marks else None
+    return offer is not None and offer.bool_value
+
+
 def check_media_types(message: a2a.Message) -> None:
     for part in message.parts:
         is_file = part.HasField("raw") or part.HasField("url")
@@ -96,15 +102,6 @@ def _data_in(message: a2a.Message) -> list[Any]:
 
 def _data_of(part: a2a.Part) -> Any:
     try:
-        return _with_integers(get_data_parts([part])[0])
+        return plain(part.data)
     except ValueError:
         raise UsageError("A data part must be JSON, which has no NaN or Infinity.") from None
-
-
-def _with_integers(value: Any) -> Any:
-    """Restore whole numbers, since protobuf reads every number as a float."""
-    if isinstance(value, dict):
-        return {key: _with_integers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_integers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value

@@ -10,7 +10,14 @@ from a2a.utils.errors import PushNotificationNotSupportedError, UnsupportedOpera
 
 from tasuki import events as ev
 from tasuki.errors import UsageError
-from tasuki.server.a2a.parts import check_media_types, implied_decisions, run_input, stated_decisions
+from tasuki.remote_agent import MAY_HAND_BACK
+from tasuki.server.a2a.parts import (
+    check_media_types,
+    implied_decisions,
+    offers_hand_back,
+    run_input,
+    stated_decisions,
+)
 from tasuki.server.a2a.records import TaskRecord, find_task, task_at
 from tasuki.server.a2a.tasks import awaited_calls
 from tasuki.server.errors import HTTPError, not_found
@@ -119,7 +126,8 @@ def _is_same(choice: Choice, decided: ev.Decided) -> bool:
 
 async def _run(service: Service, context: str, message: a2a.Message, request_id: str) -> Sent:
     given = run_input(service.team, message)
-    return await _begun(service, await service.send(context, given, request_id=request_id))
+    metadata = {MAY_HAND_BACK: True} if offers_hand_back(message) else {}
+    return await _begun(service, await service.send(context, given, metadata=metadata, request_id=request_id))
 
 
 async def _rejoin(service: Service, record: TaskRecord) -> Sent:
