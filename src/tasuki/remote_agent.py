@@ -28,6 +28,9 @@ TASUKI_EXTENSION = "urn:tasuki:a2a:v1"
 MAY_HAND_BACK = "tasuki.may_hand_back"
 """In the metadata of a served team's thread: its caller will take the conversation back."""
 
+CALLER_DEPTH = "tasuki.caller_depth"
+"""Likewise: how many remote agents' turns it runs under. `Limits.depth` bounds that."""
+
 
 @dataclass(slots=True)
 class KnownCard:

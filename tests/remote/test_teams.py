@@ -11,6 +11,7 @@ from tasuki import (
     Attachment,
     Context,
     Human,
+    Limits,
     Question,
     Reject,
     RemoteAgent,
@@ -168,3 +169,16 @@ async def test_a_pipeline_cannot_hand_back_so_it_does_not_keep_the_conversation(
     assert (await team.run("go", thread="t")).output == "Done."
     assert (await team.run("And the weather?", thread="t")).path == ["triage"]
     assert not any("hand_back" in request.tools for request in theirs.requests)
+
+
+async def test_two_teams_that_keep_handing_over_to_each_other_reach_a_limit(serve):
+    model = ScriptedModel([transfer("other")], repeat=True)
+
+    def team_for(url):
+        other = RemoteAgent("other", url, description="The same team.")
+        return Team(Agent("triage", handoffs=[other]), model=model, limits=Limits(depth=3), store=":memory:")
+
+    url = await serve.enter_async_context(hosted(lambda url: create_app(team_for(url), a2a=True)))
+    with pytest.raises(RemoteAgentError, match="failed"):
+        await team_for(url).run("go")
+    assert len(model.requests) == 4

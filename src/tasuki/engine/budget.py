@@ -8,6 +8,7 @@ from time import time
 from tasuki.completion import ChatModel
 from tasuki.engine.cursor import FrameCursor
 from tasuki.errors import LimitExceeded, ModelBehaviorError, TasukiError, TeamError
+from tasuki.remote_agent import CALLER_DEPTH
 from tasuki.usage import Usage
 
 _LONGEST_PATH_SHOWN = 14
@@ -61,6 +62,19 @@ def check_depth(cursor: FrameCursor, child: str) -> None:
     depth = cursor.run.limits.depth
     if depth is not None and cursor.frame.depth >= depth:
         raise exceeded(cursor, "depth", child)
+
+
+def caller_depth(cursor: FrameCursor) -> int:
+    """Return how many remote agents' turns this run is under, if a Tasuki team has called it."""
+    depth = cursor.thread.metadata.get(CALLER_DEPTH)
+    return depth if isinstance(depth, int) else 0
+
+
+def check_remote_depth(cursor: FrameCursor) -> None:
+    """Each service counts its own hops, so only this stops two that keep calling each other."""
+    depth = cursor.run.limits.depth
+    if depth is not None and caller_depth(cursor) >= depth:
+        raise exceeded(cursor, "depth")
 
 
 def check_job(cursor: FrameCursor) -> None:

@@ -106,6 +106,8 @@ class Exchange:
             failures += 1
 
     async def _try_once(self) -> RemoteReply | None:
+        if self._reader.is_settled:  # as when only the download of a file has failed
+            return await self._outcome()
         client = await self._connection.client()
         is_tasuki = self._connection.is_tasuki
         if is_tasuki and not self._message.context:

@@ -33,6 +33,7 @@ class Outgoing(msgspec.Struct, frozen=True, kw_only=True):
     task: str = ""
     stands_alone: bool = False
     offers_hand_back: bool = False
+    depth: int = 0
 
 
 class _Pending(msgspec.Struct):
@@ -57,8 +58,10 @@ def to_message(outgoing: Outgoing, *, is_tasuki: bool) -> a2a.Message:
     for file in outgoing.files:
         content: dict[str, Any] = {"url": file.url} if file.url else {"raw": file.data}
         message.parts.add(filename=file.name, media_type=file.media_type, **content)
-    if is_tasuki and outgoing.offers_hand_back:
-        message.metadata.update({"tasuki": {"offerHandBack": True}})
+    if is_tasuki:
+        message.metadata.update(
+            {"tasuki": {"offerHandBack": outgoing.offers_hand_back, "depth": outgoing.depth}}
+        )
     return message
 
 

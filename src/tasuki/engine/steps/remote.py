@@ -8,7 +8,7 @@ from typing import Any
 from tasuki import events as ev
 from tasuki._utils.schema import SchemaValidationError
 from tasuki.engine import prompts
-from tasuki.engine.budget import check_step
+from tasuki.engine.budget import check_remote_depth, check_step
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.context import LiveContext
@@ -27,6 +27,7 @@ async def run_remote_agent(cursor: FrameCursor, agent: RemoteAgent) -> None:
     elif not await apply_decision(cursor, call):
         if not call.attempts:
             check_step(cursor)
+            check_remote_depth(cursor)
         effect = Effect(
             arguments=call.started.arguments if call.started else _arguments(cursor, agent),
             run=partial(_take_turn, cursor, agent, call),

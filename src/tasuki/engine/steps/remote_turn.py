@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.engine import prompts
+from tasuki.engine.budget import caller_depth
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import Paused
 from tasuki.engine.journal.call import Call
@@ -149,6 +150,7 @@ class Turn:
             context=self.delivery.context if self.delivery else earlier.id if earlier else "",
             task=earlier.task if earlier and earlier.question else "",
             stands_alone=True,
+            depth=caller_depth(self._cursor) + 1,
             offers_hand_back=self._edge_back is not None,
         )
 

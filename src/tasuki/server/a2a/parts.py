@@ -6,6 +6,7 @@ import base64
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from a2a import types as a2a
 from a2a.utils.errors import ContentTypeNotSupportedError
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from tasuki._utils.schema import to_text
 from tasuki.errors import UsageError
 from tasuki.remote.parts import plain
+from tasuki.remote_agent import CALLER_DEPTH, MAY_HAND_BACK
 from tasuki.server.a2a.card import INPUT_MODES
 from tasuki.server.peers import is_typed_input, reply_in
 from tasuki.server.schemas import Approval, Choice, PendingCall, Rejection, Reply, Resume
@@ -23,6 +25,11 @@ _VERDICTS: dict[str, Choice] = {
     "reject": Rejection(decision="reject"),
 }
 _DECISIONS = 'Decisions look like {"decisions": {"ID": {"decision": "approve"}}}.'
+
+
+class _CallerMarks(msgspec.Struct, rename="camel"):
+    offer_hand_back: bool = False
+    depth: int = 0
 
 
 def run_input(team: Team[Any, Any, Any], message: a2a.Message) -> Any:
@@ -61,10 +68,14 @@ def implied_decisions(message: a2a.Message, pending: list[PendingCall]) -> dict[
     return {call.id: verdict} if verdict else {}
 
 
-def offers_hand_back(message: a2a.Message) -> bool:
-    marks = message.metadata.fields.get("tasuki")
-    offer = marks.struct_value.fields.get("offerHandBack") if marks else None
-    return offer is not None and offer.bool_value
+def caller_metadata(message: a2a.Message) -> dict[str, Any]:
+    """Return what a `RemoteAgent` says of itself, as metadata for the thread."""
+    try:
+        marks = msgspec.convert(plain(message.metadata).get("tasuki", {}), _CallerMarks)
+    except ValueError:
+        raise UsageError('metadata.tasuki looks like {"offerHandBack": true, "depth": 1}.') from None
+    metadata = {MAY_HAND_BACK: marks.offer_hand_back, CALLER_DEPTH: marks.depth}
+    return {key: value for key, value in metadata.items() if value}
 
 
 def check_media_types(message: a2a.Message) -> None:

@@ -10,11 +10,10 @@ from a2a.utils.errors import PushNotificationNotSupportedError, UnsupportedOpera
 
 from tasuki import events as ev
 from tasuki.errors import UsageError
-from tasuki.remote_agent import MAY_HAND_BACK
 from tasuki.server.a2a.parts import (
+    caller_metadata,
     check_media_types,
     implied_decisions,
-    offers_hand_back,
     run_input,
     stated_decisions,
 )
@@ -126,7 +125,7 @@ def _is_same(choice: Choice, decided: ev.Decided) -> bool:
 
 async def _run(service: Service, context: str, message: a2a.Message, request_id: str) -> Sent:
     given = run_input(service.team, message)
-    metadata = {MAY_HAND_BACK: True} if offers_hand_back(message) else {}
+    metadata = caller_metadata(message)
     return await _begun(service, await service.send(context, given, metadata=metadata, request_id=request_id))
 
 
