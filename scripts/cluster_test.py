@@ -2,6 +2,7 @@
 
 Workers are killed and frozen, and the database crashes and restarts. Afterwards the journals are compared
 with what was sent, and with a ledger of the tools' effects. It exits with 1 if anything is amiss.
+With `--background`, the conversations start jobs and steer runs.
 """
 
 import argparse
@@ -21,22 +22,29 @@ import aiohttp
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from cluster import depot
 from cluster.fleet import Fleet
 from postgres_fixtures import Cluster as Postgres
 
 from tasuki import StoreError, Threads
 from tasuki.cluster.inbox import Inbox
+from tasuki.events import unwrapped
 from tasuki.stores.database import key_of
 
 MESSAGES = 3
 TAKEOVER_SECONDS = 5
+STUCK_SECONDS = 120
 
 
 class Clients:
     """Half wait for each answer. The others send on once a message is accepted, and never send it again."""
 
     def __init__(self, http, servers, threads, rng):
-        self.http, self.servers, self.inbox, self.rng = http, servers, Inbox(threads.store), rng
+        self.http = http
+        self.servers = servers
+        self.threads = threads
+        self.inbox = Inbox(threads.store)
+        self.rng = rng
         self.wrong_answers = []
 
     async def converse(self, number):
@@ -44,7 +52,7 @@ class Clients:
         for turn in range(MESSAGES):
             name = f"{thread}-{turn}"
             if number % 2:
-                requests.append(await self.send_once(thread, name))
+                requests.append(await self.send_once(thread, name, f"charge {name}"))
                 continue
             verb = "refund" if self.rng.random() < 0.2 else "charge"
             body = {"input": f"{verb} {name}", "request_id": name}
@@ -53,11 +61,10 @@ class Clients:
             await asyncio.gather(*requests)
             await self.settle(thread, name, await self.insist(f"{thread}/resume", {}))
 
-    async def send_once(self, thread, name):
+    async def send_once(self, thread, name, text, **fields):
+        body = {"input": text, "request_id": name, **fields}
         while True:
-            request = asyncio.create_task(
-                self.post(f"{thread}/messages", {"input": f"charge {name}", "request_id": name})
-            )
+            request = asyncio.create_task(self.post(f"{thread}/messages", body))
             while not (await asyncio.wait([request], timeout=0.03))[0]:
                 with suppress(StoreError):
                     if key_of(name) in await self.inbox.requests(thread):
@@ -68,10 +75,7 @@ class Clients:
 
     async def settle(self, thread, name, outcome):
         while outcome["status"] == "paused":
-            decisions = {
-                pending["id"]: {"decision": "approve" if pending["kind"] == "approval" else "reject"}
-                for pending in outcome["pending"]
-            }
+            decisions = {pending["id"]: decision_on(pending["kind"]) for pending in outcome["pending"]}
             outcome = await self.insist(f"{thread}/resume", {"decisions": decisions})
         if outcome["output"] != f"Done {name}":
             self.wrong_answers.append(f"{name} was answered with {outcome}")
@@ -88,6 +92,69 @@ class Clients:
         ) as response:
             assert response.status in (200, 503), await response.text()
             return await response.json() if response.ok else None
+
+    @staticmethod
+    def problems(thread, events, effects):
+        said = [event.messages[0].content.split()[1] for event in events if event.type == "run_started"]
+        if said != [f"{thread}-{turn}" for turn in range(MESSAGES)]:
+            yield f"{thread} has lost, repeated or reordered messages: {said}"
+        marks = [event.type for event in events if event.type.startswith("run_")]
+        if any(b == "run_started" and a != "run_ended" for a, b in itertools.pairwise(marks)):
+            yield f"{thread} took a message before its run had ended"
+        yield from effect_problems(events, effects)
+
+
+class BusyClients(Clients):
+    """They start a job and one that needs approval, and then steer a run with two more messages."""
+
+    TEXTS = ("!deliver name={}", "!credit name={}", "!work name={}", "Note {}", "!deliver name={}")
+
+    async def converse(self, number):
+        thread = f"t{number}"
+        requests = []
+        for turn, text in enumerate(self.TEXTS):
+            name = f"{thread}-{turn}"
+            on_busy = "steer" if turn > 2 else "queue"
+            requests.append(await self.send_once(thread, name, text.format(name), on_busy=on_busy))
+            if turn < 2:
+                await requests[-1]
+        await asyncio.gather(*requests)
+        try:
+            async with asyncio.timeout(STUCK_SECONDS):
+                while not await self.decide_all(thread):  # noqa: ASYNC110
+                    await asyncio.sleep(0.2)
+        except TimeoutError:
+            self.wrong_answers.append(f"{thread} is stuck")
+
+    async def decide_all(self, thread):
+        """Decide what is pending. Return True if nothing was, and the thread has no work left."""
+        with suppress(StoreError):
+            if await self.inbox.requests(thread):
+                return False
+            info = await self.threads.info(thread)
+            if info.status != "paused":
+                return info.status == "done" and not info.jobs
+            pending = (await self.threads.result(thread)).pending
+            await self.post(f"{thread}/resume", {"decisions": {p.id: decision_on(p.kind) for p in pending}})
+        return False
+
+    @classmethod
+    def problems(cls, thread, events, effects):
+        arrivals = [event for event in events if event.type in ("run_started", "steered")]
+        said = [message.content for event in arrivals for message in event.messages]
+        if said != [text.format(f"{thread}-{turn}") for turn, text in enumerate(cls.TEXTS)]:
+            yield f"{thread} has lost, repeated or reordered messages: {said}"
+        started, finished, delivered = (
+            sorted(event.job for event in events if event.type == kind)
+            for kind in ("job_started", "job_finished", "job_delivered")
+        )
+        if not started == finished == delivered:
+            yield f"{thread} started the jobs {started}, finished {finished} and delivered {delivered}"
+        yield from effect_problems(events, effects)
+
+
+def decision_on(kind):
+    return {"decision": "approve" if kind == "approval" else "reject"}
 
 
 async def break_things(fleet, postgres, workers, rng, faults):
@@ -126,21 +193,18 @@ def takeovers(runs, faults, kind):
                     yield at - when
 
 
-def thread_problems(thread, events, effects):
-    said = [event.messages[0].content.split()[1] for event in events if event.type == "run_started"]
-    if said != [f"{thread}-{turn}" for turn in range(MESSAGES)]:
-        yield f"{thread} has lost, repeated or reordered messages: {said}"
-    marks = [event.type for event in events if event.type.startswith("run_")]
-    if any(b == "run_started" and a != "run_ended" for a, b in itertools.pairwise(marks)):
-        yield f"{thread} took a message before its run had ended"
-    names = {event.call_id: event.arguments["name"] for event in events if event.type == "tool_started"}
-    finished = {names.get(e.call_id) for e in events if e.type == "tool_finished" and e.outcome == "ok"}
-    for name in said:
+def effect_problems(events, effects):
+    """Compare a journal with the ledger. A background call's real result is among its job's events."""
+    inner = [(event.job if event.type == "job_event" else 0, unwrapped(event)) for event in events]
+    names = {(job, e.call_id): e.arguments["name"] for job, e in inner if e.type == "tool_started"}
+    results = [(job, e.call_id) for job, e in inner if e.type == "tool_finished" and e.outcome == "ok"]
+    finished = {names.get(call) for call in results}
+    for name in set(names.values()):
         if effects[name] > 1 or (name in finished and not effects[name]):
             yield f"{name} took effect {effects[name]} times"
 
 
-async def run(postgres, fleet, conversations, clients, seed):
+async def run(postgres, fleet, kind, conversations, clients, seed):
     """With `conversations` as 0, they go on until there has been one fault of each kind."""
     rng, faults, threads = random.Random(seed), [], Threads(postgres.url)
     started = await asyncio.gather(*(fleet.worker() for _ in range(3)), fleet.server(), fleet.server())
@@ -149,7 +213,7 @@ async def run(postgres, fleet, conversations, clients, seed):
     )
     began, held = time.monotonic(), []
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True)) as http:
-        people = Clients(http, started[3:], threads, random.Random(seed))
+        people = kind(http, started[3:], threads, random.Random(seed))
 
         async def client():
             for number in numbers:
@@ -170,15 +234,20 @@ async def run(postgres, fleet, conversations, clients, seed):
 
     effects, runs = Counter(name for _, _, name, _ in fleet.lines("ledger")), sorted(fleet.lines("runs"))
     journals = {thread: await threads.events(thread) for thread in held}
-    problems = [problem for item in journals.items() for problem in thread_problems(*item, effects)]
+    problems = [problem for item in journals.items() for problem in kind.problems(*item, effects)]
+    events = [unwrapped(event) for journal in journals.values() for event in journal]
+    recorded = {e.arguments["name"] for e in events if e.type == "tool_started"}
+    problems += [f"{name} took effect with no record" for name in effects.keys() - recorded]
     killed, frozen = [*takeovers(runs, faults, "kill")], [*takeovers(runs, faults, "freeze")]
-    problems += [f"a killed worker's run waited {s:.1f} s" for s in killed if s > TAKEOVER_SECONDS]
-    events = [event for journal in journals.values() for event in journal]
+    if kind is Clients:  # Jobs and follow-up runs are found by polling.
+        problems += [f"a killed worker's run waited {s:.1f} s" for s in killed if s > TAKEOVER_SECONDS]
     return {
         "conversations": len(held),
         "seconds": round(seconds),
         "faults": Counter(fault for fault, _, _ in faults),
         "effects": effects.total(),
+        "jobs": sum(event.type == "job_started" for event in events),
+        "steered messages": sum(event.type == "steered" for event in events),
         "calls cut short": sum(event.type == "asked" and event.kind == "unknown" for event in events),
         "runs of killed workers": len(killed),
         "slowest after a kill": round(max(killed, default=0), 2),
@@ -193,6 +262,7 @@ def main():
     parser.add_argument("--conversations", type=int, default=1000, help="0: until each fault has happened")
     parser.add_argument("--clients", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--background", action="store_true", help="use background jobs and steering")
     parser.add_argument("--logs", help="an empty folder in which to leave the processes' logs")
     options, postgres = parser.parse_args(), Postgres()
     try:
@@ -200,7 +270,12 @@ def main():
             tempfile.TemporaryDirectory() as scratch,
             Fleet(postgres.url, options.logs or scratch, 0.1) as fleet,
         ):
-            report = asyncio.run(run(postgres, fleet, options.conversations, options.clients, options.seed))
+            kind = BusyClients if options.background else Clients
+            if options.background:
+                fleet.team = depot.__file__
+            report = asyncio.run(
+                run(postgres, fleet, kind, options.conversations, options.clients, options.seed)
+            )
     finally:
         postgres.remove()
     print(json.dumps(report, indent=2))
