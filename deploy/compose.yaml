@@ -40,6 +40,8 @@ services:
       OPENAI_API_KEY:
       ANTHROPIC_API_KEY:
       GEMINI_API_KEY:
+      TASUKI_WEBHOOK_URL:
+      TASUKI_WEBHOOK_SECRET:
     deploy:
       replicas: 3
 

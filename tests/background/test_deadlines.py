@@ -20,6 +20,7 @@ from tasuki import (
     Human,
     Question,
     Reject,
+    StoreError,
     TeamError,
     Tool,
     UsageError,
@@ -175,6 +176,28 @@ async def test_watch_takes_up_a_dead_job_with_its_threads_deps(tmp_path, monkeyp
         assert (await desk.next_notice("answered")).result.output == "Outcome: exported for ana"
         watching.cancel()
         assert not of_type(await team.threads.events(fork), "job_finished")
+
+
+async def test_watch_soon_tries_again_after_an_outage_of_the_store(tmp_path, monkeypatch, skip_ahead):
+    monkeypatch.setattr("tasuki.engine.background.watch._SECONDS_BETWEEN_CHECKS", 0)
+    monkeypatch.setattr("tasuki.engine.background.watch._SECONDS_AFTER_FAILURE", 3600)
+    desk = Desk()
+    options = {"store": tmp_path / "t.db", "tool": {"approval": True, "deadline": Deadline(60)}}
+    async with desk.team(**options) as team:
+        await team.run("!refund order=7", thread="t")
+    skip_ahead(120)
+    async with desk.team(**options) as team:
+        store = team.threads.store
+
+        async def fail_once(*_):
+            del store.claim
+            raise StoreError("The store cannot be reached.")
+
+        store.claim = fail_once
+        watching = asyncio.create_task(team.watch())
+        await desk.next_notice("answered")
+        watching.cancel()
+    assert "claim" not in vars(store)
 
 
 async def test_a_notice_may_decide_and_one_that_raises_harms_nothing(caplog):

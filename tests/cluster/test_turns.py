@@ -11,6 +11,7 @@ from stores.format_fixture import restore
 from tasuki import Agent, Guardrail, StoreError, Team, TeamError, ThreadBusy, UsageError
 from tasuki.cluster import Cluster, Worker, notifications
 from tasuki.cluster import worker as worker_module
+from tasuki.cluster.inbox import Inbox
 from tasuki.server import HTTPError, Turn, create_app
 from tasuki.server.turns import Verdict
 from tasuki.stores.database import key_of
@@ -183,6 +184,35 @@ async def test_a_turn_that_keeps_killing_workers_is_given_up(client, worker, mon
         patch.setattr(worker_module, "MOST_ATTEMPTS", 0)
         assert "cut short too often" in (await send(client, "charge a")).text
     assert (await send(client, "charge b")).json()["output"] == "Done b"
+
+
+async def test_a_turn_runs_though_the_answer_that_gave_it_out_was_lost(client, worker, monkeypatch):
+    dequeue = Inbox.dequeue
+
+    async def lose_one(*arguments):
+        if await dequeue(*arguments):
+            monkeypatch.setattr(Inbox, "dequeue", dequeue)
+        return []
+
+    monkeypatch.setattr(Inbox, "dequeue", lose_one)
+    assert (await send(client, "charge a")).json()["output"] == "Done a"
+
+
+async def test_a_turn_that_cannot_be_read_does_not_block_its_thread(client, worker, fleet, caplog):
+    insert = "INSERT INTO tasuki_inbox (id, thread, request, job) VALUES ('0', %s, '', '{}') RETURNING id"
+    fleet.query(insert, key_of("t"))
+    assert (await send(client, "charge a")).json()["output"] == "Done a"
+    assert "cannot read" in caplog.text
+
+
+async def test_a_full_worker_leaves_turns_in_the_inbox(cluster, team, fleet):
+    async with working(team, concurrency=2):
+        feeds = [await cluster.submit(turn(f"stall {name}", name)) for name in "abc"]
+        await until(lambda: len(fleet.lines("gates")) == 2)
+        assert fleet.query("SELECT count(worker), count(*) FROM tasuki_inbox") == [(2, 3)]
+        for name in "abc":
+            fleet.open_gate(name)
+        assert [(await heard(feed))[-1].output for feed in feeds] == ["Done a", "Done b", "Done c"]
 
 
 async def answer_through(url):

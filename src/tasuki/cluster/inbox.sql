@@ -1,4 +1,4 @@
--- The first worker runs this. A cluster that began in format 1 already has the table, its first index and its trigger.
+-- The first worker runs this. A cluster that began in format 1 already has the table, an index and the trigger.
 CREATE TABLE IF NOT EXISTS tasuki_inbox (
     id text PRIMARY KEY,
     number bigint GENERATED ALWAYS AS IDENTITY,
@@ -15,7 +15,8 @@ ALTER TABLE tasuki_inbox
     ADD attempts integer NOT NULL DEFAULT 0,
     ADD steers boolean NOT NULL DEFAULT false,
     ADD offered boolean NOT NULL DEFAULT false;
-CREATE INDEX IF NOT EXISTS tasuki_inbox_by_thread ON tasuki_inbox (thread);
+DROP INDEX IF EXISTS tasuki_inbox_by_thread;
+CREATE INDEX tasuki_inbox_by_thread ON tasuki_inbox (thread, number);
 CREATE INDEX tasuki_inbox_in_order ON tasuki_inbox (number) WHERE ended IS NULL;
 
 -- However a thread is deleted, the messages that wait for it go too.
@@ -48,10 +49,11 @@ BEGIN
     END IF;
 END $$;
 
--- Returns the turns of the same thread that came before this one, and have yet to end.
+-- Returns the turn just ahead of this one in its thread, if there is one. The comparisons fit only the right index.
 CREATE FUNCTION tasuki_ahead_of(turn tasuki_inbox) RETURNS SETOF tasuki_inbox LANGUAGE sql STABLE AS $$
-    SELECT * FROM (SELECT * FROM tasuki_inbox WHERE thread = turn.thread OFFSET 0) AS other
-    WHERE other.number < turn.number AND other.ended IS NULL
+    SELECT * FROM tasuki_inbox
+    WHERE thread >= turn.thread AND (thread, number) < (turn.thread, turn.number) AND ended IS NULL
+    ORDER BY thread DESC, number DESC LIMIT 1
 $$;
 
 CREATE FUNCTION tasuki_is_first(turn tasuki_inbox) RETURNS boolean
@@ -60,8 +62,8 @@ BEGIN
     RETURN NOT EXISTS (SELECT FROM tasuki_ahead_of(turn));
 END $$;
 
--- Gives a worker the oldest turns that can start: the first of each thread, and a steering message once all that
--- came before it are with the run. A turn that the worker has but is not `running` was in an answer that got lost.
+-- Gives a worker the oldest turns that can start: the first of each thread, and a steering message once the one
+-- ahead of it is with the run. A turn that the worker has but is not `running` was in an answer that got lost.
 CREATE FUNCTION tasuki_dequeue(worker_id bigint, most integer, running text[]) RETURNS SETOF tasuki_inbox
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE

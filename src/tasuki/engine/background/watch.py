@@ -60,6 +60,9 @@ class Watcher:
             if passed is not None or await self._has_dead_work(info):
                 await self._wake(info)
             pause = _SECONDS_BETWEEN_CHECKS
+        except StoreError:  # the fault is not the thread's, and may be over soon
+            pause = _SECONDS_BETWEEN_CHECKS
+            raise
         finally:
             self._checked[info.id] = (time() + pause, passed)
             self._waking.discard(info.id)
