@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from tasuki.checks.exposure import unknown_exposed_tools
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.flow import Flow, forced_loops, undone_contexts, unreachable
+from tasuki.checks.jobs import jobs_without_room
 from tasuki.checks.live import Probe, check_live
 from tasuki.checks.remote_agents import remote_agent_mistakes
 from tasuki.checks.routing import routing_mistakes
@@ -66,6 +67,7 @@ def _warnings(team: Team[Any, Any, Any], offered: Collection[str]) -> list[Findi
         *remote_agent_mistakes(flow),
         *undone_contexts(flow),
         *routing_mistakes(flow),
+        *jobs_without_room(flow),
         *unknown_exposed_tools(team),
     ]
 

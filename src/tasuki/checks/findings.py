@@ -21,6 +21,7 @@ Code = Literal[
     "idle-router",
     "router-examples",
     "unknown-exposed-tool",
+    "no-room-for-jobs",
 ]
 
 

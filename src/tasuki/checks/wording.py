@@ -81,7 +81,7 @@ def missing_tools(flow: Flow, offered: Collection[str]) -> Iterator[Finding]:
     known = _Known({*offered, *owners})
     for name, agent in agents.items():
         has_server = any(isinstance(tool, Toolset) for tool in flow.team.tools_of(name))
-        allowed = {FINAL_ANSWER, *own[name]}
+        allowed = {FINAL_ANSWER, *own[name], *flow.team.compiled.agents[name].tools}
         if not any(edge.kind == "handoff" for edge in flow.leaving[name]):
             allowed.add(tool_name(flow.team.entry, TRANSFER_PREFIX))  # the way back, which it may be offered
         named = _named_tools(agent.instructions if isinstance(agent.instructions, str) else "", known, owners)

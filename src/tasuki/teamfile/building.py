@@ -10,10 +10,12 @@ from typing import Any, Unpack, get_args
 
 from tasuki._utils.callbacks import required_arguments
 from tasuki.agent import Agent, ToolNode, as_tools
+from tasuki.approvals import Answer, Approve, Deadline, Reject
 from tasuki.delegation import AgentTool
 from tasuki.errors import TasukiError, TeamError
 from tasuki.events import END, START
 from tasuki.expose import Expose
+from tasuki.filters import redact
 from tasuki.graph import Graph
 from tasuki.guardrails import Guardrail
 from tasuki.handoff import Handoff
@@ -27,7 +29,7 @@ from tasuki.routing import Router
 from tasuki.team import Team
 from tasuki.teamfile import spec as written
 from tasuki.teamfile.document import Document, read
-from tasuki.teamfile.fields import CodeName, Computed, MemberName, ModelName, Section
+from tasuki.teamfile.fields import CodeName, Computed, MemberName, ModelName, Redaction, Section
 from tasuki.teamfile.problems import Fault, Place, TeamFileError
 from tasuki.teamfile.resources import Resources
 from tasuki.teamfile.schemas import state_type
@@ -83,12 +85,16 @@ class _Builder:
         self._tools: dict[str, Tool | Toolset] = {}
         self._makers: dict[type, Callable[[Any, Place], Any]] = {
             Computed: lambda part, place: self._function(part.function),
+            Redaction: lambda part, place: redact(*part.redact, replacement=part.replacement),
             written.ToolSpec: self._tool,
+            written.HookSpec: self._hook,
+            written.DeadlineSpec: lambda part, place: _deadline(part),
+            written.HoldDeadlineSpec: lambda part, place: Deadline(**self._made(part, place)),
             written.HostedToolSpec: lambda part, place: _hosted_tool(part),
             written.HandoffSpec: self._handoff,
             written.DelegateSpec: self._delegate,
             written.RouterSpec: self._router,
-            written.WindowSpec: lambda part, place: Window(**part.given()),
+            written.WindowSpec: lambda part, place: Window(**self._made(part, place)),
             written.LimitsSpec: lambda part, place: Limits(**part.given()),
             written.ExposeSpec: lambda part, place: Expose(**part.given()),
             written.GuardrailSpec: self._guardrail,
@@ -161,7 +167,7 @@ class _Builder:
 
     def _team_options(self) -> dict[str, Any]:
         spec, given = self._spec, dict(self._options)
-        replaceable = {"model", "state", "output", "router", "sticky", "on_busy", "expose"}
+        replaceable = {"model", "state", "output", "router", "sticky", "on_busy", "expose", "notify"}
         wanted = replaceable - given.keys() | {"limits", "guardrails", "middleware"}
         options = self._made(spec, (), *(spec.model_fields_set - wanted))
         if spec.store and "store" not in given:
@@ -244,6 +250,10 @@ class _Builder:
         tool.spec  # noqa: B018 (a signature that cannot work is reported on this line)
         return tool
 
+    def _hook(self, part: written.HookSpec, place: Place) -> Any:
+        function = self._function(part.use)
+        return Tool(function, idempotent=True) if part.idempotent else function
+
     def _handoff(self, part: written.HandoffSpec, place: Place) -> Handoff | str:
         # A team shares its plain edges, which keeps a large swarm cheap.
         return Handoff(**self._made(part, place)) if len(part.model_fields_set) > 1 else str(part.to)
@@ -282,6 +292,12 @@ class _Builder:
 
 def _end(name: str) -> str:
     return _ENDS.get(name, str(name))
+
+
+def _deadline(part: written.DeadlineSpec) -> Deadline:
+    if part.then == "answer":
+        return Deadline(part.after, Answer(part.value))
+    return Deadline(part.after, Approve() if part.then == "approve" else Reject(part.reason))
 
 
 def _hosted_tool(part: written.HostedToolSpec) -> HostedTool:

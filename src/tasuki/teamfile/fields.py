@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
@@ -23,6 +24,8 @@ from tasuki.teamfile.reading import Bare, as_json, is_nothing
 
 T = TypeVar("T")
 
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)")
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -104,7 +107,24 @@ def _code(value: Any) -> Any:
     return CodeName(value) if isinstance(value, str) else value
 
 
-def _context(value: str) -> str:
+def _duration(value: Any) -> Any:
+    found = _DURATION.fullmatch(str(value))
+    if not found:
+        raise Fault("This must be a number of seconds, or a time such as 90s, 15m, 4h or 2d.")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _name_or_redaction(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Redaction.model_validate(value)
+    if not (isinstance(value, str) and value.strip()):
+        raise Fault("This must be full, summary, none, a function's name, or {redact: PATTERN}.")
+    return value
+
+
+def _context(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
     return value.lower() if value.lower() in ("full", "summary", "none") else CodeName(value)
 
 
@@ -142,7 +162,7 @@ Json = Annotated[dict[str, Any], BeforeValidator(as_json)]
 Truth = BeforeValidator(_truth)
 Note = Annotated[bool | str, BeforeValidator(_truth_or_text)]
 Approval = Annotated[Note, AfterValidator(_code)]
-ContextRule = Annotated[Name, AfterValidator(_context), Field(examples=["full", "summary", "none"])]
+Duration = Annotated[Seconds, BeforeValidator(_duration, json_schema_input_type=float | str)]
 Schema = Annotated[Any, AfterValidator(_schema), WithJsonSchema({"type": ["object", "array", "string"]})]
 Setting = Annotated[str, AfterValidator(secrets.without_secret)]
 Settings = Annotated[dict[str, Setting], AfterValidator(secrets.without_secret_values)]
@@ -152,6 +172,21 @@ class Computed(Section):
     """A value that a function of `Context` gives at each step."""
 
     function: Code
+
+
+class Redaction(Section):
+    """A context filter that masks each match of some regular expressions."""
+
+    redact: Annotated[Many[str], Field(min_length=1)]
+    replacement: str = "***"
+
+
+ContextRule = Annotated[
+    Name | Redaction,
+    BeforeValidator(_name_or_redaction),
+    AfterValidator(_context),
+    Field(examples=["full", "summary", "none"]),
+]
 
 
 def _setting_or_function(value: Any) -> Any:
@@ -178,3 +213,15 @@ _SERVER_SETTINGS: TypeAdapter[Any] = TypeAdapter(ServerSettings)
 Headers = Annotated[Computed | ServerSettings, BeforeValidator(_settings_or_function)]
 Instructions = Annotated[str | Computed, BeforeValidator(_text_or_function)]
 ModelChoice = Annotated[Instructions, BeforeValidator(_no_settings), AfterValidator(_model)]
+
+
+def _flag_or_names(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(value, bool) and not (
+        isinstance(names, list) and all(isinstance(n, str) for n in names)
+    ):
+        raise Fault("This must be true, false or a list of names.")
+    return names
+
+
+Which = Annotated[bool | list[str], BeforeValidator(_flag_or_names), Truth]
