@@ -137,6 +137,7 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, 
 
     A reply may also have `hosted_calls`, `citations`, and `commentary`: the model's remarks on the way to
     an answer, which are no part of it.
+    `control` marks a transfer's result, and a handoff's note.
     `team` names the nested teams that `agent` is in. `position` numbers the messages that a context filter
     is given, and is 0 everywhere else.
 

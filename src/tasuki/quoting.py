@@ -19,6 +19,11 @@ def quote(text: str, author: str, kind: str) -> str:
     return f"{_opening_tag(author, kind)}\n{text}\n</quoted>"
 
 
+def is_framed(text: str) -> bool:
+    """Return True for a quotation or a marked note, as against the user's own words."""
+    return _OUR_TAGS.match(text) is not None
+
+
 def quote_hosted_call(call: HostedCall, author: str) -> str:
     """Quote a call that the provider ran: its arguments, its result and its sources."""
     return quote(_hosted_text(call), author, f"{'error from' if call.error else 'result of'} {call.name}")

@@ -383,7 +383,7 @@ async def test_a_nested_team_that_takes_later_messages_has_a_way_out_at_any_cut(
         result = await team.resume(await team.threads.fork("t", event.seq))
         assert (result.output, result.path[-2:]) == ("Hello again.", ["b", "desk"])
         assert_every_call_has_one_result(result.events)
-    assert "b handed this conversation to you" in seen(model, "desk")
+    assert "taking over from b" in seen(model, "desk")
     assert (await team.run("And now?", thread="t")).path == ["desk"]
 
 

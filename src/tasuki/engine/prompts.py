@@ -12,6 +12,8 @@ TOOLS_FOUND = "You can now call these tools:\n{tools}"
 HAND_BACK_TOOL = (
     "Give the conversation back to the service that handed it over, if the request is not for you."
 )
+ALSO_FOR = "Also for: {subjects}"
+ALSO_FOR_THE_REST = "Also for any request that your other tools do not cover."
 LIST_JOBS_TOOL = "List your background jobs that have not finished."
 CANCEL_JOB_TOOL = "Cancel one of your background jobs, by its number."
 
@@ -40,6 +42,7 @@ REMOTE_FILES = "Files: {names}"
 EMPTY_REPLY = "Your reply was empty. Give your answer."
 MUST_ROUTE = "The user did not see that. You must hand off: call one of {tools}."
 MUST_CALL = "Call {tools} before you answer."
+NOT_TRANSFERRED = "Nothing was transferred. To transfer, call one of {tools}. Otherwise do it yourself."
 WRONG_TYPE = "Your answer is not of the required type; see the detail above. {how}"
 ANSWER_BY_TOOL = "Call {tool} with it."
 ANSWER_AS_JSON = "Reply with only the JSON that the schema asks for."
@@ -89,6 +92,7 @@ STOPPED = "It stopped, and did not go on because {reason}."
 ALREADY_RAN = "These calls had already run, so do not repeat them:"
 
 # Remarks before a result.
+SAME_AGAIN = "You have made this call {count} times, with the same result. Use the result, or try another way."
 ANSWERED_BY = "This is an answer from {person}."
 DEFAULT_ANSWER = "No person answered before the deadline, so this is the default."
 RESULT_BY = "Result given by {person}."

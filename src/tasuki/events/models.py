@@ -106,6 +106,6 @@ class Repaired(BaseEvent, frozen=True, tag="repaired"):
     `detail` may hold a model's words, so it is quoted."""
 
     type: ClassVar[Literal["repaired"]] = "repaired"
-    slip: Literal["empty", "output", "must_route", "must_call", "own_turn", "handoff_rejected"]
+    slip: Literal["empty", "output", "must_route", "must_call", "announced", "own_turn", "handoff_rejected"]
     note: str
     detail: str = ""

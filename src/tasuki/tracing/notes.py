@@ -30,6 +30,7 @@ _REPAIRS = {
     "output": "its answer did not fit its type",
     "must_route": "it must hand off, and answered instead",
     "must_call": "it must call a tool first",
+    "announced": "it announced a transfer that it did not make",
 }
 _DELIVERIES = {
     "accepted": "The service of {agent} has the message (task: {task}).",

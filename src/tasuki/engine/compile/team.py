@@ -13,6 +13,7 @@ from tasuki._utils.schema import TypeSchema
 from tasuki.agent import Agent, ModelChoice, ToolNode
 from tasuki.delegation import AgentTool
 from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
+from tasuki.engine.compile.hand_backs import with_onward_subjects
 from tasuki.engine.compile.wiring import Exits, Wiring
 from tasuki.engine.state_type import StateType
 from tasuki.errors import TeamError, nearest
@@ -83,6 +84,7 @@ class CompiledTeam:
             for prefix in ("", TRANSFER_PREFIX)
         }
         self._plain_edges: dict[str, Handoff] = {}
+        self._hand_backs: dict[str, Handoff] = {}
         self._edge_indexes: dict[str, _EdgeIndex] = {}
         for node in self.nodes.values():
             self._prepare(node)
@@ -126,6 +128,12 @@ class CompiledTeam:
         if name not in self._plain_edges:
             self._plain_edges[name] = self.edge(Handoff(target), user)
         return self._plain_edges[name]
+
+    def hand_back(self, source: str) -> Handoff:
+        """Return an edge to the entry, for a member that declares none."""
+        if source not in self._hand_backs:
+            self._hand_backs[source] = self._described(self.edge(self.entry, source), {source})
+        return self._hand_backs[source]
 
     def chosen_edge(self, source: str, goto: Node | Handoff | str) -> Handoff:
         """Return the edge for a `Command`. A bare target takes the declared edge, with its restrictions."""
@@ -259,7 +267,18 @@ class CompiledTeam:
             twins = [e for e in items if isinstance(e, Handoff) and e.target == self.name_of(agent.then)]
             edge = twins[0] if twins and not isinstance(agent.then, Handoff) else self.edge(agent.then, user)
             self._force(name, edge)
+        self._describe_hand_backs(name, items)
         self.agents[name] = CompiledAgent(agent, items, self.exits[name].fixed if name in self.exits else ())
+
+    def _describe_hand_backs(self, source: str, items: list[Any]) -> None:
+        targets = [item.target if isinstance(item, Handoff) else None for item in items]
+        if self.entry in targets:
+            index = targets.index(self.entry)
+            items[index] = self._described(items[index], {source, *filter(None, targets)})
+
+    def _described(self, hand_back: Handoff, within_reach: set[str]) -> Handoff:
+        entry = self.agents.get(self.entry)  # it is prepared before any other
+        return with_onward_subjects(hand_back, entry.transfers if entry else (), within_reach)
 
     def _tool_node(self, agent: Agent) -> Node:
         tool_nodes = [name for name, node in self.nodes.items() if isinstance(node, ToolNode)]

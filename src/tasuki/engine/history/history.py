@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tasuki import events as ev
 from tasuki.engine.history.authors import is_within, readable_by, without_reasoning
-from tasuki.engine.history.render import View, render_digest, render_messages
+from tasuki.engine.history.render import View, render_digest
 from tasuki.engine.history.selections import IndexSpace
 from tasuki.engine.history.transcript import Transcript
 from tasuki.engine.history.visibility import FilteredInput, FilterInput, Visibility, restarted
@@ -164,10 +164,11 @@ class History:
         view = self._views.get(member)
         if view is None or view.since != since:
             opening, count = self._opening(member, trim)
-            rendered = render_messages(paired(opening, (None, member[-1])), member) if opening else []
-            view = self._views[member] = View(messages=rendered, since=since, rendered=count)
+            view = self._views[member] = View(messages=[], since=since, rendered=count)
+            if opening:
+                view.extend(paired(opening, (None, member[-1])), member)
         new = visibility.messages(self.transcript.messages, view.rendered)
-        view.messages += render_messages(new, member)
+        view.extend(new, member)
         view.rendered += len(new)
         prefix = f"{digest}:{self.id}:{since}"
         if self.job:

@@ -29,6 +29,21 @@ class View:
     memo: dict[Any, Any] = field(default_factory=dict)
     _tokens: int = 0
     _counted: int = 0
+    _standing_note: str = ""  # the last handoff's note, if no other agent has spoken since
+
+    def extend(self, messages: Iterable[Message], reader: Member) -> None:
+        """Render more messages. A note that would only repeat the last one is left out."""
+        for message in messages:
+            seen = message if message.agent is None else _as_seen_by(message, reader)
+            if seen is None:
+                continue
+            if seen.role == "user" and message.agent is not None:
+                self._standing_note = ""
+            elif seen.role == "system" and seen.control:
+                if seen.content == self._standing_note and self.messages[-1].role == "user":
+                    continue
+                self._standing_note = seen.content
+            self.messages.append(seen)
 
     def tokens(self) -> int:
         self._tokens += sum(map(estimate_tokens, self.messages[self._counted :]))
@@ -53,12 +68,9 @@ def estimate_tokens(message: Message) -> int:
 
 def render_messages(messages: Iterable[Message], reader: Member) -> list[Message]:
     """Return the messages as `reader` is sent them."""
-    rendered = []
-    for message in messages:
-        seen = message if message.agent is None else _as_seen_by(message, reader)
-        if seen is not None:
-            rendered.append(seen)
-    return rendered
+    view = View(messages=[], since=0, rendered=0)
+    view.extend(messages, reader)
+    return view.messages
 
 
 def render_digest(messages: Sequence[Message]) -> Message:

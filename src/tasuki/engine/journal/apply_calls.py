@@ -141,6 +141,7 @@ def _finish_reply(frame: Frame, calls: list[Call]) -> None:
             has_invalid = True
         elif not call.control:
             frame.route.idle_edges.clear()
+            frame.visit.count_result(call, call.result.content)
         if call.changes:
             frame.writes.append(Write(call.name, call.changes, call=call))
         remark = _queue_move(frame, call, call.move) if call.move else ""

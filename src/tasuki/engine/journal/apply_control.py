@@ -30,7 +30,7 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
     if event.task:
         frame.history.add(Message("user", event.task, source, name=event.to, team=frame.team))
     if event.note:
-        frame.history.add(Message("system", event.note, event.to, team=frame.team))
+        frame.history.add(Message("system", event.note, event.to, control=True, team=frame.team))
     if event.remark:
         frame.history.add(Message("system", event.remark, event.to, name="person", team=frame.team))
     frame.route.entered_at = frame.route.entered_at or event.seq

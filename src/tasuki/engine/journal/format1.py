@@ -252,7 +252,9 @@ def _as_seen_by(message: Message, agent: str) -> Message | None:
     if message.role == "system":
         if author != agent:
             return None
-        return Message("user", _quote(message.content, "the program", "detail")) if message.error else message
+        if message.error:
+            return Message("user", _quote(message.content, "the program", "detail"))
+        return message.replace(control=False)
     if message.role == "user":
         if author == agent != message.name:
             return None

@@ -89,6 +89,8 @@ class Visit(Struct):
 
     Attributes:
         invalid_replies: How many replies in a row were sent back.
+        slips: Why each of its replies without calls was sent back.
+        results: The latest result of each call, by its tool and arguments, and how often in a row it came.
         must_answer: A transfer was refused, so even an agent with `must_route` may answer.
         handed_back: A person gave it control, so the frame's input was not meant for it.
         is_reporting: It has control to tell the user of a job's outcome, so `must_call` does not apply.
@@ -99,12 +101,22 @@ class Visit(Struct):
     member: ev.Member
     model_calls: int = 0
     invalid_replies: int = 0
+    slips: tuple[str, ...] = ()
+    results: dict[tuple[str, str], tuple[str, int]] = {}
     must_answer: bool = False
     handed_back: bool = False
     is_reporting: bool = False
     not_taken: tuple[str, ...] = ()
     used_tools: set[str] = set()
     remote: RemoteTurn | None = None
+
+    def times_given(self, call: Call, result: str) -> int:
+        """Return how often in a row this call has had this result, counting the present one."""
+        last, count = self.results.get((call.name, call.arguments), (None, 0))
+        return count + 1 if last == result else 1
+
+    def count_result(self, call: Call, result: str) -> None:
+        self.results[call.name, call.arguments] = (result, self.times_given(call, result))
 
 
 class Route(Struct):

@@ -22,6 +22,11 @@ async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName
     tools = compiled.tools
     if compiled.toolsets:
         tools = compiled.with_toolsets([await _listed(cursor, toolset) for toolset in compiled.toolsets])
+    return with_hand_backs(cursor, compiled, tools)
+
+
+def with_hand_backs(cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsByName) -> ToolsByName:
+    """Add the edges that the engine offers, so that nobody is stranded."""
     if not compiled.edges:
         tools = _with_edge(tools, _edge_to_entry(cursor))
     if cursor.outer:
@@ -96,7 +101,7 @@ def _edge_to_entry(cursor: FrameCursor) -> Handoff | None:
     name = cursor.frame.agent
     team = cursor.team
     is_stranded = name != team.entry and name in cursor.frame.sticky.entry_agents and cursor.options.is_team
-    return team.edge(team.entry, name) if is_stranded and not cursor.exits(name) else None
+    return team.hand_back(name) if is_stranded and not cursor.exits(name) else None
 
 
 def _may_hand_back(cursor: FrameCursor) -> bool:

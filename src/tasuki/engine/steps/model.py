@@ -28,7 +28,7 @@ from tasuki.engine.steps.model_calls import (
 )
 from tasuki.engine.steps.model_middleware import ask_model, record_discarded
 from tasuki.engine.steps.recovery import recover
-from tasuki.engine.steps.replies import must_route_now, unused_tools
+from tasuki.engine.steps.replies import must_route_now, must_write_json, unused_tools
 from tasuki.engine.steps.rewrite_outputs import rewrite_reply
 from tasuki.engine.steps.routing import open_turn, report_reply, route
 from tasuki.engine.steps.tool_nodes import move_after_tools
@@ -104,6 +104,8 @@ async def prepare_call(
     model = await choose_model(cursor, agent.model)
     check_model_call(cursor, model)
     schema = output_schema(cursor, compiled)
+    if schema and must_write_json(cursor):
+        tools = {}
     prompt, digest = compiled.prompt(await _instructions(cursor, agent), tools, schema)
     if frame.prompts.get(agent.name) != digest:
         is_stored = digest in cursor.thread.prompts

@@ -9,7 +9,8 @@ from tasuki.completion import FINAL_ANSWER, AgentPrompt
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.due import ValidateReply
-from tasuki.engine.steps.available_tools import ToolsByName, output_schema
+from tasuki.engine.steps.available_tools import ToolsByName, output_schema, with_hand_backs
+from tasuki.engine.steps.slips import announces_transfer
 from tasuki.handoff import Handoff
 
 
@@ -26,8 +27,11 @@ async def validate_reply(cursor: FrameCursor, due: ValidateReply) -> None:
         event = ev.Repaired(slip="must_route", note=prompts.MUST_ROUTE.format(tools=names))
     elif agent.must_call and (unused := unused_tools(cursor, agent)):
         event = ev.Repaired(slip="must_call", note=prompts.MUST_CALL.format(tools=", ".join(unused)))
+    elif unmade := _announced_transfers(cursor, text, prompt):
+        event = ev.Repaired(slip="announced", note=prompts.NOT_TRANSFERRED.format(tools=", ".join(unmade)))
     else:
-        event = _answer(text, output_schema(cursor, compiled), prompt)
+        has_tools = bool(prompt.tools) and not must_write_json(cursor, slips_to_come=1)
+        event = _answer(text, output_schema(cursor, compiled), has_tools=has_tools)
     cursor.record(event)
 
 
@@ -42,13 +46,35 @@ def unused_tools(cursor: FrameCursor, agent: Agent) -> list[str]:
     return [] if visit.is_reporting else [name for name in agent.must_call if name not in visit.used_tools]
 
 
+def must_write_json(cursor: FrameCursor, slips_to_come: int = 0) -> bool:
+    """Return True once a model has twice written text for a typed answer.
+
+    Not every host can force a call. With no tools on offer, it can hold the text to the schema instead.
+    """
+    return cursor.frame.visit.slips.count("output") + slips_to_come >= 2
+
+
+def _announced_transfers(cursor: FrameCursor, text: str, prompt: AgentPrompt) -> list[str]:
+    """Return the transfers on offer, if the reply only says that it makes one.
+
+    That is a guess from its words, so it is sent back once at most, and never fails a run.
+    """
+    visit = cursor.frame.visit
+    if visit.slips or visit.invalid_replies or visit.must_answer or cursor.run.limits.repairs == 0:
+        return []
+    if cursor.exits(cursor.frame.agent) or cursor.frame.pending_edges:  # a forced edge makes it true
+        return []
+    offered = _transfers(prompt, with_hand_backs(cursor, cursor.agent, cursor.agent.tools))
+    return offered if offered and announces_transfer(text) else []
+
+
 def _transfers(prompt: AgentPrompt, tools: ToolsByName) -> list[str]:
     return [spec.name for spec in prompt.tools if isinstance(tools.get(spec.name), Handoff)]
 
 
-def _answer(text: str, schema: TypeSchema | None, prompt: AgentPrompt) -> ev.Answered | ev.Repaired:
+def _answer(text: str, schema: TypeSchema | None, *, has_tools: bool) -> ev.Answered | ev.Repaired:
     try:
         return ev.Answered(output=schema.read(text) if schema else text, spoken=True)
     except SchemaValidationError as error:
-        how = prompts.ANSWER_BY_TOOL.format(tool=FINAL_ANSWER) if prompt.tools else prompts.ANSWER_AS_JSON
+        how = prompts.ANSWER_BY_TOOL.format(tool=FINAL_ANSWER) if has_tools else prompts.ANSWER_AS_JSON
         return ev.Repaired(slip="output", note=prompts.WRONG_TYPE.format(how=how), detail=str(error))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tasuki import events as ev
 from tasuki._utils.schema import schema_of, to_json, to_text, well_formed
 from tasuki.commands import Command, Question, Suspend
+from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.closing import close_children, with_effects
@@ -18,6 +19,8 @@ from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.planning import plan_command
 from tasuki.errors import TeamError
 from tasuki.tools.results import Content, to_content
+
+_REPEATS = 3
 
 
 class Moved(NamedTuple):
@@ -82,7 +85,7 @@ def finish_with_value(
             outcome=outcome,
             is_json=content.is_json,
             attachments=content.attachments,
-            remark=remark,
+            remark=remark or _repeat_remark(cursor, call, content.text),
             left_out=_left_out(cursor, call, content.text) if outcome == "ok" or not call.effects else 0,
             changes=changes,
             move=move,
@@ -176,3 +179,9 @@ def _with_checkpoint(asked: ev.Asked, call: Call, suspend: Suspend) -> ev.Asked:
         kind="unknown" if suspend.is_restart else "question",
         checkpoint=to_json(suspend.checkpoint),
     )
+
+
+def _repeat_remark(cursor: FrameCursor, call: Call, result: str) -> str:
+    """Tell a model that it is going round. The call still runs, since it may be polling."""
+    count = cursor.frame.visit.times_given(call, result) if call.from_model else 0
+    return prompts.SAME_AGAIN.format(count=count) if count >= _REPEATS else ""

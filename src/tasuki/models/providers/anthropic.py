@@ -52,7 +52,7 @@ class AnthropicTranscript(Transcript):
 
     def user(self, message: Message) -> None:
         if self._last_role == "system":  # only the assistant may follow a system turn
-            self.turns.append(Turn("assistant", wire.ACKNOWLEDGEMENT))
+            self.turns.append(Turn("assistant", wire.SILENCE))
         self.turns.append(Turn("user", self._content(message)))
         self._last_role = "user"
 

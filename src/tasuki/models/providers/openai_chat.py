@@ -14,29 +14,39 @@ from tasuki.models.providers.openai_shared import OpenAICodec
 from tasuki.models.providers.target import Target
 from tasuki.models.providers.transcript import Transcript, Turn
 from tasuki.models.providers.wire import Json, present
+from tasuki.quoting import is_framed
 
+_Content = str | list[Json]
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE}}}
 
 
 class ChatTranscript(Transcript):
     def __init__(self, target: Target, request: Request, instructions: str) -> None:
         super().__init__(target, request)
+        # If the user's own words end a joined turn: what comes before them, and those words.
+        self._request: tuple[_Content, _Content] | None = None
         if instructions:
             self.turns.append(Turn("system", instructions))
 
     def user(self, message: Message) -> None:
         content = self._content(message) if message.attachments else message.content or wire.EMPTY
-        if self.profile.alternating_roles:
-            if self._last_role == "user":
-                self.turns[-1].content = _joined(self.turns[-1].content, content)
-                return
-            if self._last_role == "tool":
-                self.turns.append(Turn("assistant", wire.ACKNOWLEDGEMENT))
-        self.turns.append(Turn("user", content))
+        if not self.profile.alternating_roles:
+            self.turns.append(Turn("user", content))
+            return
+        if self._last_role == "tool":
+            self.turns.append(Turn("assistant", "" if self.profile.empty_turns else wire.SILENCE))
+        earlier = self.turns.pop().content if self._last_role == "user" else ""
+        self.turns.append(Turn("user", _joined(earlier, content)))
+        self._request = None if is_framed(message.content) else (earlier, content)
 
     def note(self, message: Message) -> None:
         if self.profile.system_messages:
             self.turns.append(Turn("system", message.content or wire.EMPTY))
+        elif message.control and self._request and self._last_role == "user":
+            # A model acts on the end of a joined turn, so the request stays there.
+            earlier, request = self._request
+            self.turns[-1].content = _joined(_joined(earlier, wire.marked(message).content), request)
+            self._request = None
         else:
             super().note(message)
 
@@ -88,7 +98,7 @@ class ChatTranscript(Transcript):
         last = self.turns[-1]
         return last.role if isinstance(last, Turn) else str(last["role"])
 
-    def _content(self, message: Message) -> str | list[Json]:
+    def _content(self, message: Message) -> _Content:
         parts = _as_parts(message.content) + [self._file(file) for file in message.attachments]
         if all(part["type"] == "text" for part in parts):
             return "\n\n".join(part["text"] for part in parts)
@@ -160,13 +170,13 @@ class ChatCodec(OpenAICodec):
         return {"type": "json_schema", "json_schema": self.output_format(schema)}
 
 
-def _as_parts(content: str | list[Json]) -> list[Json]:
+def _as_parts(content: _Content) -> list[Json]:
     if isinstance(content, list):
         return content
     return [{"type": "text", "text": content}] if content else []
 
 
-def _joined(first: str | list[Json], second: str | list[Json]) -> Any:
+def _joined(first: _Content, second: _Content) -> Any:
     if isinstance(first, str) and isinstance(second, str):
-        return f"{first}\n\n{second}" if second else first
+        return f"{first}\n\n{second}" if first and second else first or second
     return _as_parts(first) + _as_parts(second)

@@ -19,7 +19,7 @@ PDF = "application/pdf"
 # Stand-ins, for APIs that refuse empty text or a conversation in the order that it happened.
 EMPTY = "(empty)"
 OPENING = "(The conversation begins.)"
-ACKNOWLEDGEMENT = "Noted."
+SILENCE = "…"  # no words, since a model repeats what it seems to have said
 # What Gemini takes in place of the signature on a call that it did not write.
 NO_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
 

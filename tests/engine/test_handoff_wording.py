@@ -1,0 +1,78 @@
+"""What the live benchmark chose: the note's place, no filler words, and how a way back is described."""
+
+import pytest
+
+from tasuki import Agent, Handoff, Model, Team
+from tasuki.testing import ScriptedModel, transfer
+
+NOTE = "You are billing, taking over from triage."
+
+
+def notes(model, agent):
+    return [message.content for message in model.shown(agent).messages if message.role == "system"]
+
+
+async def hub_after_a_change_of_subject(back=(), others=None):
+    billing = Agent("billing", description="Invoices.", handoffs=back)
+    others = others or [Agent("orders", description="Parcels.")]
+    triage = Agent("triage", description="The front desk.", handoffs=[billing, *others])
+    model = ScriptedModel([transfer("billing"), "Paid.", transfer("triage"), "Hello."])
+    team = Team(triage, model=model)
+    await team.run("Is it paid?", thread="t")
+    await team.run("Where is my parcel?", thread="t")
+    return model
+
+
+def way_back(model):
+    return model.shown("billing").brief.tools[0].description
+
+
+@pytest.mark.parametrize("back", [(), ["triage"]], ids=["offered", "declared"])
+async def test_a_way_back_says_where_the_entry_can_lead(back):
+    assert way_back(await hub_after_a_change_of_subject(back)) == "The front desk. Also for: Parcels."
+
+
+@pytest.mark.parametrize(
+    ("back", "others", "expected"),
+    [
+        ([Handoff("triage", "Give up.")], None, "Give up."),
+        (["triage", "orders"], None, "The front desk."),
+        ((), [Handoff(Agent("vip", description="Secret."), when=lambda ctx: False)], "The front desk."),
+        (
+            (),
+            [Agent(f"a{n}", description="Words. " * 20) for n in range(20)],
+            "The front desk. Also for any request that your other tools do not cover.",
+        ),
+    ],
+    ids=["own words", "within reach", "conditional", "too many"],
+)
+async def test_a_way_back_says_no_more_than_helps(back, others, expected):
+    assert way_back(await hub_after_a_change_of_subject(back, others)) == expected
+
+
+async def test_a_note_is_repeated_only_after_another_agent_has_spoken():
+    triage = Agent("triage", handoffs=[Agent("billing")])
+    script = [*[transfer("billing"), "Paid."] * 3, "Hello.", transfer("billing"), "Paid."]
+    model = ScriptedModel(script)
+    team = Team(triage, model=model, sticky=False)
+    for _ in range(3):
+        await team.run("Is it paid?", thread="t")
+    before = list(model.shown("billing").messages)
+    assert notes(model, "billing") == [NOTE]
+    await team.run("Hi.", thread="t")
+    await team.run("Is it paid?", thread="t")
+    assert notes(model, "billing") == [NOTE, NOTE]
+    assert model.shown("billing").messages[: len(before)] == before
+
+
+@pytest.mark.parametrize(("name", "filler"), [("llamacpp:any", ""), ("mistral:mistral-small", "…")])
+async def test_where_turns_are_joined_the_request_comes_last_and_no_words_are_made_up(name, filler):
+    model = await hub_after_a_change_of_subject()
+    turns = Model(name, api_key="none").preview(model.shown("triage"))["messages"]
+    assert [turn["role"] for turn in turns] == ["user", "assistant", "tool", "assistant", "user"]
+    assert turns[3]["content"] == filler
+    assert turns[4]["content"].split("\n\n") == [
+        '<quoted from="billing" kind="reply">\nPaid.\n</quoted>',
+        "<developer_note>\nYou are triage, taking over from billing.\n</developer_note>",
+        "Where is my parcel?",
+    ]
