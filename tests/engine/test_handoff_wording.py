@@ -65,14 +65,21 @@ async def test_a_note_is_repeated_only_after_another_agent_has_spoken():
     assert model.shown("billing").messages[: len(before)] == before
 
 
-@pytest.mark.parametrize(("name", "filler"), [("llamacpp:any", ""), ("mistral:mistral-small", "…")])
-async def test_where_turns_are_joined_the_request_comes_last_and_no_words_are_made_up(name, filler):
+QUOTE = '<quoted from="billing" kind="reply">\nPaid.\n</quoted>'
+MARKED = "<developer_note>\nYou are triage, taking over from billing.\n</developer_note>"
+REQUEST = "Where is my parcel?"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("llamacpp:any", ["", QUOTE, "", MARKED, "", REQUEST]),
+        ("mistral:mistral-small", ["…", f"{QUOTE}\n\n{MARKED}\n\n{REQUEST}"]),
+    ],
+)
+async def test_where_roles_alternate_the_request_comes_last_and_no_words_are_made_up(name, expected):
     model = await hub_after_a_change_of_subject()
     turns = Model(name, api_key="none").preview(model.shown("triage"))["messages"]
-    assert [turn["role"] for turn in turns] == ["user", "assistant", "tool", "assistant", "user"]
-    assert turns[3]["content"] == filler
-    assert turns[4]["content"].split("\n\n") == [
-        '<quoted from="billing" kind="reply">\nPaid.\n</quoted>',
-        "<developer_note>\nYou are triage, taking over from billing.\n</developer_note>",
-        "Where is my parcel?",
-    ]
+    assert [turn["role"] for turn in turns[:3]] == ["user", "assistant", "tool"]
+    assert [turn["role"] for turn in turns[3:]] == ["assistant", "user"] * (len(expected) // 2)
+    assert [turn["content"] for turn in turns[3:]] == expected

@@ -46,7 +46,8 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             instructions.
         system_messages: It takes a system message in mid-conversation.
         alternating_roles: The user and the assistant must take turns, the user first.
-        empty_turns: It takes an assistant's turn with no text, where one must follow a tool's result.
+        empty_turns: It takes an assistant's turn with no text, which then keeps two user turns apart.
+            Otherwise they are joined.
         media_types: The attachments that it reads, such as `"audio/*"`. Every model is sent text documents.
         files_in_results: It takes images and PDFs inside a tool's result.
         hosted_tools: Any of `"web_search"`, `"web_fetch"` and `"code_execution"`.
@@ -195,7 +196,7 @@ PROFILES: tuple[tuple[str, str, Mapping[str, Any]], ...] = (
     # strictest.
     (_OPEN_HOSTS, _ANY, dict(raw_text=True)),
     (f"{_SELF_HOSTED}|mistral", _ANY, dict(alternating_roles=True)),
-    ("ollama|vllm|llamacpp|local", _ANY, dict(empty_turns=True)),
+    (_SELF_HOSTED, r"^(?!.*([a-z]stral|claude|gemini))", dict(empty_turns=True)),
     ("vllm|compatible", r"qwen-?3|qwq|\br1\b|think|glm|minimax|nemotron|exaone-deep", dict(
         opens_in_reasoning=True)),
     ("compatible|openrouter", _ANY, dict(media_types=_DOCUMENTS)),

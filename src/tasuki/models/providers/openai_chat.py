@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tasuki.completion import AgentPrompt, Request
 from tasuki.errors import ModelError
@@ -20,33 +20,30 @@ _Content = str | list[Json]
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE}}}
 
 
+class _Request(NamedTuple):
+    """The user's own words, which end the last user turn, and what that turn holds before them."""
+
+    content: _Content
+    joined_to: _Content
+
+
 class ChatTranscript(Transcript):
     def __init__(self, target: Target, request: Request, instructions: str) -> None:
         super().__init__(target, request)
-        # If the user's own words end a joined turn: what comes before them, and those words.
-        self._request: tuple[_Content, _Content] | None = None
+        self._request: _Request | None = None
         if instructions:
             self.turns.append(Turn("system", instructions))
 
     def user(self, message: Message) -> None:
         content = self._content(message) if message.attachments else message.content or wire.EMPTY
-        if not self.profile.alternating_roles:
-            self.turns.append(Turn("user", content))
-            return
-        if self._last_role == "tool":
-            self.turns.append(Turn("assistant", "" if self.profile.empty_turns else wire.SILENCE))
-        earlier = self.turns.pop().content if self._last_role == "user" else ""
-        self.turns.append(Turn("user", _joined(earlier, content)))
-        self._request = None if is_framed(message.content) else (earlier, content)
+        earlier = self._add_user_turn(content)
+        self._request = None if is_framed(message.content) else _Request(content, earlier)
 
     def note(self, message: Message) -> None:
         if self.profile.system_messages:
             self.turns.append(Turn("system", message.content or wire.EMPTY))
         elif message.control and self._request and self._last_role == "user":
-            # A model acts on the end of a joined turn, so the request stays there.
-            earlier, request = self._request
-            self.turns[-1].content = _joined(_joined(earlier, wire.marked(message).content), request)
-            self._request = None
+            self._put_before_request(message, self._request)
         else:
             super().note(message)
 
@@ -69,6 +66,30 @@ class ChatTranscript(Transcript):
         self.turns.append({"role": "tool", "tool_call_id": call_id, "content": message.content or wire.EMPTY})
         if message.attachments:
             self.after_results(wire.files_of(message))
+
+    def _add_user_turn(self, content: _Content) -> _Content:
+        """Add a user turn, so that roles alternate if they must. Return the turn that it joined, if any.
+
+        Joining is the last resort: a model takes each request in a joined turn as still to be done.
+        """
+        earlier: _Content = ""
+        if self.profile.alternating_roles and (last_role := self._last_role) in ("user", "tool"):
+            if self.profile.empty_turns:
+                self.turns.append(Turn("assistant", ""))
+            elif last_role == "tool":
+                self.turns.append(Turn("assistant", wire.SILENCE))
+            else:
+                earlier = self.turns.pop().content
+        self.turns.append(Turn("user", _joined(earlier, content) if earlier else content))
+        return earlier
+
+    def _put_before_request(self, note: Message, request: _Request) -> None:
+        """A model answers the last user turn, so a handoff's note must not take that place from the user."""
+        self.turns.pop()
+        if request.joined_to:
+            self.turns.append(Turn("user", request.joined_to))
+        super().note(note)
+        self._add_user_turn(request.content)
 
     def _full_turn(self, message: Message, text: Any) -> Json:
         no_text = None if self.host.vendor else ""
@@ -178,5 +199,5 @@ def _as_parts(content: _Content) -> list[Json]:
 
 def _joined(first: _Content, second: _Content) -> Any:
     if isinstance(first, str) and isinstance(second, str):
-        return f"{first}\n\n{second}" if first and second else first or second
+        return f"{first}\n\n{second}" if second else first
     return _as_parts(first) + _as_parts(second)
