@@ -15,7 +15,7 @@ def jobs_without_room(flow: Flow) -> Iterator[Finding]:
         for tool_name, tool in agent.tools.items():
             if getattr(tool, "background", False):
                 message = (
-                    f"{tool_name!r} runs in the background, but the limit on jobs is 0, so a call to it stops "
-                    "the run. Raise the limit, or take 'background' off."
+                    f"{tool_name!r} runs in the background, but the limit on jobs is 0, so a call to it "
+                    "stops the run. Raise the limit, or take 'background' off."
                 )
                 yield Finding("warning", "no-room-for-jobs", message, name)

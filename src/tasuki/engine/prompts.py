@@ -92,7 +92,9 @@ STOPPED = "It stopped, and did not go on because {reason}."
 ALREADY_RAN = "These calls had already run, so do not repeat them:"
 
 # Remarks before a result.
-SAME_AGAIN = "You have made this call {count} times, with the same result. Use the result, or try another way."
+SAME_AGAIN = (
+    "You have made this call {count} times, with the same result. Use the result, or try another way."
+)
 ANSWERED_BY = "This is an answer from {person}."
 DEFAULT_ANSWER = "No person answered before the deadline, so this is the default."
 RESULT_BY = "Result given by {person}."

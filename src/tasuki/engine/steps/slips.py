@@ -10,7 +10,8 @@ _MOVE = r"(?:transfer|hand|pass|connect|rout|redirect|forward)\w*"
 _WHOM = r"(?:you|(?:the|this|your) (?:conversation|chat))\b"
 _I_DO = r"(?:I|we)(?:['’](?:ve|ll|m|re)| have| will| am| are)?|let me"
 _ANNOUNCEMENT = re.compile(
-    rf"(?:\b(?:{_I_DO})(?: now| just| going to)? {_MOVE}|^\W*{_MOVE}ing) {_WHOM}(?: back| over)? (?:to|with|now)\b"
+    rf"(?:\b(?:{_I_DO})(?: now| just| going to)? {_MOVE}|^\W*{_MOVE}ing) "
+    rf"{_WHOM}(?: back| over)? (?:to|with|now)\b"
     rf"|\b{_WHOM}(?: ha(?:s|ve) been| (?:is|are) being|['’]ve been) (?:transferred|handed)\b"
     rf"|^\W*{TRANSFER_PREFIX}\w+\W*$",
     re.IGNORECASE,

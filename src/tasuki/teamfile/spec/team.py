@@ -137,4 +137,4 @@ class TeamSpec(Section):
     on_busy: WhenBusy = "queue"
     """What a message does while its thread is running."""
     notify: Code | None = None
-    """A function of a `Notice`, called when a thread needs a person or has an answer that nobody waits for."""
+    """A function of a `Notice`, called when a thread needs a person or has an answer nobody waits for."""
