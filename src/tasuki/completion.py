@@ -45,7 +45,7 @@ class AgentPrompt(Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 Brief = AgentPrompt
-"""The type of `Request.brief`, under the name that a `Request` is documented with."""
+"""Its name in version 0.1."""
 
 
 class Request(Struct):

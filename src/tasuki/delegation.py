@@ -115,7 +115,7 @@ class AgentTool:
     def task(self, arguments: dict[str, Any]) -> Json:
         """Return the child's input for a call's arguments, or raise `SchemaValidationError`."""
         if self._schema:
-            return self._schema.checked(self._schema.unwrap(arguments))
+            return self._schema.from_arguments(arguments)
         task = arguments.get("task")
         if not isinstance(task, str) or not task.strip():
             raise SchemaValidationError("task: give the task as text")

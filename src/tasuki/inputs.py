@@ -67,18 +67,18 @@ def paired(messages: Sequence[Message], owners: tuple[str | None, ...]) -> list[
     for message in reversed(messages):
         if message.role == "tool" and message.agent in owners:
             results.setdefault(message.call_id, []).append(message)
-    mended: list[Message] = []
+    repaired: list[Message] = []
     seen: set[str] = set()
     for message in messages:
         if message.agent not in owners:
-            mended.append(message)
+            repaired.append(message)
         elif message.role == "tool":
             if (waiting := results[message.call_id]) and waiting[-1] is message:
-                mended.append(waiting.pop().replace(agent="an earlier step"))
+                repaired.append(waiting.pop().replace(agent="an earlier step"))
         elif seen.isdisjoint(call.id for call in message.tool_calls):
             seen.update(call.id for call in message.tool_calls)
-            mended += [message, *(_result_of(call, message, results) for call in message.tool_calls)]
-    return mended
+            repaired += [message, *(_result_of(call, message, results) for call in message.tool_calls)]
+    return repaired
 
 
 def _result_of(call: ToolCall, caller: Message, results: dict[str, list[Message]]) -> Message:

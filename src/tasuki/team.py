@@ -17,8 +17,8 @@ from tasuki._utils.schema import Schema, well_formed
 from tasuki.agent import Agent, ModelChoice
 from tasuki.delegation import AgentTool, DelegationOptions
 from tasuki.engine.background.watch import Watcher
+from tasuki.engine.compile.builtin_tools import JOB_TOOLS
 from tasuki.engine.compile.edges import Edge, edges_of
-from tasuki.engine.compile.job_tools import JOB_TOOLS
 from tasuki.engine.compile.routing import Routing, Surroundings, all_routing, model_name
 from tasuki.engine.compile.team import CompiledTeam, Settings, TeamNode
 from tasuki.engine.compile.validation import check_contexts, validate
@@ -155,8 +155,7 @@ class Team(Runnable[Deps, State, Output]):
         takeover = Takeover(self.compiled, to, rule, via)  # before a run is stopped in vain
         async with self.threads.hold(thread, "interrupt") as journal:
             await takeover.carry_out(Runner(self._setup, journal).cursor, well_formed(str(note or "")))
-            journal.must_sync = True
-            await journal.save()
+            await journal.sync()
             if self.deps_type is None:  # or only `watch` could run the agent that gets the thread back
                 self._dispatcher.jobs.set_timer(thread, journal.thread, None)
 

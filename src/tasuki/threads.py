@@ -260,8 +260,7 @@ class Threads:
             if journal.claim and journal.claim.info:
                 raise UsageError(f"There already is a thread {thread!r}. Choose another id, or delete it.")
             journal.thread = replay(events)
-            journal.must_sync = True
-            await journal.save()
+            await journal.sync()
         return thread
 
 

@@ -150,7 +150,15 @@ class TypeSchema:
             data = text.strip()  # a bare word can be a valid choice of an enum
             if lenient.is_list(self.schema):  # but a sentence is not a list of one
                 return self.load(data)
-        return self.checked(self.unwrap(data))
+        return self.from_arguments(data)
+
+    def from_arguments(self, arguments: Json) -> Json:
+        """Return the validated JSON of a value that a model gave as `object_schema` asks."""
+        return self.checked(self.unwrap(arguments))
+
+    def wrap(self, value: Json) -> Json:
+        """Return a value as an object that follows `object_schema`."""
+        return {_WRAPPER: value} if self.wrapped else value
 
     def unwrap(self, arguments: Json) -> Json:
         """Return the value inside an object that follows `object_schema`."""

@@ -103,9 +103,8 @@ class Conversation:
         if decisions and self.info():
             latest = self.latest()
             if decisions.keys() <= {call.id for call in latest.pending if call.job}:
-                self._is_new(
-                    RunResult(result=latest)
-                )  # no run starts, and the last answer is no reply to them
+                # No run starts, and the last answer is no reply to them.
+                self._is_new(RunResult(result=latest))
         events = self.team.resume_stream(
             self.thread, decisions, deps=self._thread_deps({}), limits=self.limits
         )

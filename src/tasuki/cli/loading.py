@@ -60,8 +60,8 @@ def import_team(spec: str) -> AnyTeam:
         return tasuki.load_team(spec)
     team = import_object(spec, default_name="team")
     if not isinstance(team, Team):
-        mend = "Call its compile()." if isinstance(team, tasuki.Graph) else "Write: team = Team(agent)"
-        raise UsageError(f"{spec} is of type {type(team).__name__}, not a Team. {mend}")
+        advice = "Call its compile()." if isinstance(team, tasuki.Graph) else "Write: team = Team(agent)"
+        raise UsageError(f"{spec} is of type {type(team).__name__}, not a Team. {advice}")
     return team
 
 

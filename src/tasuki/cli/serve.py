@@ -13,12 +13,6 @@ from tasuki.cli.loading import DepsOption, ModelOption, StoreOption, TeamArgumen
 from tasuki.cli.terminal import note
 from tasuki.errors import UsageError
 
-DepsFactoryOption = Annotated[
-    str | None,
-    typer.Option(
-        "--deps", metavar="MODULE:NAME", help="A function of (owner, metadata) that makes the deps."
-    ),
-]
 WebhookOption = Annotated[
     str | None,
     typer.Option(

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import threading
 
-from tasuki.filters import Filter, Redact
+from tasuki.events import Sharing
+from tasuki.filters import ContextRule, Filter, Redact
 from tasuki.handoff import Handoff
 
 _MOST_EDGES = 10_000
@@ -39,8 +40,15 @@ class AdhocHandoffs:
         return edge.context if edge and callable(edge.context) else self._filters.get(name)
 
 
-def filter_name(function: Filter) -> str:
-    """Return a name for a filter that is the same in every process."""
+def sharing_of(context: ContextRule) -> Sharing:
+    """Return the kind of an edge's `context`, as the journal has it."""
+    return "filter" if callable(context) else context
+
+
+def filter_name(function: ContextRule) -> str:
+    """Return a name for a filter that is the same in every process, or nothing for any other context."""
+    if isinstance(function, str):
+        return ""
     if isinstance(function, Redact):
         return repr(function)
     if hasattr(function, "__code__") and not hasattr(function, "__self__"):

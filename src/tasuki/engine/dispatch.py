@@ -59,15 +59,14 @@ class Dispatcher:
             journal = await steer(self.setup, thread_id, given, deps, options, request_id)
         else:
             journal = await self._open(thread_id, on_busy)
-        is_rehearsal = (
-            self.setup.stand_in is not None
-        )  # so a recording's old jobs and deadlines stay as they are
-        if _has_missed_deadline(journal.thread) and not is_rehearsal:
+        # With a stand-in, as in a replay, the thread's old jobs and deadlines stay as they are.
+        is_live = self.setup.stand_in is None
+        if _has_missed_deadline(journal.thread) and is_live:
             journal = await self._after_deadline(journal, deps)
         journal.keep_as = options.get("keep_as")
         runner = Runner(self.setup, journal, deps, self.jobs)
         try:
-            if runner.thread.jobs and not is_rehearsal:
+            if runner.thread.jobs and is_live:
                 await self.jobs.revive(journal, deps)
             runner.listen(sink, options.get("on_event"), saved_only=options.get("saved_only", False))
             if request_id is not None and request_id in runner.thread.requests:
@@ -137,14 +136,10 @@ class Dispatcher:
             try:
                 return await journals.open(thread_id, "reject")
             except ThreadBusy:
-                info = await journals.store.info(
-                    thread_id
-                )  # a job holds its thread for a moment at each write
-                if (
-                    not (info and (info.jobs or info.pending))
-                    or info.status == "running"
-                    or time() > give_up_at
-                ):
+                # A job holds its thread for a moment at each write, which is no reason to reject.
+                info = await journals.store.info(thread_id)
+                may_be_job = info and (info.jobs or info.pending) and info.status != "running"
+                if not may_be_job or time() > give_up_at:
                     raise
             await asyncio.sleep(0.005)
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from tasuki import events as ev
 from tasuki.engine.history import open_branch
 from tasuki.engine.journal import mailbox
 from tasuki.engine.journal.mailbox import Mail
@@ -17,6 +16,7 @@ from tasuki.engine.journal.writer import Journal
 from tasuki.engine.runner import Runner
 from tasuki.engine.setup import Setup
 from tasuki.engine.steps.guardrails import check_messages, enforce
+from tasuki.engine.steps.rewriting import guardrail_costs
 from tasuki.errors import StoreError, ThreadBusy, ThreadNotFound
 from tasuki.stores import Store
 
@@ -94,17 +94,11 @@ async def _checked_mail(
     enforce(scratch.thread.root.step.verdict)
     for parallel in (False, True):
         enforce(await check_messages(runner.cursor, started.messages, parallel=parallel))
-    spent = [
-        ev.ModelSpent(
-            reason="guardrail", model=call.model, usage=call.usage, seconds=call.seconds, agent=call.agent
-        )
-        for call in scratch.thread.run.spending.calls
-    ]
     return Mail(
         request_id=request_id,
         messages=started.messages,
         metadata=started.metadata,
-        spent=spent,
+        spent=guardrail_costs(scratch.thread),
         limits=started.limits,
     )
 

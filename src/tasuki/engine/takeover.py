@@ -79,8 +79,8 @@ class Takeover:
             source, edge = self._declared
             move = replace(move, source=source, edge=edge.name)
         elif callable(self.edge.context):
-            move = replace(move, stray=os.urandom(8).hex())
-            cursor.run.setup.adhoc_handoffs.add(move.stray, self.edge)
+            move = replace(move, adhoc=os.urandom(8).hex())
+            cursor.run.setup.adhoc_handoffs.add(move.adhoc, self.edge)
         kept = cursor.frame.sticky.payloads.get(move.to)
         if kept:  # the payload is still its task
             move = replace(move, input=kept.data, has_input=True, by=kept.by or "".join(kept.author[-1:]))

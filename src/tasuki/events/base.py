@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tasuki.messages import Message
 
@@ -71,7 +71,7 @@ class Move(Struct, frozen=True, omit_defaults=True):
     """Where control goes next, once the calls of this step have finished.
 
     With `to` empty, `input` is the agent's answer; with `END`, the frame's output. `edge` names an edge that
-    `source` declares. If a `Command` brought its own `Handoff`, `stray` is the id of that call and `filter`
+    `source` declares. If a `Command` brought its own `Handoff`, `adhoc` is the id of that call and `filter`
     the name of the edge's filter. `alone` marks a `Send`, whose input is all that the target sees.
     """
 
@@ -79,7 +79,7 @@ class Move(Struct, frozen=True, omit_defaults=True):
     trigger: Trigger = "code"
     source: str = ""
     edge: str = ""
-    stray: str = ""
+    adhoc: str = field(default="", name="stray")  # its name in stored journals
     input: Any = None
     has_input: bool = False
     by: Producers = ""

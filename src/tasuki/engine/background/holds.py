@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tasuki import events as ev
 from tasuki.engine import prompts
+from tasuki.engine.adhoc_handoffs import sharing_of
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.thread import Thread
@@ -17,8 +18,7 @@ async def end_hold(cursor: FrameCursor, expiry: ev.Expiry) -> None:
     target = expiry.to if expiry.to in team.nodes else team.entry
     note = prompts.HOLD_EXPIRED.format(person=cursor.thread.holder)
     await Takeover(team, target, None, _strictest_source(team, target)).carry_out(cursor, note, expired=True)
-    cursor.run.journal.must_sync = True
-    await cursor.run.journal.save()
+    await cursor.run.journal.sync()
 
 
 def user_awaits_answer(thread: Thread) -> bool:
@@ -34,7 +34,6 @@ def user_awaits_answer(thread: Thread) -> bool:
 def _strictest_source(team: CompiledTeam, target: str) -> str | None:
     """Nobody is there to choose among the edges to the target, so take the one that shows the least."""
     ranked = [
-        (_STRICTEST_FIRST.index("filter" if callable(edge.context) else edge.context), source)
-        for source, edge in team.edges_to(target)
+        (_STRICTEST_FIRST.index(sharing_of(edge.context)), source) for source, edge in team.edges_to(target)
     ]
     return min(ranked)[1] if ranked else None

@@ -67,9 +67,8 @@ class JobJournal(Journal):
         if finish:
             finish(parent)
         parent.must_sync |= self.must_sync
-        await asyncio.shield(
-            parent.save()
-        )  # the journal may be a run's, whose next write must follow this one
+        # The journal may be a run's, whose next write must follow this one.
+        await asyncio.shield(parent.save())
         self.saved = length
         self.must_sync &= not self.is_saved
 

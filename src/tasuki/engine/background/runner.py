@@ -17,6 +17,7 @@ from tasuki.engine.background.journal import JobJournal
 from tasuki.engine.compile.team import TeamNode
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import Held, Paused
+from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.journals import job_claim
 from tasuki.engine.journal.patches import diff
 from tasuki.engine.journal.thread import Job, new_id
@@ -81,8 +82,7 @@ class JobRunner(Runner):
             await self._drive_or_give_up()
         except Paused:
             self.cursor.record(ev.RunEnded(status="paused"))
-            self.journal.must_sync = True
-            await self.journal.save()
+            await self.journal.sync()
             return
         except asyncio.CancelledError:
             await self._leave_unfinished()
@@ -104,9 +104,14 @@ class JobRunner(Runner):
         if self.cursor.run.callbacks.last:
             await self.cursor.run.callbacks.last
 
+    @property
+    def _call(self) -> Call:
+        """The job's call in this process's copy of its thread, which is ahead of `job.call`."""
+        return self.thread.root.step.calls[self.job.started.call_id]
+
     def _catch_up_state(self, parent: Journal) -> None:
         """Let a call that has waited for its approval start from the state as it is now."""
-        call = self.thread.root.step.calls[self.job.started.call_id]
+        call = self._call
         old = self.thread.root.scope.state
         changes = (
             tuple(diff(old, old, parent.thread.root.scope.state)) if call.asked and not call.attempts else ()
@@ -163,7 +168,7 @@ class JobRunner(Runner):
                 await self.journal.save()
 
     def _finish(self, parent: Journal) -> None:
-        result = self.thread.root.step.calls[self.job.started.call_id].result
+        result = self._call.result
         assert result is not None
         merged = merged_from_job(self.cursor, parent.thread.root.scope)
         remarks = [merged.note]

@@ -28,9 +28,8 @@ class Watcher:
         self._wake = wake
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._waking: set[str] = set()
-        self._checked: dict[
-            str, tuple[float, float | None]
-        ] = {}  # when to check again, unless its deadline moves
+        # When to check each thread again, unless its deadline is no longer the one that had passed.
+        self._checked: dict[str, tuple[float, float | None]] = {}
 
     async def run(self) -> None:
         while True:

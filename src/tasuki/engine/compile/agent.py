@@ -13,7 +13,7 @@ from tasuki.agent import Agent
 from tasuki.completion import FINAL_ANSWER, AgentPrompt, ToolSpec
 from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
-from tasuki.engine.compile.job_tools import JOB_TOOLS
+from tasuki.engine.compile.builtin_tools import JOB_TOOLS
 from tasuki.errors import TeamError
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool, ProviderTool

@@ -12,20 +12,21 @@ from tasuki.remote_agent import RemoteAgent
 
 _ARROWS = {"handoff": "-->", "forced": "==>", "edge": "==>", "conditional": "-.->", "tool": "<-.->"}
 _SHAPES = {Agent: "({})", RemoteAgent: "[[{}]]", Human: "[/{}/]"}
+_FIXED_IDS = {START: "start", END: "done", None: "any"}
 _CAPTIONS = {"forced": "then", "tool": "as tool"}
 
 
 def mermaid(entry: str, members: Mapping[str, Node], edges: Sequence[Edge]) -> str:
-    ids = {name: f"n{index}" for index, name in enumerate(members)} | {
-        START: "start",
-        END: "done",
-        None: "any",
-    }
+    ids = {name: f"n{index}" for index, name in enumerate(members)} | _FIXED_IDS
     lines = ["flowchart TD", '    start(["start"])']
     lines += [f"    {ids[name]}{_box(node)}" for name, node in members.items() if name != START]
     targets = {edge.target for edge in edges}
-    lines += ['    done(["end"])'] * (END in targets) + ['    any{{"any node"}}'] * (None in targets)
-    lines += [f"    start --> {ids[entry]}"] * (entry != START)
+    if END in targets:
+        lines.append('    done(["end"])')
+    if None in targets:
+        lines.append('    any{{"any node"}}')
+    if entry != START:
+        lines.append(f"    start --> {ids[entry]}")
     for edge in edges:
         label = edge.label or _CAPTIONS.get(edge.kind)
         caption = f"|{_text(label)}|" if label else ""

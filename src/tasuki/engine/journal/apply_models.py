@@ -74,7 +74,7 @@ def reviewed(thread: Thread, frame: Frame, event: ev.Reviewed) -> None:
 def repaired(thread: Thread, frame: Frame, event: ev.Repaired) -> None:
     if isinstance(frame.due, ValidateReply):
         frame.visit.invalid_replies += 1
-        frame.visit.slips += (event.slip,)
+        frame.visit.repairs += (event.slip,)
     if isinstance(frame.due, ValidateReply | TakeMove):
         frame.due = ACT
     if event.detail:

@@ -17,7 +17,8 @@ def remote_delivery(thread: Thread, frame: Frame, event: ev.RemoteDelivery) -> N
         mark_told(frame.history, frame.member, context)
     elif event.status == "refused" and turn.reply is None:
         contexts.pop(frame.member, None)
-        contexts.update({frame.member: turn.before} if turn.before else {})
+        if turn.before:
+            contexts[frame.member] = turn.before
     elif event.status == "accepted":
         contexts[frame.member] = contexts[frame.member]._replace(
             id=event.context, task=event.task, question=""

@@ -66,6 +66,11 @@ class Call(Struct, eq=False):
     job: int = 0
 
     @property
+    def started_with(self) -> dict[str, Any]:
+        """The validated arguments of its latest start, if it has one."""
+        return self.started.arguments if self.started else {}
+
+    @property
     def is_finished(self) -> bool:
         return self.result is not None and not self.reviewing
 

@@ -179,9 +179,8 @@ class Format1Reader:
         if event.context == "filter":
             self._last_shown[edge] = shown
             ref = ev.FilterRef(target=target, source=_source_of(frame, event), edge=event.edge)
-            if (
-                event.trigger != "person" and ref not in filters
-            ):  # a person's own filter cannot be found again
+            # A person's own filter cannot be found again.
+            if event.trigger != "person" and ref not in filters:
                 filters += (ref,)
         requests = [n for n, message in enumerate(shown, 1) if message.role == "user"]
         view = ev.ViewChange(

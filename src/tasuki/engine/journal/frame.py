@@ -89,7 +89,7 @@ class Visit(Struct):
 
     Attributes:
         invalid_replies: How many replies in a row were sent back.
-        slips: Why each of its replies without calls was sent back.
+        repairs: Why each of its replies without calls was sent back.
         results: The latest result of each call, by its tool and arguments, and how often in a row it came.
         must_answer: A transfer was refused, so even an agent with `must_route` may answer.
         handed_back: A person gave it control, so the frame's input was not meant for it.
@@ -101,7 +101,7 @@ class Visit(Struct):
     member: ev.Member
     model_calls: int = 0
     invalid_replies: int = 0
-    slips: tuple[str, ...] = ()
+    repairs: tuple[str, ...] = ()
     results: dict[tuple[str, str], tuple[str, int]] = {}
     must_answer: bool = False
     handed_back: bool = False

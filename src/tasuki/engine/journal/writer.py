@@ -71,9 +71,8 @@ class Journal:
     @property
     def is_signalled(self) -> bool:
         """Whether someone has sent a message into the run."""
-        return self.expects_mail or getattr(
-            self.claim, "is_signalled", False
-        )  # a claim may be any look-alike
+        # A claim of a user's own store need not have the attribute.
+        return self.expects_mail or getattr(self.claim, "is_signalled", False)
 
     @property
     def lock(self) -> asyncio.Lock:
@@ -100,6 +99,11 @@ class Journal:
                 raise self.failure
             if self.saved < len(self.thread.events):
                 await self._append(self.claim)
+
+    async def sync(self) -> None:
+        """Write what is new, so that it survives a power cut."""
+        self.must_sync = True
+        await self.save()
 
     async def _append(self, claim: Claim) -> None:
         events = self.thread.events[self.saved :]

@@ -35,10 +35,8 @@ async def run_after_tool(cursor: FrameCursor, call: Call, returned: Any) -> None
         if decision.decision != "approve":
             await _skip_hook(cursor, call, decision)
             return
-    journal = cursor.run.journal
     if not is_safe_to_repeat:  # the result, or the approval, stands for the hook's start
-        journal.must_sync = True
-        await journal.save()
+        await cursor.run.journal.sync()
     await _call_hook(cursor, call, returned)
 
 
@@ -51,9 +49,7 @@ def _decision_to_restart(cursor: FrameCursor, call: Call) -> ev.Decided:
         return call.decision
     pending_id = f"{call.id}.after.{len(cursor.thread.events)}"
     question = RESTART_QUESTION.format(name=f"The after_tool hook for {call.name}")
-    raise ask_person(
-        cursor, call, "unknown", pending_id, call.started.arguments if call.started else {}, question
-    )
+    raise ask_person(cursor, call, "unknown", pending_id, call.started_with, question)
 
 
 async def _skip_hook(cursor: FrameCursor, call: Call, decision: ev.Decided) -> None:
@@ -86,6 +82,6 @@ def _tool_output(call: Call, returned: Any) -> ToolOutput:
     output = returned.result if isinstance(returned, Command | Moved) else returned
     return ToolOutput(
         tool=call.name,
-        arguments=detached(call.started.arguments) if call.started else {},
+        arguments=detached(call.started_with),
         output=call.value() if output is None else output,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tasuki._utils.schema import TypeSchema
 from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
-from tasuki.engine.compile.hand_back import HAND_BACK
+from tasuki.engine.compile.builtin_tools import HAND_BACK
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.steps.context import call_read_only
 from tasuki.engine.steps.remote_services import describe_remote_agents

@@ -142,9 +142,8 @@ class Children:
         caller = step.calls.get(self._call_id)
         if caller:
             return key in caller.retry_children
-        return (
-            failed_at < self._cursor.thread.run.failed_at
-        )  # a guardrail or a router has no record of its own
+        # A guardrail or a router has no record of its own.
+        return failed_at < self._cursor.thread.run.failed_at
 
     def _running(self) -> list[_Child]:
         return [child for child in self._children.values() if not child.done.done()]

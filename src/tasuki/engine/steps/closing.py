@@ -66,8 +66,8 @@ def with_effects(cursor: FrameCursor, call: Call, failure: str) -> str:
 
 def _describe(effect: Call, show_arguments: bool) -> str:
     line = f"- {effect.name}"
-    if show_arguments and effect.started and effect.started.arguments:
-        line += f" {to_text(effect.started.arguments)[:_LONGEST_ARGUMENTS]}"
+    if show_arguments and effect.started_with:
+        line += f" {to_text(effect.started_with)[:_LONGEST_ARGUMENTS]}"
     return line if effect.succeeded else f"{line} (may have run)"
 
 

@@ -51,10 +51,8 @@ async def shrink(cursor: FrameCursor, model: ChatModel, error: ContextOverflow) 
         _tokens(groups[index], member) for index in _needed(groups, member) if _is_request(groups[index])
     )
     fits = min(error.limit / error.size, 1) if error.limit and error.size else None
-    if request > total * (
-        fits or _HOPELESS_SHARE
-    ):  # no cut can help, and a summary would be paid for in vain
-        return False
+    if request > total * (fits or _HOPELESS_SHARE):
+        return False  # no cut can help, and a summary would be paid for in vain
     tokens = int(total * (fits * _REFILL**2 if fits else 0.5))
     should_summarise = window is None or window.compact is not False
     budget = _Budget(messages=_UNBOUNDED, tokens=tokens)

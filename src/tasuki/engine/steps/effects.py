@@ -124,7 +124,7 @@ async def _checked_result(cursor: FrameCursor, call: Call, returned: Returned) -
     """Return a result, or the message of a failure, after the guardrails on tool results."""
     if isinstance(returned.value, Question) or not rewriters(cursor.options.guardrails, "tool_result"):
         return returned
-    use = ToolUse(call.name, detached(call.started.arguments) if call.started else {})
+    use = ToolUse(call.name, detached(call.started_with))
     if not isinstance(returned.value, Moved):
         return await rewrite_result(cursor, use, returned if returned.content else read(returned.value))
     checked = await rewrite_result(cursor, use, read(returned.value.result))

@@ -104,7 +104,7 @@ def find_filters(
 def filter_of(cursor: FrameCursor, move: ev.Move) -> ActiveFilter:
     """Return the filter on a move's edge."""
     target = (*cursor.frame.team, move.to)
-    ref = ev.FilterRef(target=target, source=move.source, edge=move.edge, name=move.filter, adhoc=move.stray)
+    ref = ev.FilterRef(target=target, source=move.source, edge=move.edge, name=move.filter, adhoc=move.adhoc)
     return find_filters(cursor, [ref])[0]
 
 
@@ -121,17 +121,13 @@ def _candidates(cursor: FrameCursor, ref: ev.FilterRef) -> Iterator[Filter]:
         yield function
     for team in _teams_at(cursor, ref.target[:-1]):
         edge = team.edge_named(ref.source, ref.edge)
-        if edge and callable(edge.context) and (not ref.adhoc or ref.name in ("", _name_of(edge))):
+        if edge and callable(edge.context) and (not ref.adhoc or ref.name in ("", filter_name(edge.context))):
             yield edge.context
         edges = [other for _, other in team.edges_to(ref.target[-1]) if callable(other.context)]
         if not ref.source:  # journal format 1 does not always name it
             yield from _only_filter([other for other in edges if other.name == ref.edge])
         elif is_unique_name(ref.name):  # the edge may have been renamed, or be declared from another agent
-            yield from _only_filter([other for other in edges if _name_of(other) == ref.name])
-
-
-def _name_of(edge: Handoff) -> str:
-    return filter_name(edge.context) if callable(edge.context) else ""
+            yield from _only_filter([other for other in edges if filter_name(other.context) == ref.name])
 
 
 def _only_filter(edges: list[Handoff]) -> Iterator[Filter]:

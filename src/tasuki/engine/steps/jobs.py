@@ -6,7 +6,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import SchemaValidationError
 from tasuki.engine import prompts
 from tasuki.engine.budget import check_job
-from tasuki.engine.compile.job_tools import CANCEL_JOB, LIST_JOBS
+from tasuki.engine.compile.builtin_tools import CANCEL_JOB, LIST_JOBS
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.apply_jobs import owner_of, result_of_job
 from tasuki.engine.journal.call import Call

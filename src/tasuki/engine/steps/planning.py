@@ -9,7 +9,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import Json, to_json, to_text
 from tasuki.agent import Agent
 from tasuki.commands import Command
-from tasuki.engine.adhoc_handoffs import filter_name
+from tasuki.engine.adhoc_handoffs import filter_name, sharing_of
 from tasuki.engine.cursor import FrameCursor
 from tasuki.errors import OutputError
 from tasuki.handoff import Handoff
@@ -37,16 +37,16 @@ def plan(
         trigger=trigger,
         source=source,
         edge=edge.name,
-        stray=adhoc,
+        adhoc=adhoc,
         input=given if has_input else None,
         has_input=has_input,
         by=by,
         task=to_text(given) if has_input and by == "" else "",
         note=_note(source, edge, trigger, by),
-        context="filter" if callable(edge.context) else edge.context,
+        context=sharing_of(edge.context),
         needs_approval=bool(edge.approval),
         needs_hook=edge.on_handoff is not None,
-        filter=filter_name(edge.context) if callable(edge.context) else "",
+        filter=filter_name(edge.context),
     )
 
 
@@ -73,7 +73,7 @@ def edge_of(cursor: FrameCursor, move: ev.Move) -> Handoff | None:
 
     One that a `Command` made up is lost in a restart, unless declared too.
     """
-    adhoc = cursor.run.setup.adhoc_handoffs.edge(move.stray)
+    adhoc = cursor.run.setup.adhoc_handoffs.edge(move.adhoc)
     return adhoc or cursor.team.edge_named(move.source, move.edge)
 
 

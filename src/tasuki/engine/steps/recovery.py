@@ -22,10 +22,10 @@ _Remedy = Callable[[Message, bool], Message]
 
 async def recover(cursor: FrameCursor, model: ChatModel, error: ModelError) -> bool:
     """Change the agent's view so that the call may succeed. Return False if the error must stand."""
-    is_overflow = isinstance(error, ContextOverflow)
-    if isinstance(error, ContextOverflow) and await shrink(cursor, model, error):
-        return True
-    if not is_overflow and error.input_refused and _withhold_earlier_input(cursor):
+    if isinstance(error, ContextOverflow):
+        if await shrink(cursor, model, error):
+            return True
+    elif error.input_refused and _withhold_earlier_input(cursor):
         return True
     trim = cursor.frame.history.trim_of(cursor.frame.member)
     # After a passing fault, a cut for an overflow may yet help, and its summary has been paid for.

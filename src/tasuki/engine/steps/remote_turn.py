@@ -102,8 +102,8 @@ class Turn:
             return
         if call.decision is None or call.decision.seq < delivery.seq:
             question = _QUESTIONS[delivery.status].format(name=call.name)
-            arguments = call.started.arguments if call.started else {}
-            raise ask_person(self._cursor, call, "unknown", f"{call.id}.{call.attempts}", arguments, question)
+            pending_id = f"{call.id}.{call.attempts}"
+            raise ask_person(self._cursor, call, "unknown", pending_id, call.started_with, question)
 
     async def _get_reply(self, connection: Connection) -> None:
         last = self._state.reply

@@ -40,10 +40,8 @@ def repeated_calls(
     thread: Thread, call: Call, arguments: dict[str, Any], *, is_step: bool
 ) -> list[EarlierCall]:
     """Return the calls that were left behind, and whose effect this one might repeat."""
-    if (
-        is_step and not thread.run.follows_fork
-    ):  # a node runs in every turn, and has no arguments to differ by
-        return []
+    if is_step and not thread.run.follows_fork:
+        return []  # a node runs in every turn, and has no arguments to differ by
     wanted = fingerprint(call.name, arguments)
     repeated = []
     for earlier in thread.left_behind.by_tool[call.name]:
@@ -75,7 +73,7 @@ def _is_whole(earlier: EarlierCall) -> bool:
     if result.review and type(earlier.events[-1]) is not ev.ToolReviewed:
         return False
     moves = [getattr(event, "move", None) for event in earlier.events]
-    return not any(move.stray for move in moves if move)
+    return not any(move.adhoc for move in moves if move)
 
 
 def _view_of(

@@ -9,8 +9,8 @@ from tasuki.completion import FINAL_ANSWER, AgentPrompt
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.due import ValidateReply
+from tasuki.engine.steps.announcements import announces_transfer
 from tasuki.engine.steps.available_tools import ToolsByName, output_schema, with_hand_backs
-from tasuki.engine.steps.slips import announces_transfer
 from tasuki.handoff import Handoff
 
 
@@ -30,7 +30,7 @@ async def validate_reply(cursor: FrameCursor, due: ValidateReply) -> None:
     elif unmade := _announced_transfers(cursor, text, prompt):
         event = ev.Repaired(slip="announced", note=prompts.NOT_TRANSFERRED.format(tools=", ".join(unmade)))
     else:
-        has_tools = bool(prompt.tools) and not must_write_json(cursor, slips_to_come=1)
+        has_tools = bool(prompt.tools) and not must_write_json(cursor, repairs_to_come=1)
         event = _answer(text, output_schema(cursor, compiled), has_tools=has_tools)
     cursor.record(event)
 
@@ -46,12 +46,12 @@ def unused_tools(cursor: FrameCursor, agent: Agent) -> list[str]:
     return [] if visit.is_reporting else [name for name in agent.must_call if name not in visit.used_tools]
 
 
-def must_write_json(cursor: FrameCursor, slips_to_come: int = 0) -> bool:
+def must_write_json(cursor: FrameCursor, repairs_to_come: int = 0) -> bool:
     """Return True once a model has twice written text for a typed answer.
 
     Not every host can force a call. With no tools on offer, it can hold the text to the schema instead.
     """
-    return cursor.frame.visit.slips.count("output") + slips_to_come >= 2
+    return cursor.frame.visit.repairs.count("output") + repairs_to_come >= 2
 
 
 def _announced_transfers(cursor: FrameCursor, text: str, prompt: AgentPrompt) -> list[str]:
@@ -60,7 +60,7 @@ def _announced_transfers(cursor: FrameCursor, text: str, prompt: AgentPrompt) ->
     That is a guess from its words, so it is sent back once at most, and never fails a run.
     """
     visit = cursor.frame.visit
-    if visit.slips or visit.invalid_replies or visit.must_answer or cursor.run.limits.repairs == 0:
+    if visit.repairs or visit.invalid_replies or visit.must_answer or cursor.run.limits.repairs == 0:
         return []
     if cursor.exits(cursor.frame.agent) or cursor.frame.pending_edges:  # a forced edge makes it true
         return []

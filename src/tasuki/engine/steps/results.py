@@ -162,7 +162,7 @@ def _ask(cursor: FrameCursor, call: Call, ctx: LiveContext, question: Question) 
             kind="question",
             call_id=call.id,
             tool=call.name,
-            arguments=call.started.arguments if call.started else {},
+            arguments=call.started_with,
             question=well_formed(question.text),
             schema=answer_schema,
             expiry=question.deadline.expiry() if question.deadline else None,

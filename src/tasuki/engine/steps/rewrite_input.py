@@ -23,9 +23,8 @@ async def rewrite_run_input(cursor: FrameCursor, opening: ev.RunStarted) -> tupl
     """Return the start of a run, with its input after the guardrails that rewrite."""
     review = Review(cursor, "input", opening=opening)
     if opening.input is None:
-        return replace(
-            opening, messages=await _rewrite(cursor, review, opening.messages, _edit_messages)
-        ), review
+        messages = await _rewrite(cursor, review, opening.messages, _edit_messages)
+        return replace(opening, messages=messages), review
     typed = await _rewrite(cursor, review, opening.input, _edit_json)
     if review.blocker:
         return replace(opening, messages=[Message("user")], input=None), review

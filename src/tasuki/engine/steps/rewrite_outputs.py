@@ -71,10 +71,7 @@ def _as_checked(target: Any, arguments: dict[str, Any]) -> dict[str, Any]:
         target.task(arguments)
         return arguments
     schema = target.input_schema
-    if schema is None:
-        return {}
-    payload = schema.checked(schema.unwrap(arguments))
-    return {"value": payload} if schema.wrapped else dict(payload)
+    return dict(schema.wrap(schema.from_arguments(arguments))) if schema else {}
 
 
 async def rewrite_arguments(
@@ -120,7 +117,7 @@ async def rewrite_answer(cursor: FrameCursor, text: str, schema: TypeSchema | No
             cursor, guardrails, output, kind.load(output) if kind else output, kind, record
         )
         if new != output:
-            text = to_text({"value": new} if schema and schema.wrapped else new)
+            text = to_text(schema.wrap(new) if schema else new)
     return text
 
 

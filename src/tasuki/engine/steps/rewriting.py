@@ -118,6 +118,15 @@ class Review:
             self._spent += ctx.spent()
 
 
+def guardrail_costs(scratch: Thread) -> list[ev.ModelSpent]:
+    """Return the model calls that guardrails made in a scratch thread, without their text."""
+    return [
+        ev.ModelSpent(reason="guardrail", model=e.model, usage=e.usage, seconds=e.seconds, agent=e.agent)
+        for e in scratch.events
+        if isinstance(e, ev.ModelReplied | ev.ModelSpent)
+    ]
+
+
 def digest_of(stage: Stage, guardrails: Sequence[Guardrail], value: Json) -> str:
     """Return a key for the fact that `value` has been through these guardrails."""
     fact = (stage, [guardrail.name for guardrail in guardrails], value)
@@ -157,12 +166,7 @@ class _ScratchContext(LiveContext):
         self._real.emit(data)
 
     def spent(self) -> list[ev.ModelSpent]:
-        """Return the model calls that its children made, without their text."""
-        return [
-            ev.ModelSpent(reason="guardrail", model=e.model, usage=e.usage, seconds=e.seconds, agent=e.agent)
-            for e in self._cursor.thread.events
-            if isinstance(e, ev.ModelReplied | ev.ModelSpent)
-        ]
+        return guardrail_costs(self._cursor.thread)
 
 
 def _scratch_cursor(cursor: FrameCursor, opening: ev.RunStarted | None) -> FrameCursor:

@@ -30,7 +30,7 @@ async def _unread(cursor: FrameCursor) -> list[Mail]:
 
     A delegate or a branch does not talk with the user. A nested team checks its input only as it starts.
     """
-    if cursor.thread.job or not cursor.is_conversation:
+    if not cursor.is_conversation:
         return []
     nested = [outer.team.settings for outer in cursor.outward() if outer.frame.child]
     if any(guardrail.on == "input" for settings in nested for guardrail in settings.guardrails):

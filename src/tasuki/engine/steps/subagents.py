@@ -10,6 +10,7 @@ from tasuki._utils.schema import Json, to_text
 from tasuki.agent import Agent
 from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
+from tasuki.engine.adhoc_handoffs import sharing_of
 from tasuki.engine.budget import OutOfTurns
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.compile.wiring import Wiring
@@ -86,7 +87,7 @@ async def _opening(cursor: FrameCursor, call_id: str, tool: AgentTool, task: Jso
     frame = cursor.frame
     target = (*frame.team, tool.target)
     restriction = Restriction(
-        context="filter" if callable(tool.context) else tool.context,
+        context=sharing_of(tool.context),
         filter=ActiveFilter(ev.FilterRef(target), tool.context) if callable(tool.context) else None,
         handed=handed_message(task, frame.agent, target),
         input=task,

@@ -112,9 +112,9 @@ def _halves(parts: list[_Part]) -> tuple[list[_Part], list[_Part]]:
     [part] = parts
     middle = len(part.text) // 2
     overlap = min(middle // 4, 100)  # so that a fact on the cut is whole in one of them
-    return [part._replace(text=part.text[: middle + overlap])], [
-        part._replace(text=part.text[middle - overlap :])
-    ]
+    first = part._replace(text=part.text[: middle + overlap])
+    second = part._replace(text=part.text[middle - overlap :])
+    return [first], [second]
 
 
 def _excerpt(parts: list[_Part]) -> str:

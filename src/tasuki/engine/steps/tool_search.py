@@ -11,7 +11,7 @@ from functools import cache
 from tasuki._utils.schema import SchemaValidationError, to_text
 from tasuki.engine import prompts
 from tasuki.engine.compile.agent import AgentCallable, CompiledAgent
-from tasuki.engine.compile.job_tools import JOB_TOOLS
+from tasuki.engine.compile.builtin_tools import JOB_TOOLS
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.arguments import arguments_of, offered_names

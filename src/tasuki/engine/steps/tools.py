@@ -10,7 +10,7 @@ from tasuki._utils.schema import SchemaValidationError
 from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
 from tasuki.engine.compile.agent import AgentCallable
-from tasuki.engine.compile.job_tools import JOB_TOOLS
+from tasuki.engine.compile.builtin_tools import JOB_TOOLS
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import gather_all
 from tasuki.engine.journal.call import Call

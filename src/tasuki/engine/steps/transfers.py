@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from tasuki import events as ev
@@ -73,7 +71,7 @@ def _give_answer(cursor: FrameCursor, call: Call, calls: list[Call]) -> None:
     elif unused:
         finish(cursor, call, prompts.CALL_FIRST.format(tools=", ".join(unused)), "invalid")
     else:
-        output = schema.checked(schema.unwrap(arguments_of(call)))
+        output = schema.from_arguments(arguments_of(call))
         finish(cursor, call, prompts.ACCEPTED, move=ev.Move(input=output, has_input=True))
 
 
@@ -83,7 +81,7 @@ async def _transfer(cursor: FrameCursor, call: Call, calls: list[Call], edge: Ha
         finish(cursor, call, prompts.NO_PROGRESS, "refused")
         return
     schema = edge.input_schema
-    payload = schema.checked(schema.unwrap(arguments_of(call))) if schema else NO_INPUT
+    payload = schema.from_arguments(arguments_of(call)) if schema else NO_INPUT
     move = plan(frame.agent, edge, "router" if _is_routed(cursor) else "model", payload)
     done = prompts.TRANSFERRED.format(target=edge.target)
     if move.needs_approval or move.needs_hook or cursor.options.guardrails:
@@ -99,9 +97,7 @@ async def _transfer_if_permitted(
     """Pass the guardrails, the approval and the hook, all as the model's own call."""
     check_arrival(cursor, edge.target, is_hop=True)  # before anyone approves, or a hook runs, in vain
     schema = edge.input_schema
-    arguments: dict[str, Any] = {}
-    if schema:
-        arguments = {"value": payload} if schema.wrapped else payload
+    arguments = schema.wrap(payload) if schema else {}
     effect = hook_effect(edge, arguments, schema.load(payload) if schema else None, done)
     if effect.run and not call.was_resolved_by_human:
         await perform(cursor, call, effect)

@@ -1,4 +1,4 @@
-"""Slips that can be seen without asking another model."""
+"""Recognising a reply that says that it hands off, but makes no transfer."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Slips that the engine sees without another model."""
+"""Mistakes of a model that the engine sees without another model."""
 
 import pytest
 from helpers import of_type, results_shown
