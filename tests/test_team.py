@@ -120,7 +120,7 @@ def test_an_edge_can_be_read_back():
         "Sales Team",
     )
     assert edge.tool.parameters["required"] == ["number"]
-    assert "triage handed" in edge.note_from("triage")
+    assert edge.note_from("triage") == "You are Sales Team, taking over from triage."
 
 
 def test_an_agent_is_immutable_and_a_listed_copy_stands_in_for_its_original():

@@ -146,9 +146,7 @@ class Graph(Generic[State]):
         if node.name == name:
             return node
         self._aliases.setdefault(node, name)
-        return (
-            Human(name, description=node.description) if isinstance(node, Human) else node.replace(name=name)
-        )
+        return dataclasses.replace(node, name=name) if isinstance(node, Human) else node.replace(name=name)
 
 
 def function_node(name: str, function: Callable[..., Any], **options: Any) -> FunctionNode:

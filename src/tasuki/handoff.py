@@ -15,7 +15,7 @@ from tasuki.context import Context
 from tasuki.errors import TeamError
 from tasuki.filters import ContextRule, checked_context
 from tasuki.nodes import Node
-from tasuki.tools import Approval, checked_name
+from tasuki.tools import Approval, check_condition, checked_name
 
 
 class Handoff:
@@ -63,6 +63,7 @@ class Handoff:
         )
         self.note = True if note is None else note
         self.when = when
+        check_condition(when)
         self.on_handoff = on_handoff
         self.examples = (examples,) if isinstance(examples, str) else tuple(examples)
         self.approval = approval

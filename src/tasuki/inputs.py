@@ -35,10 +35,10 @@ def read_input(
         value = [value]
     if isinstance(value, str):
         messages, typed = [Message("user", well_formed(value))], None
-    elif isinstance(value, list | tuple) and any(isinstance(part, Attachment) for part in value[:8]):
-        messages, typed = [Message("user", *_read_parts(value))], None
     elif isinstance(value, list | tuple) and (not value or _is_message(value[0])):
         messages, typed = _import(value, position), None
+    elif isinstance(value, list | tuple) and any(isinstance(part, Attachment) for part in value):
+        messages, typed = [Message("user", *_read_parts(value))], None
     else:
         typed = _typed(value, plain)
         messages = [Message("user", to_text(typed))]

@@ -50,7 +50,7 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     messages: list[Message]
     pending: list[tuple[ev.Asked, int]]
     jobs: list[BackgroundJob]
-    job_calls: list[ev.ModelReplied | ev.ModelSpent]
+    from_jobs: list[ev.StoredEvent]
     closed: list[ev.Asked]
     output: Any
     state: Any
@@ -130,8 +130,12 @@ class Result(Generic[Output, State]):
 
     @cached_property
     def files(self) -> list[ev.FileSent]:
-        """The files that this run sent to the user, each with its `name`, `media_type` and `data`."""
-        return [event for event in self._record.events if type(event) is ev.FileSent]
+        """The files for the user, with those of the jobs whose outcomes it got.
+
+        Each has a `name`, a `media_type` and its `data`.
+        """
+        events = (*self._record.from_jobs, *self._record.events)
+        return [event for event in events if type(event) is ev.FileSent]
 
     @cached_property
     def events(self) -> list[ev.StoredEvent]:
@@ -142,7 +146,7 @@ class Result(Generic[Output, State]):
     def usage(self) -> RunUsage:
         """Tokens and cost, in total and `by_agent`, with its delegates and the jobs whose outcomes it got."""
         by_agent: dict[str, Usage] = {}
-        for event in (*self._record.job_calls, *self._record.events):
+        for event in (*self._record.from_jobs, *self._record.events):
             if isinstance(event, ev.ModelReplied | ev.ModelSpent):
                 by_agent[event.agent] = by_agent.get(event.agent, Usage()) + usage_of(event)
         return RunUsage(**msgspec.structs.asdict(sum(by_agent.values(), Usage())), by_agent=by_agent)

@@ -140,6 +140,13 @@ async def test_an_agent_answers_when_a_person_does_not():
     assert "Ana did not answer in time" in result.output
 
 
+async def test_a_person_keeps_their_deadline_under_a_nodes_name():
+    graph = Graph().add_node("review", Human("Ana", deadline=Deadline(HOUR, then="night")))
+    team = graph.add_node(Agent("night")).set_entry_point("review").compile()
+    await team.run("Hello.", thread="t")
+    assert (await team.threads.info("t")).deadline is not None
+
+
 async def test_a_post_restarts_a_hold_and_a_users_message_does_not(skip_ahead):
     desk = Desk()
     team = held_team(desk, HOUR)

@@ -59,6 +59,20 @@ async def test_the_turn_ends_and_the_agent_speaks_when_the_outcome_comes(locatio
         assert_every_call_has_one_result(await team.threads.events("t"))
 
 
+async def test_a_jobs_files_are_in_the_result_that_reports_it():
+    @tool(background=True)
+    def export(ctx: Context) -> str:
+        ctx.send_file("report.csv", "a,b")
+        return "Sent."
+
+    model = ScriptedModel([call("export"), "It has started.", "Here it is.", "You are welcome."])
+    async with Team(Agent("clerk", tools=[export]), model=model) as team:
+        await team.run("Export it.", thread="t")
+        last = await team.threads.wait("t")
+        assert [(file.name, file.data) for file in last.files] == [("report.csv", b"a,b")]
+        assert (await team.run("Thanks.", thread="t")).files == []
+
+
 async def test_an_outcome_joins_a_run_that_is_under_way():
     desk = Desk()
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from helpers import assert_every_call_has_one_result, of_type, results_shown, seen
+from pydantic import BaseModel
 
 from tasuki import (
     Agent,
@@ -312,3 +313,15 @@ async def test_time_spent_paused_does_not_count(send):
     paused = await team.run("go")
     await asyncio.sleep(1.1)
     assert (await team.resume(paused.thread, {paused.pending[0].id: Approve()})).output == "ok"
+
+
+async def test_a_handoff_whose_payload_was_corrected_can_be_approved():
+    class Ticket(BaseModel):
+        orders: list[str]
+
+    edge = Handoff(Agent("billing", lambda ctx: repr(ctx.input)), input=Ticket, approval=True)
+    model = ScriptedModel([transfer("billing", orders="A1"), "Done."])
+    team = Team(Agent("triage", handoffs=[edge]), model=model)
+    paused = await team.run("Refund A1.")
+    await team.resume(paused.thread, {paused.pending[0].id: Approve()})
+    assert model.shown("billing").instructions == "Ticket(orders=['A1'])"

@@ -413,3 +413,9 @@ async def test_what_a_filter_rewrote_is_stored_once_and_read_back_the_same(place
     assert turns == list(range(turns[0] if place in ("window", "beside another edge") else 0, 41))
     [reply] = [event for event in of_type(result.events, "model_replied") if event.agent == reader]
     assert (await team.threads.request("t", reply.seq)).messages == model.shown(reader).messages
+
+
+async def test_an_attachment_is_found_after_any_number_of_texts():
+    model = ScriptedModel(["A cat."])
+    await Team(Agent("a"), model=model).run([*"123456789", PHOTO])
+    assert model.shown("a").messages[0].attachments == (PHOTO,)

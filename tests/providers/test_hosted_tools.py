@@ -197,3 +197,10 @@ async def test_a_final_delegates_answer_keeps_its_words_and_its_citations():
         "The rate?"
     )
     assert (result.output, result.citations) == (FINDING.text, list(FINDING.citations))
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_scripted_citation_needs_no_position(api):
+    with StrictProvider([Reply("It is 4%.", hosted_calls=[SEARCH], citations=[SOURCE])]) as provider:
+        result = Team(researcher(), model=provider.model(api)).run_sync("The rate?")
+    assert [citation.url for citation in result.citations] == [SOURCE.url]

@@ -5,7 +5,7 @@ import io
 import pytest
 from helpers import of_type, results_shown
 
-from tasuki import Agent, Approve, Attachment, CallbackError, Command, Team, TeamError, Toolset, tool
+from tasuki import Agent, Approve, Attachment, CallbackError, Command, Handoff, Team, TeamError, Toolset, tool
 from tasuki.cli.transcript import Transcript
 from tasuki.testing import ScriptedModel, call, transfer
 
@@ -38,6 +38,8 @@ async def test_a_right_that_is_lost_while_a_call_waits_cannot_be_used():
 def test_when_must_be_a_predicate():
     with pytest.raises(TeamError, match="function of one argument"):
         tool(print, when=True)
+    with pytest.raises(TeamError, match="function of one argument"):
+        Handoff("billing", when=lambda ctx, agent: True)
 
 
 def hours() -> str:

@@ -36,7 +36,7 @@ def result_of(
         messages=root.history.everything(run.first_message),
         pending=all_pending(thread),
         jobs=[_summary(job) for job in thread.jobs.values() if job.is_open],
-        job_calls=run.job_calls.copy(),
+        from_jobs=run.from_jobs.copy(),
         closed=[asked for asked in closed if asked],
         output=run.ended.output if run.ended else None,
         state=root.scope.state,

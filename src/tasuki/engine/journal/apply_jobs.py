@@ -15,6 +15,8 @@ from tasuki.engine.journal.patches import patched
 from tasuki.engine.journal.thread import Job, RunState, Thread
 from tasuki.messages import Message
 
+_FOR_RESULTS = (ev.ModelReplied, ev.ModelSpent, ev.FileSent)
+
 
 def job_started(thread: Thread, frame: Frame, event: ev.JobStarted) -> None:
     call = frame.step.calls[event.call_id]
@@ -117,7 +119,7 @@ def job_finished(thread: Thread, root: Frame, event: ev.JobFinished) -> None:
 def job_delivered(thread: Thread, frame: Frame, event: ev.JobDelivered) -> None:
     job = thread.jobs.pop(event.job)
     own_events = job.thread.events[job.started.seq :]
-    thread.run.job_calls += [e for e in own_events if isinstance(e, ev.ModelReplied | ev.ModelSpent)]
+    thread.run.from_jobs += [each for each in own_events if isinstance(each, _FOR_RESULTS)]
     if event.quiet:
         return
     frame.visit.is_reporting |= bool(thread.run.started and thread.run.started.job)

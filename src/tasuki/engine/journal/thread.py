@@ -19,8 +19,6 @@ from tasuki.engine.value import NO_VALUE
 
 _FROM_OUTSIDE = (ev.Posted, *ev.FROM_JOBS)
 
-ModelCalls = list[ev.ModelReplied | ev.ModelSpent]
-
 
 class Spending(Struct, kw_only=True):
     """What one message has used up: in its run, its background jobs and their follow-up runs.
@@ -32,7 +30,7 @@ class Spending(Struct, kw_only=True):
     steps: int = 0
     tokens: int = 0
     jobs: int = 0
-    calls: ModelCalls = []
+    calls: list[ev.ModelReplied | ev.ModelSpent] = []
     priced: int = 0
     cost: float = 0.0
 
@@ -50,7 +48,7 @@ class RunState(Struct, kw_only=True):
         first_message: Where its messages start in the root's history.
         follows_fork: It is the first run since a fork.
         limits: Those that differ from the team's.
-        job_calls: The model calls of the jobs whose outcomes it has taken in.
+        from_jobs: The model calls and the files of the jobs whose outcomes it has taken in.
         is_unattended: No caller waits for it.
         worked: Its seconds at work before the time `since`.
     """
@@ -65,7 +63,7 @@ class RunState(Struct, kw_only=True):
     limits: dict[str, Any] | None = None
     hops: int = 0
     spending: Spending = field(default_factory=Spending)
-    job_calls: ModelCalls = []
+    from_jobs: list[ev.StoredEvent] = []
     is_unattended: bool = False
     worked: float = 0.0
     since: float = 0.0

@@ -169,4 +169,4 @@ async def _check_approved_call(cursor: FrameCursor, call: Call, edit: Any) -> No
     elif isinstance(tool, AgentTool):
         tool.task(arguments_of(call) if edit is None else edit)
     elif tool.input_schema:
-        tool.input_schema.load(tool.input_schema.unwrap(arguments_of(call) if edit is None else edit))
+        tool.input_schema.from_arguments(arguments_of(call) if edit is None else edit)

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from tasuki.messages import Citation, HostedCall
 from tasuki.testing.replies.writer import Writer, arguments_object, fragments
 from tasuki.testing.rules.anthropic import (
@@ -129,7 +131,8 @@ class AnthropicWriter(Writer):
 
 
 def _text_blocks(text: str, citations: list[Citation]) -> Iterator[Json]:
-    """Write each cited span as a block of its own."""
+    """Write each cited span as a block of its own. A citation with no position covers the whole text."""
+    citations = [each if each.end else replace(each, end=len(text)) for each in citations]
     cuts = sorted({0, len(text), *(at for each in citations for at in (each.start, each.end))})
     for start, end in pairwise(cuts):
         block: Json = {"type": "text", "text": text[start:end]}
