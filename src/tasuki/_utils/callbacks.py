@@ -18,7 +18,7 @@ from tasuki._utils.workers import pool
 from tasuki.errors import CallbackError, TasukiError, ToolError
 
 
-class Job:
+class SyncCall:
     """One call of a sync function on another thread. Await `outcome` for its result.
 
     Attributes:
@@ -93,19 +93,19 @@ class Job:
 _starting = threading.Lock()
 
 
-async def run_job(job: Job) -> Any:
-    """Run a job that may block, and return its result."""
+async def run_sync_call(call: SyncCall) -> Any:
+    """Run a call that may block, and return its result."""
     caller = current_caller.get()
     if caller is not None and caller.has_listener:
         await _catch_up(caller)
-    job.start()
-    return await job.outcome
+    call.start()
+    return await call.outcome
 
 
 async def _catch_up(caller: Caller) -> None:
-    """Wait until `on_event` has had the events so far, so that its output and the job's stay in order."""
-    if not caller.in_transaction:  # there the job joins the same queue
-        marker = Job(lambda: None)
+    """Wait until `on_event` has had the events so far, so that its output and the call's stay in order."""
+    if not caller.in_transaction:  # there the call joins the same queue
+        marker = SyncCall(lambda: None)
         marker.start(prefer_caller=True)
         await marker.outcome
 
@@ -114,7 +114,7 @@ async def run_in_thread_if_sync(function: Callable[..., Any], /, *args: Any, **k
     """Call a function that may block: an async one here, and a sync one on another thread."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    value = await run_job(Job(partial(function, *args, **kwargs)))
+    value = await run_sync_call(SyncCall(partial(function, *args, **kwargs)))
     return await value if inspect.isawaitable(value) else value
 
 
@@ -131,9 +131,9 @@ async def _call_for_framework(function: Callable[[], Any]) -> Any:
     caller = current_caller.get()
     if caller is None and not frameworks.uses_django():
         return function()
-    job = Job(function)
-    job.start(prefer_caller=caller is not None and not caller.has_loop)
-    return await job.outcome
+    call = SyncCall(function)
+    call.start(prefer_caller=caller is not None and not caller.has_loop)
+    return await call.outcome
 
 
 async def call_user_function(role: str, function: Callable[..., Any], *args: Any) -> Any:

@@ -24,17 +24,18 @@ def mentions(function: Any, wanted: type) -> bool:
         seen.add(id(item))
         if len(seen) > _MOST_FUNCTIONS:
             break
-        if isinstance(item, FunctionType) and wanted.__name__ in _names(item.__code__):
+        if isinstance(item, FunctionType) and wanted.__name__ in names_in(item.__code__):
             return True
         queue += _referents(item)
     return False
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
+    """Yield the global and attribute names that code uses, also in its nested functions."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
 
 
 def _referents(item: Any) -> Iterator[Any]:
@@ -52,7 +53,7 @@ def _referents(item: Any) -> Iterator[Any]:
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:
-    used = [function.__globals__.get(name) for name in _names(function.__code__)]
+    used = [function.__globals__.get(name) for name in names_in(function.__code__)]
     used += function.__defaults__ or ()
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # it has yet to be assigned
@@ -65,5 +66,5 @@ def _used_by(function: FunctionType) -> Iterator[Any]:
 
 def _attributes(owner: Any, function: FunctionType) -> Iterator[Any]:
     """Yield the attributes of `owner` that the function names, without running any property."""
-    for name in _names(function.__code__):
+    for name in names_in(function.__code__):
         yield getattr_static(owner, name, None)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tasuki._utils.graphs import cycles, reachable
 from tasuki.agent import Agent
 from tasuki.checks.findings import EdgeRef, Finding
 from tasuki.checks.goto_analysis import ANYONE, targets_of
@@ -29,14 +30,14 @@ class Flow:
 
     def reach(self, starts: Iterable[str], *, avoiding: str | None = None) -> set[str]:
         """The members that edges lead to from `starts`, those included."""
-        return _closure(
+        return reachable(
             starts, lambda name: (e.target for e in self.leaving[name] if e.target and e.target != avoiding)
         )
 
     def reach_by_any_means(self, starts: Iterable[str]) -> set[str]:
         """As `reach`, but also by the targets that users' code names. These may be END or ANYONE."""
         read: dict[int, Any] = {}  # many agents share one tool, whose targets need be reached only once
-        return _closure(starts, lambda name: self._targets(name, read))
+        return reachable(starts, lambda name: self._targets(name, read))
 
     def _targets(self, name: str, read: dict[int, Any]) -> Iterator[str]:
         member, edges = self.members.get(name), self.leaving[name]
@@ -51,16 +52,6 @@ class Flow:
                 yield from targets_of(function)
 
 
-def _closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(starts)
-    frontier = list(found)
-    while frontier:
-        fresh = set(following(frontier.pop())) - found
-        found |= fresh
-        frontier += fresh
-    return found
-
-
 def unreachable(flow: Flow) -> Iterator[Finding]:
     reached = flow.reach_by_any_means([flow.team.entry])
     for name, member in flow.members.items():
@@ -73,7 +64,7 @@ def unreachable(flow: Flow) -> Iterator[Finding]:
 def forced_loops(flow: Flow) -> Iterator[Finding]:
     """Warn of a loop of `then` edges that nothing ends. A handoff out of it only delays the next edge."""
     forced = {edge.source: edge for edge in flow.team.edges if edge.kind == "forced"}
-    for loop in _loops({source: edge.target or END for source, edge in forced.items()}):
+    for loop in cycles({source: edge.target or END for source, edge in forced.items()}):
         reached = flow.reach_by_any_means(loop)
         has_hook = any(getattr(flow.members.get(name), "after_tool", None) for name in reached)
         if not (reached & {END, ANYONE} or has_hook):
@@ -82,17 +73,6 @@ def forced_loops(flow: Flow) -> Iterator[Finding]:
                 "Remove one, make one a handoff, or give an agent a tool that returns Command(goto=END)."
             )
             yield Finding("warning", "forced-loop", message, loop[-1], EdgeRef.of(forced[loop[-1]]))
-
-
-def _loops(following: dict[str, str]) -> Iterator[list[str]]:
-    unvisited = dict(following)
-    for name in following:
-        trail = []
-        while name in unvisited:
-            trail.append(name)
-            name = unvisited.pop(name)
-        if name in trail:
-            yield trail[trail.index(name) :]
 
 
 def undone_contexts(flow: Flow) -> Iterator[Finding]:
@@ -118,7 +98,9 @@ def _leak(flow: Flow, name: str) -> tuple[Edge, str] | None:
     if direct := next((edge for edge in full if edge.source in before), None):
         return direct, f"the edge from {direct.source!r} shows it everything"
     reporters = {edge.source for edge in full if edge.kind != "tool"}
-    upstream = _closure(reporters, lambda later: (e.source for e in flow.arriving[later] if e.source != name))
+    upstream = reachable(
+        reporters, lambda later: (e.source for e in flow.arriving[later] if e.source != name)
+    )
     after = flow.reach([name])
     for source in (name, *(other for other in flow.members if other in after)):
         for edge in flow.leaving[source]:

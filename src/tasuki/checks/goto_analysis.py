@@ -7,9 +7,10 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
+from tasuki._utils.mentions import names_in
 from tasuki.handoff import Handoff
 from tasuki.nodes import Node
 from tasuki.tools import Tool
@@ -54,20 +55,13 @@ def _as_functions(value: Any) -> Iterator[FunctionType]:
 
 def _scope(function: FunctionType) -> dict[str, Any]:
     """Each name that it mentions, with its value if that is a global's or a closure's."""
-    scope = {name: function.__globals__.get(name) for name in _names(function.__code__)}
+    scope = {name: function.__globals__.get(name) for name in names_in(function.__code__)}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             scope[name] = cell.cell_contents
         except ValueError:  # it is not assigned yet
             scope[name] = None
     return scope
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
 
 
 def _named_targets(function: FunctionType, scope: dict[str, Any]) -> Iterator[str]:

@@ -19,18 +19,18 @@ class Held(Halt):
     """Control has reached a `Human`. The arguments are their name, and their deadline or None."""
 
 
-async def gather_all(jobs: Sequence[Coroutine[Any, Any, None]], limit: int | None = None) -> None:
-    """Run the jobs, at most `limit` at once, and then raise the gravest of their errors.
+async def gather_all(steps: Sequence[Coroutine[Any, Any, None]], limit: int | None = None) -> None:
+    """Run the steps, at most `limit` at once, and then raise the gravest of their errors.
 
-    Every job is left to finish, since one that was cut short would leave its effect unknown.
+    Every step is left to finish, since one that was cut short would leave its effect unknown.
     """
-    if len(jobs) == 1:
-        await jobs[0]
+    if len(steps) == 1:
+        await steps[0]
         return
-    running: Sequence[Awaitable[None]] = jobs
-    if limit is not None and limit < len(jobs):
+    running: Sequence[Awaitable[None]] = steps
+    if limit is not None and limit < len(steps):
         slots = asyncio.Semaphore(limit)
-        running = [_in_turn(slots, job) for job in jobs]
+        running = [_in_turn(slots, step) for step in steps]
     errors = [outcome for outcome in await asyncio.gather(*running, return_exceptions=True) if outcome]
     if errors:
         raise min(errors, key=precedence)
@@ -44,9 +44,9 @@ def precedence(error: BaseException) -> int:
     return isinstance(error, Halt) + isinstance(error, Held)
 
 
-async def _in_turn(slots: asyncio.Semaphore, job: Coroutine[Any, Any, None]) -> None:
+async def _in_turn(slots: asyncio.Semaphore, step: Coroutine[Any, Any, None]) -> None:
     try:
         async with slots:
-            await job
+            await step
     finally:
-        job.close()  # if it was cancelled before its turn, it never started
+        step.close()  # if it was cancelled before its turn, it never started

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tasuki._utils.callbacks import Job, call_quick, run_job
+from tasuki._utils.callbacks import SyncCall, call_quick, run_sync_call
 from tasuki._utils.schema import to_json
 from tasuki.commands import Command, Question, as_command
 from tasuki.context import Context
@@ -24,7 +24,7 @@ from tasuki.tools.results import Budget, Content, to_content, unsent
 MAX_ABANDONED = 1000
 """A sync tool is refused while this many of its calls are still running after a timeout or a cancel."""
 
-_abandoned: dict[str, list[Job]] = {}
+_abandoned: dict[str, list[SyncCall]] = {}
 
 
 class Returned(NamedTuple):
@@ -43,16 +43,16 @@ async def call_tool(tool: Tool, arguments: dict[str, Any], ctx: Context) -> Retu
     """
     args, kwargs = tool.signature.bind(arguments, ctx)
     function = partial(tool.function, *args, **kwargs)
-    job = None if tool.is_async else Job(partial(_call_and_read, tool, function, ctx))
+    call = None if tool.is_async else SyncCall(partial(_call_and_read, tool, function, ctx))
     if tool.timeout is None:
-        return await _call(tool, function, job, ctx)
+        return await _call(tool, function, call, ctx)
     try:
         async with asyncio.timeout(tool.timeout) as deadline:
-            return await _call(tool, function, job, ctx)
+            return await _call(tool, function, call, ctx)
     except TimeoutError:
         if not deadline.expired():
             raise
-    if job is not None and job.withdraw():
+    if call is not None and call.withdraw():
         raise ToolError(f"Not run: it could not start within {tool.timeout} seconds.")
     raise ToolTimeout(f"No result after {tool.timeout} seconds. The call may have run, or may yet.")
 
@@ -61,8 +61,8 @@ class ToolTimeout(OutcomeUnknown):
     """A tool that had started gave no result in time."""
 
 
-async def _call(tool: Tool, function: Callable[[], Any], job: Job | None, ctx: Context) -> Returned:
-    value = function() if job is None else await _run_sync(tool, job)
+async def _call(tool: Tool, function: Callable[[], Any], call: SyncCall | None, ctx: Context) -> Returned:
+    value = function() if call is None else await _run_sync(tool, call)
     if type(value) is Returned:
         return value
     while type(value) is not str and inspect.isawaitable(value):
@@ -74,19 +74,19 @@ async def _call(tool: Tool, function: Callable[[], Any], job: Job | None, ctx: C
     return await read_async(value)
 
 
-async def _run_sync(tool: Tool, job: Job) -> Any:
+async def _run_sync(tool: Tool, call: SyncCall) -> Any:
     if tool.name in _abandoned and _count_hung(tool.name) >= MAX_ABANDONED:
         raise ToolError(f"Not run: {MAX_ABANDONED:,} earlier calls of this tool have yet to return.")
     try:
-        return await run_job(job)
+        return await run_sync_call(call)
     except asyncio.CancelledError:
-        if not job.withdraw():
-            _abandoned.setdefault(tool.name, []).append(job)
+        if not call.withdraw():
+            _abandoned.setdefault(tool.name, []).append(call)
         raise
 
 
 def _count_hung(name: str) -> int:
-    hung = [job for job in _abandoned.pop(name, ()) if not job.finished]
+    hung = [call for call in _abandoned.pop(name, ()) if not call.finished]
     if hung:
         _abandoned.setdefault(name, []).extend(hung)
     return len(hung)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
+from tasuki._utils.graphs import reachable
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.errors import TeamError
 from tasuki.events import END
@@ -77,14 +78,8 @@ def _branches(team: CompiledTeam, node: str) -> list[list[str]]:
 
 
 def _surely_reached(team: CompiledTeam, start: str) -> set[str]:
-    reached = {start}
-    frontier = [start]
-    while frontier:
-        exits = team.wiring.exits.get(frontier.pop())
-        fresh = set(exits.fixed if exits else ()) - reached
-        reached |= fresh
-        frontier += fresh
-    return reached
+    exits = team.wiring.exits
+    return reachable([start], lambda node: exits[node].fixed if node in exits else ())
 
 
 def _demands(edge: Handoff | None) -> dict[str, Any]:

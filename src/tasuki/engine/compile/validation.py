@@ -6,6 +6,7 @@ from typing import Any
 
 from typing_extensions import is_protocol, is_typeddict
 
+from tasuki._utils.graphs import cycles
 from tasuki._utils.schema import Schema, TypeSchema
 from tasuki.agent import Agent, ToolNode
 from tasuki.delegation import AgentTool
@@ -168,15 +169,9 @@ def _check_cycles(team: CompiledTeam) -> None:
         compiled = team.agents.get(name)
         if compiled and exits.edges and not (exits.switches or compiled.tools or compiled.toolsets):
             trapped[name] = exits.edges[0].target
-    while trapped:
-        trail: list[str] = []
-        name = next(iter(trapped))
-        while name in trapped:
-            trail.append(name)
-            name = trapped.pop(name)
-        if name in trail:
-            ring = " -> ".join([*trail[trail.index(name) :], name])
-            raise TeamError(
-                f"The forced edges {ring} form a cycle that nothing can leave. Remove one, or give one of "
-                "these agents a tool that returns Command(goto=END)."
-            )
+    if cycle := next(cycles(trapped), None):
+        ring = " -> ".join([*cycle, cycle[0]])
+        raise TeamError(
+            f"The forced edges {ring} form a cycle that nothing can leave. Remove one, or give one of "
+            "these agents a tool that returns Command(goto=END)."
+        )

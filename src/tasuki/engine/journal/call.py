@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tasuki import events as ev
+from tasuki.tools.recorded import requested_arguments
 
 
 class Snapshot(NamedTuple):
@@ -113,7 +114,7 @@ def fingerprint(tool: str, arguments: dict[str, Any]) -> bytes:
 
 def fingerprint_of(started: ev.ToolStarted) -> bytes:
     """A repeat is recognised before any middleware runs, so by what its caller asked for."""
-    return fingerprint(started.tool, started.arguments if started.requested is None else started.requested)
+    return fingerprint(started.tool, requested_arguments(started))
 
 
 def child_id(call_id: str, checksum: int, count: int) -> str:

@@ -45,8 +45,8 @@ async def run_tool_calls(cursor: FrameCursor, due: RunCalls) -> None:
     if not compiled.agent.parallel_calls:
         await _run_in_order(cursor, due, ordinary, tools)
     elif ordinary:
-        jobs = [_run_call(cursor, call, tools) for call in ordinary]
-        await gather_all(jobs, cursor.run.limits.concurrency)
+        steps = [_run_call(cursor, call, tools) for call in ordinary]
+        await gather_all(steps, cursor.run.limits.concurrency)
     for call in due.calls:
         if cursor.run.journal.is_signalled:
             await put_off(cursor, call)
