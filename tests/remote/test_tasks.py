@@ -156,6 +156,24 @@ async def test_a_background_job_that_is_cancelled_cancels_its_task(serve):
         assert service.cancelled == [service.received[0].task_id]
 
 
+async def test_a_second_interruption_does_not_stop_a_task_from_being_cancelled(serve):
+    service = await serve(never_ends)
+    heard = []
+    running = asyncio.create_task(team_of(service).run("go", on_event=heard.append))
+    await until(lambda: "accepted" in [event.status for event in of_type(heard, "remote_delivery")])
+
+    async def interrupt_again(scope, receive, send):
+        running.cancel()
+        await asyncio.wait([running], timeout=0.05)
+        await service.app(scope, receive, send)
+
+    service.intercept = lambda scope: interrupt_again
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert service.cancelled == [service.received[0].task_id]
+
+
 async def test_a_task_that_takes_too_long_is_an_error(serve):
     with pytest.raises(RemoteAgentError, match=r"timeout=0\.2"):
         await team_of(await serve(never_ends), timeout=0.2).run("go")

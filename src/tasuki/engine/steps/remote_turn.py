@@ -123,8 +123,7 @@ class Turn:
             reply = await exchange.reply()
         except (asyncio.CancelledError, StoreError) as error:
             if self._is_cancelled_for_good(error):
-                with suppress(StoreError):  # a job that was cancelled can write no more
-                    await exchange.cancel()
+                await _cancel_to_the_end(exchange)
             raise
         if reply is None:
             self._check_may_send_again()
@@ -240,6 +239,16 @@ class _Relay:
         cursor = self._cursor
         if cursor.is_streaming and not cursor.options.holds_text:
             cursor.publish(replace(event, agent=cursor.frame.agent, frame=cursor.frame.id))
+
+
+async def _cancel_to_the_end(exchange: Exchange) -> None:
+    """A job may learn from a refused write that it was cancelled, and only then be interrupted."""
+    cancelling = asyncio.create_task(exchange.cancel())
+    try:
+        await asyncio.wait([cancelling])
+    finally:
+        with suppress(StoreError):  # a job that was cancelled can write no more
+            await cancelling
 
 
 def _for_models(files: list[ev.FileSent]) -> tuple[Attachment, ...]:
