@@ -18,7 +18,7 @@ FRAMES = 300
 OPEN = """async () => {
   const clicked = performance.now();
   document.querySelector(".threads li button").click();
-  while (!document.querySelector("[role=option]")) await new Promise(requestAnimationFrame);
+  while (!document.querySelector("[role=treeitem]")) await new Promise(requestAnimationFrame);
   await new Promise(requestAnimationFrame);
   return performance.now() - clicked;
 }"""

@@ -19,7 +19,7 @@ export default defineConfig({
     target: ["chrome123", "firefox120", "safari17.5"], // the first with light-dark()
     license: { fileName: "licenses.md" },
     modulePreload: false,
-    chunkSizeWarningLimit: 700,
+    chunkSizeWarningLimit: 900,
     rolldownOptions: {
       checks: { moduleLevelDirective: false },
       // Names stay the same, and libraries stand apart, so a change to the page is a small commit.

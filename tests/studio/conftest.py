@@ -14,6 +14,7 @@ from tasuki.studio import Draft
 from tasuki.testing import StrictProvider
 
 AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.min.js"
+HERE = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
 
 
 class Studio:
@@ -90,7 +91,7 @@ def page(browser):
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(HERE) or faults.append(sent.url))
         yield page
     assert not faults
 
@@ -109,3 +110,14 @@ def audit(page):
             assert not [(v["id"], v["impact"], [node["html"] for node in v["nodes"]]) for v in violations]
 
     return check
+
+
+@pytest.fixture(scope="module")
+def helpdesk(tmp_path_factory):
+    """One studio on the team in helpdesk.py, for a module's tests to share. Each keeps to its own threads."""
+    folder = tmp_path_factory.mktemp("helpdesk")
+    shutil.copy(Path(__file__).with_name("helpdesk.py"), folder)
+    studio = Studio(folder, {**os.environ, "TASUKI_STORE": "threads.db"}, ["helpdesk.py"])
+    studio.folder = folder
+    yield studio
+    studio.close()

@@ -26,7 +26,8 @@ team = Team(Agent("triage", "You are triage.", handoffs=[Handoff(billing, contex
 def chat(studio, action, **body):
     answer = studio.api.post(f"chat/{action}", json={"thread": "t/1", **body})
     answer.raise_for_status()
-    return [json.loads(line[6:]) for line in answer.text.split("\n") if line.startswith("data: ")]
+    batches = [json.loads(line[6:]) for line in answer.text.split("\n") if line.startswith("data: ")]
+    return [line for batch in batches for line in batch]
 
 
 def rows(studio, thread):

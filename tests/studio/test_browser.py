@@ -57,7 +57,7 @@ def test_draw_save_chat_approve_trace_fork_and_run(launch, page, folder):
     box(page, "reviewer").click()
     field(page, "Instructions").fill("You check the answer, in French.")
     button(page, "Open this chat’s trace").click()
-    page.get_by_role("option", name="reviewer").click()
+    page.get_by_role("treeitem", name="reviewer").click()
     expect(page.get_by_label("What happened")).to_contain_text("You check the answer.")
     button(page, "Save as eval case").click()
     button(page, "Add the case").click()
@@ -104,11 +104,12 @@ def test_by_keyboard_alone(launch, page, folder):
     page.keyboard.type("I was charged twice.\n")
     expect(button(page, "Reject")).to_be_enabled()
     press(page, button(page, "Reject"))
+    page.keyboard.type("Not this one.\n")
     expect(page.get_by_role("log")).to_contain_text("Reviewed and correct.")
     assert not (folder / "refunds.txt").exists()
     press(page, button(page, "Traces"))
     press(page, page.get_by_role("button", name="I was charged twice."))
-    tab_to(page, page.get_by_role("listbox"))
+    tab_to(page, page.get_by_role("tree"))
     page.keyboard.press("End")
     expect(page.get_by_role("heading", name="What reviewer was shown")).to_be_visible()
 
@@ -128,7 +129,7 @@ def test_axe_finds_nothing_on_any_screen(launch, page, audit, folder):
         page.get_by_text("More settings").click()
         audit()
     button(page, "Open this chat’s trace").click()
-    page.get_by_role("option", name="billing by handoff").click()
+    page.get_by_role("treeitem", name="billing by handoff").click()
     button(page, "Save as eval case").click()
     audit()
     button(page, "Canvas").click()
@@ -147,11 +148,11 @@ def test_text_stays_text(launch, page):
     expect(box(page, "billing")).to_contain_text(markup)
     page.get_by_label("Arguments").fill(json.dumps({"order": markup}))  # the tool and its model repeat it
     button(page, "Approve").click()
-    expect(page.locator(".call pre")).to_contain_text(markup)
-    expect(page.locator(".reply .said")).to_contain_text(markup)
+    expect(page.locator(".call dd").last).to_contain_text(markup)
+    expect(page.locator(".reply .said")).to_contain_text("<b>bold</b>")
     expect(page.locator("main img, main b")).to_have_count(0)
     button(page, "Open this chat’s trace").click()
-    page.get_by_role("option").last.click()
+    page.get_by_role("treeitem").last.click()
     expect(page.get_by_label("What happened")).to_contain_text(markup)
     expect(page.locator("main img, main b")).to_have_count(0)
 
@@ -205,7 +206,7 @@ def test_edited_arguments_outlast_another_approval_and_are_never_dropped(launch,
     expect(page.get_by_text("The arguments must be a JSON object.")).to_be_visible()
     page.get_by_label("Arguments").nth(1).fill('{"order": "C3"}')
     button(page, "Approve").first.click()
-    expect(page.locator(".call").first).to_contain_text("ok")
+    expect(page.locator(".call").first).to_contain_text("Approved")
     button(page, "Approve").click()
     expect(page.locator(".reply")).to_contain_text("Done.")
     assert (folder / "refunds.txt").read_text() == "A17\nC3\n"
@@ -226,10 +227,10 @@ def test_an_open_trace_follows_its_run(launch, page, folder):
     say(page, "I was charged twice.")
     expect(page.locator(".call")).to_contain_text("running")
     button(page, "Open this chat’s trace").click()
-    expect(page.get_by_role("option").first).to_contain_text("running")
+    expect(page.get_by_role("treeitem").first).to_contain_text("running")
     (folder / "ready").touch()
-    expect(page.get_by_role("option", name="Wait for")).to_be_visible()
-    expect(page.get_by_label("Threads", exact=True)).to_contain_text("paused")
+    expect(page.get_by_role("treeitem", name="Wait for")).to_be_visible()
+    expect(page.get_by_label("Threads", exact=True)).to_contain_text("Waiting for a decision")
 
 
 def test_a_double_click_adds_one_case_and_one_fork(launch, page, folder):
@@ -238,7 +239,7 @@ def test_a_double_click_adds_one_case_and_one_fork(launch, page, folder):
     say(page, "The app crashes.")
     expect(page.locator(".reply")).to_contain_text("restart")
     button(page, "Open this chat’s trace").click()
-    page.get_by_role("option").first.click()
+    page.get_by_role("treeitem").first.click()
     button(page, "Save as eval case").click()
     twice = "button => { button.click(); button.click() }"
     button(page, "Add the case").evaluate(twice)
@@ -286,7 +287,7 @@ def test_a_long_thread_draws_only_the_rows_in_view(launch, page, folder):
     page.goto(launch("team.yaml", "--store", "long.db").link)
     button(page, "Traces").click()
     page.get_by_role("button", name="Question 0").click()
-    page.get_by_role("listbox").press("End")
+    page.get_by_role("tree").press("End")
     expect(page.get_by_label("What happened")).to_contain_text("Question 1249")
-    expect(page.get_by_role("option", name="Question 1249")).to_be_in_viewport()
-    assert page.get_by_role("option").count() < 100
+    expect(page.get_by_role("treeitem", name="Question 1249")).to_be_in_viewport()
+    assert page.get_by_role("treeitem").count() < 100

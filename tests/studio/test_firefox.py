@@ -86,5 +86,5 @@ def test_draw_save_chat_and_trace(launch, firefox, folder):
     firefox.find("//*[@role = 'log'][contains(., 'Please restart the app.')]")
     firefox.find("//*[@id = 'member/tech'][@aria-current = 'step']")
     firefox.click(button("Open this chat’s trace"))
-    firefox.click("(//*[@role = 'option'][contains(., 'tech')])[last()]")
+    firefox.click("(//*[@role = 'treeitem'][contains(., 'tech')])[last()]")
     firefox.find("//*[@aria-label = 'What happened'][contains(., 'You are tech.')]")

@@ -27,6 +27,13 @@ from tasuki.cli.terminal import RED, note, one_line, print_json
 if TYPE_CHECKING:
     from tasuki.evals import Comparison, Report
 
+JudgeModelOption = Annotated[
+    str | None, typer.Option(metavar="PROVIDER:NAME", help="The model that judges rubrics.")
+]
+UserModelOption = Annotated[
+    str | None, typer.Option(metavar="PROVIDER:NAME", help="The model that plays a user with a goal.")
+]
+
 
 def evaluate(
     team: TeamArgument,
@@ -38,12 +45,8 @@ def evaluate(
     repeats: Annotated[
         int, typer.Option("--repeats", "-k", min=1, help="Runs of each case, for pass^k.")
     ] = 1,
-    judge_model: Annotated[
-        str | None, typer.Option(metavar="PROVIDER:NAME", help="The model that judges rubrics.")
-    ] = None,
-    user_model: Annotated[
-        str | None, typer.Option(metavar="PROVIDER:NAME", help="The model that plays a user with a goal.")
-    ] = None,
+    judge_model: JudgeModelOption = None,
+    user_model: UserModelOption = None,
     real_tools: Annotated[
         bool, typer.Option("--real-tools", help="Really run tools, hooks and graph functions.")
     ] = False,

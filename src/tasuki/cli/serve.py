@@ -47,6 +47,7 @@ def serve(
     a2a: Annotated[bool, typer.Option("--a2a", help="Also serve A2A, for other agents.")] = False,
     mcp: Annotated[bool, typer.Option("--mcp", help="Also serve MCP, at /mcp.")] = False,
     webhook: WebhookOption = None,
+    inbox: Annotated[bool, typer.Option("--inbox", help="Serve a page for operators, at /inbox/.")] = False,
     model: ModelOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -80,6 +81,8 @@ def serve(
     )
     if workers and webhook:
         note("Notices come from the workers, so give each `tasuki worker` the same --webhook.")
+    if inbox:
+        import_module("tasuki.studio").add_inbox(app)
     server.serve(app, host, port, lambda url: note(f"Serving {team} at {url}. Ctrl+C stops it."))
 
 

@@ -10,6 +10,7 @@ import typer
 
 from tasuki import Threads, UsageError
 from tasuki.cli import loading
+from tasuki.cli.evaluate import JudgeModelOption, UserModelOption
 from tasuki.cli.loading import AnyTeam, DepsOption, ModelOption, StoreOption
 from tasuki.cli.terminal import printable
 
@@ -44,9 +45,11 @@ def studio(
             "--module", metavar="NAME", help="A Python module whose tools and guardrails the page may add."
         ),
     ] = None,
-    cases: Annotated[Path, typer.Option(metavar="FILE", help="Where to add eval cases.")] = Path(
+    cases: Annotated[Path, typer.Option(metavar="FILE", help="The eval cases to run and add to.")] = Path(
         "cases.jsonl"
     ),
+    judge_model: JudgeModelOption = None,
+    user_model: UserModelOption = None,
 ) -> None:
     """Draw a team, talk to it and read its traces, in your browser."""
     import secrets
@@ -55,7 +58,8 @@ def studio(
     from tasuki.studio import create_studio
 
     token = secrets.token_urlsafe(24)
-    app = create_studio(_workspace(team, model, store, deps, cases, modules or []), token)
+    workspace = _workspace(team, model, store, deps, cases, modules or [])
+    app = create_studio(workspace, token, judge_model=judge_model, user_model=user_model)
 
     import uvicorn
 

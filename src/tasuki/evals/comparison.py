@@ -76,10 +76,10 @@ def compare(now: Iterable[Outcome], earlier: Iterable[Outcome]) -> Comparison:
 def _pair(earlier: list[Runs], now: list[Runs]) -> list[tuple[Runs, Runs]]:
     waiting: defaultdict[bytes, deque[Runs]] = defaultdict(deque)
     for runs in earlier:
-        waiting[_identity(runs[0].case)].append(runs)
+        waiting[identity(runs[0].case)].append(runs)
     pairs = []
     for runs in now:
-        same = waiting[_identity(runs[0].case)]
+        same = waiting[identity(runs[0].case)]
         if same:
             pairs.append((same.popleft(), runs))
     return pairs
@@ -97,7 +97,8 @@ def _share(cases: Sequence[Runs]) -> Share:
     return Share.of([run.passed for runs in cases for run in runs], repeats=len(cases[0]))
 
 
-def _identity(case: Case) -> bytes:
+def identity(case: Case) -> bytes:
+    """Return what makes two cases the same one, wherever they are in their files."""
     parts = [case.goal, case.recording, *map(_content, (case, *case.turns))]
     return msgspec.json.encode(parts, order="sorted")
 

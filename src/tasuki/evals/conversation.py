@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypedDict, TypeVar
@@ -42,6 +43,7 @@ class EvalOptions(TypedDict, total=False):
         deps: As for `Team.run`.
         limits: As for `Team.run`: they bound each turn.
         on_outcome: Called as each run of a case finishes.
+        keep_in: Where to store each run's thread, to trace it. `Outcome.thread` then has its id.
     """
 
     concurrency: int
@@ -53,6 +55,7 @@ class EvalOptions(TypedDict, total=False):
     deps: Any
     limits: Limits | None
     on_outcome: Callable[[Outcome], Any] | None
+    keep_in: Threads | None
 
 
 class Conversation:
@@ -73,6 +76,15 @@ class Conversation:
         self._user_usage = Usage()
 
     async def play(self, repeat: int) -> Outcome:
+        outcome = await self._play(repeat)
+        keep_in = self._options.get("keep_in")
+        threads = self._team.threads
+        if keep_in is None or not await threads.store.info("case"):
+            return outcome
+        kept = await keep_in.import_(await threads.export("case"), into=f"eval-{os.urandom(6).hex()}")
+        return replace(outcome, thread=kept)
+
+    async def _play(self, repeat: int) -> Outcome:
         case = self._case
         await self._open()
         if not case.is_conversation:
@@ -87,7 +99,7 @@ class Conversation:
     async def _open(self) -> None:
         """Give the case a store of its own if it needs a thread, and load its recording."""
         case = self._case
-        if case.is_conversation or case.recording:
+        if case.is_conversation or case.recording or self._options.get("keep_in"):
             self._team = self._team.override(store=":memory:")
             self._thread = "case"
         if not case.recording:

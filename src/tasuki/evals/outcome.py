@@ -60,12 +60,13 @@ class TurnOutcome(Observed, frozen=True, omit_defaults=True):
 class Outcome(TurnOutcome, frozen=True, omit_defaults=True):
     """One run of a case. A conversation passes if each of its `turns` does, and its own checks too.
 
-    `repeat` counts the case's runs from 0.
+    `repeat` counts the case's runs from 0. `thread` is set if the evaluation had `keep_in`.
     """
 
     case: Case
     turns: Sequence[TurnOutcome] = ()
     repeat: int = 0
+    thread: str = ""
 
     @property
     def passed(self) -> bool:

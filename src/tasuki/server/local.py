@@ -61,6 +61,9 @@ class LocalTurns(Turns):
             async for batch in feed:
                 yield batch
 
+    def live_feed(self, thread: str) -> Feed | None:
+        return next((live.read() for live in self._by_thread.get(thread, ()) if live.events), None)
+
     async def is_busy(self, thread: str) -> bool:
         if thread in self._by_thread:
             return True

@@ -124,6 +124,10 @@ class Turns(ABC):
             await asyncio.sleep(pause)
             pause = min(pause * 1.3, _LONGEST_PAUSE)  # briefly at first, as most turns are short
 
+    def live_feed(self, thread: str) -> Feed | None:
+        """Return the whole feed of the thread's turn, drafts and progress included, if it runs here."""
+        return None
+
     async def is_busy(self, thread: str) -> bool:
         """Return True if more events are on their way."""
         return (await self.team.threads.info(thread)).status == "running"

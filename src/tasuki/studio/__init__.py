@@ -10,6 +10,7 @@ try:
 except MissingExtra as error:
     raise MissingExtra("The studio", "studio") from error
 from tasuki.studio.draft import Draft
+from tasuki.studio.served import add_inbox
 from tasuki.studio.workspace import Workspace
 
-__all__ = ["Draft", "Workspace", "create_studio"]
+__all__ = ["Draft", "Workspace", "add_inbox", "create_studio"]

@@ -1,23 +1,26 @@
-"""Events as the lines of the chat, each with what it lights up on the canvas."""
+"""Events as the lines of the chat, each with its step in the trace and what it lights up on the canvas."""
 
 from __future__ import annotations
 
-import json
-import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tasuki import Pending
+from tasuki import Attachment, Message
 from tasuki import events as ev
+from tasuki.result import usage_of
 from tasuki.studio.picture import Picture, box_id
-from tasuki.studio.workspace import Workspace
+from tasuki.studio.traces import step_id
+from tasuki.tracing.builder import TraceBuilder
+from tasuki.tracing.formatting import tokens_and_cost
+from tasuki.tracing.notes import status_text
 from tasuki.tracing.rows import Row, RowFormatter, RowKind
+from tasuki.tracing.span_rows import summary
 
-LineKind = Literal["user", "reply", "delta", "move", "tool", "note", "error"]
+LineKind = Literal["user", "reply", "post", "delta", "sources", "move", "tool", "note", "error"]
 
-_PROGRESS_LENGTH = 60
 # For each trigger: its words, and the kinds of arrow that it may have followed.
 _MOVES = {
     "model": ("handed off to", ("handoff",)),
@@ -33,6 +36,7 @@ _KINDS: dict[RowKind, LineKind] = {
     "delta": "delta",
     "reply": "reply",
     "speech": "reply",
+    "sources": "sources",
     "call": "tool",
     "waiting": "tool",
     "progress": "tool",
@@ -40,8 +44,29 @@ _KINDS: dict[RowKind, LineKind] = {
 }
 
 
+class File(Struct, frozen=True):
+    """The file at `index` among the `files_of` event `seq`."""
+
+    name: str
+    media_type: str
+    seq: int
+    index: int
+
+
+class Source(Struct, frozen=True):
+    title: str
+    url: str
+
+
 class Line(Struct, frozen=True):
-    """It takes the place of an earlier line with its `key`. A `reply` also ends its frame's `delta`s."""
+    """It takes the place of an earlier line with its `key`. A `reply` also ends its frame's `delta`s.
+
+    Attributes:
+        detail: A call's result or progress, or the verb of a move.
+        given: A call's arguments, or a move's payload or note.
+        decision: What a person decided about a call.
+        step: The id of its row in the trace.
+    """
 
     key: str
     kind: LineKind
@@ -53,74 +78,155 @@ class Line(Struct, frozen=True):
     status: str = ""
     failed: bool = False
     arrow: str = ""
+    given: str = ""
+    decision: str = ""
+    cost: str = ""
+    step: str = ""
+    files: Sequence[File] = ()
+    sources: Sequence[Source] = ()
 
 
-class Waiting(Struct):
-    """A pending call. Its `arguments` are text, since JavaScript would round a long number in them."""
+class ChatLog:
+    """Follows the events of one thread, stored or live."""
 
-    id: str
-    kind: str
-    agent: str
-    tool: str
-    question: str
-    arguments: str
+    def __init__(self, picture: Picture, events: Iterable[ev.BaseEvent] = ()) -> None:
+        self._picture = picture
+        self._formatter = RowFormatter()
+        self._trace = TraceBuilder()
+        self._lines: dict[str, Line] = {}
+        self._begun_at: dict[str, int] = {}  # by key: the `seq` at which each line first showed
+        self._seq = 0
+        for event in events:
+            self.add(event)
+
+    @property
+    def lines(self) -> list[Line]:
+        return [*self._lines.values()]
+
+    def add(self, event: ev.BaseEvent) -> list[Line]:
+        """Return the lines that the event adds or changes."""
+        self._seq = event.seq or self._seq
+        step = self._step_of(event)
+        if isinstance(event, ev.Forked):
+            self._lines = {key: line for key, line in self._lines.items() if self._begun_at[key] <= event.at}
+        lines = [
+            self._keep(_with_extras(self._line(row, step), event)) for row in self._formatter.rows(event)
+        ]
+        happened = event.event if isinstance(event, ev.JobEvent) else event
+        if isinstance(happened, ev.Decided):
+            lines += map(self._keep, self._decided(happened))
+        return lines
+
+    def stop(self) -> None:
+        """Close the calls of a run whose process has gone."""
+        for row in self._formatter.stop():
+            self._keep(self._line(row, ""))
+
+    def spent(self) -> str:
+        """Return the thread's model calls, tokens and cost. No event may be added afterwards."""
+        return " · ".join(summary(self._trace.finish()))
+
+    def _step_of(self, event: ev.BaseEvent) -> str:
+        if not event.seq:
+            return ""
+        change = self._trace.add(event)  # type: ignore[arg-type]
+        spans = change.started or change.ended
+        return step_id(spans[0]) if spans else ""
+
+    def _keep(self, line: Line) -> Line:
+        if line.kind != "delta":
+            self._lines[line.key] = line
+            self._begun_at.setdefault(line.key, self._seq)
+        return line
+
+    def _line(self, row: Row, step: str) -> Line:
+        line = Line(
+            key=row.key,
+            kind=_KINDS.get(row.kind, "note"),
+            agent=row.agent,
+            frame=row.frame,
+            box=box_id(row.agent or ev.START),
+            text=row.text,
+            detail=row.detail,
+            status=row.status,
+            failed=row.failed,
+            step=step,
+        )
+        match row.kind:
+            case "user":
+                return replace(line, arrow=self._picture.arrow_between(ev.START, row.agent, "start"))
+            case "handoff" | "delegation":
+                return _move(line, row, self._picture)
+            case "result" if not row.text:  # a transfer has a line of its own, so its call's is blanked
+                return replace(line, kind="note")
+            case "call" | "waiting":
+                arguments = row.detail.removeprefix(f"{row.text}(").removesuffix(")")
+                return replace(self._continued(line), given=arguments, detail="")
+            case "progress" | "result":
+                return self._continued(line)
+            case "ending" if row.failed:
+                return replace(line, kind="error")
+        return line
+
+    def _continued(self, line: Line) -> Line:
+        """Keep what the call's earlier line said. A run's ending stops calls, but is not their step."""
+        earlier = self._lines.get(line.key)
+        if earlier is None:
+            return line
+        step = line.step if line.step.startswith(("tool", "wait")) else earlier.step
+        return replace(line, given=earlier.given, decision=earlier.decision, step=step)
+
+    def _decided(self, event: ev.Decided) -> list[Line]:
+        line = self._lines.get(event.call_id)
+        if line is None:
+            return []
+        is_edit = event.decision == "approve" and event.value is not None
+        words = status_text("edit" if is_edit else event.decision).capitalize()
+        if event.expired:
+            words += " when its deadline passed"
+        return [replace(line, decision=f"{words} by {event.by}" if event.by else words)]
 
 
-class Conversation(Struct):
-    status: str
-    lines: list[Line]
-    pending: list[Waiting]
+def files_of(event: ev.BaseEvent) -> list[Attachment]:
+    match event:
+        case ev.RunStarted() | ev.Steered():
+            return [*_last_said(event.messages).attachments]
+        case ev.ModelReplied():
+            return [*event.message.files]
+        case ev.ToolFinished():
+            return [*event.attachments]
+        case ev.FileSent():
+            return [Attachment(event.media_type, event.data, name=event.name)]
+        case ev.JobEvent():
+            return files_of(event.event)
+    return []
 
 
-async def conversation(workspace: Workspace, thread: str) -> Conversation:
-    threads = workspace.threads()
-    is_busy = await workspace.is_busy(thread)  # first, so that a run that ends meanwhile is read as ended
-    events = await threads.events(thread)
-    result = await threads.result(thread)
-    status: str = result.status
-    if status in ("running", "crashed"):
-        status = "running" if is_busy else "interrupted"
-    formatter = RowFormatter()
-    rows = [row for event in events for row in formatter.rows(event)]
-    if status == "interrupted":
-        rows += formatter.stop()
-    lines = {row.key: line_of(row, workspace.picture) for row in rows}
-    pending = [*map(_waiting, result.pending)] if status == "paused" else []
-    return Conversation(status, [*lines.values()], pending)
+def _last_said(messages: list[Message]) -> Message:
+    return next((message for message in reversed(messages) if message.role == "user"), Message("user"))
 
 
-def _waiting(asked: Pending) -> Waiting:
-    arguments = json.dumps(asked.arguments, indent=2, ensure_ascii=False)
-    return Waiting(asked.id, asked.kind, asked.agent, asked.tool, asked.question, arguments)
-
-
-def line_of(row: Row, picture: Picture) -> Line:
-    line = Line(
-        key=row.key,
-        kind=_KINDS.get(row.kind, "note"),
-        agent=row.agent,
-        frame=row.frame,
-        box=box_id(row.agent or ev.START),
-        text=row.text,
-        detail=row.detail,
-        status=row.status,
-        failed=row.failed,
-    )
-    match row.kind:
-        case "user":
-            return replace(line, arrow=picture.arrow_between(ev.START, row.agent, "start"))
-        case "handoff" | "delegation":
-            return _move(line, row, picture)
-        case "result" if not row.text:  # a transfer has a line of its own, so its call's is blanked
-            return replace(line, kind="note")
-        case "progress":
-            return replace(
-                line, status=textwrap.shorten(row.detail[:1000], _PROGRESS_LENGTH, placeholder="…")
+def _with_extras(line: Line, event: ev.BaseEvent) -> Line:
+    """Add what a row has no room for."""
+    if line.key == str(event.seq) or isinstance(event, ev.ToolFinished | ev.JobEvent):
+        files = [
+            File(file.name or file.media_type, file.media_type, event.seq, index)
+            for index, file in enumerate(files_of(event))
+            if file.data
+        ]
+        line = replace(line, files=files)
+    match event:
+        case ev.ModelReplied() if line.kind == "sources":
+            cited = dict.fromkeys(
+                Source(each.title or each.url, each.url) for each in event.message.citations
             )
-        case "ending" if row.status == "held":
-            return replace(line, text=f"{row.text} Start a new chat to reach the agents.")
-        case "ending" if row.failed:
-            return replace(line, kind="error")
+            return replace(line, sources=[*cited])
+        case ev.ModelReplied() | ev.ModelSpent() if line.key == str(event.seq):
+            return replace(line, cost=" · ".join(tokens_and_cost(usage_of(event))))
+        case ev.Posted():
+            return replace(line, kind="post")
+        case ev.HandedOff(trigger="person"):
+            return replace(line, agent="A person", given=event.remark)
     return line
 
 
@@ -132,5 +238,6 @@ def _move(line: Line, row: Row, picture: Picture) -> Line:
             key for key, link in picture.links.items() if (link.kind, link.target) == ("forced", row.text)
         )
         arrow = next(forced, "")
-    line = replace(line, kind="move", detail=words, status="", box=box_id(row.text), arrow=arrow)
+    given = row.detail if row.status in ("model", "graph", "router") else ""  # others repeat the verb
+    line = replace(line, kind="move", detail=words, given=given, status="", box=box_id(row.text), arrow=arrow)
     return replace(line, agent="The message", detail="went to") if row.agent == ev.START else line

@@ -1,33 +1,36 @@
-"""The routes of a conversation."""
+"""The routes of a conversation. Only the studio has `user_router`, since operators do not write as users."""
 
-from collections.abc import AsyncIterator
-from typing import Any, Literal
+from typing import Annotated
 
-import msgspec
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Request, Response
 from sse_starlette import EventSourceResponse
 
-from tasuki.errors import UsageError
-from tasuki.server import Turn
+from tasuki import Attachment, UsageError
+from tasuki.server import HTTPError, Turn, caller_of
+from tasuki.server.callers import owner_of
 from tasuki.server.schemas import Body
 from tasuki.server.service import new_id
-from tasuki.server.streaming import sse
-from tasuki.server.turns import Verdict
-from tasuki.studio import chat
-from tasuki.studio.web import OnThread, Open, json_response
-from tasuki.studio.workspace import Workspace
-from tasuki.tracing.rows import RowFormatter
+from tasuki.studio.chat import files_of
+from tasuki.studio.conversation import read_conversation, stream_lines
+from tasuki.studio.decisions import Decision, verdict
+from tasuki.studio.desk import Desk
+from tasuki.studio.web import AtDesk, OnThread, json_response
 
 router = APIRouter()
+user_router = APIRouter()
+
+
+class Upload(Body):
+    name: str
+    base64: str
 
 
 class Send(OnThread):
+    """`cancels` has the ids of the pending calls that the sender knows the message will close."""
+
     text: str
-
-
-class Decision(Body):
-    decision: Literal["approve", "reject", "answer"]
-    text: str | None = None  # for an approval, only arguments that were edited
+    files: tuple[Upload, ...] = ()
+    cancels: tuple[str, ...] = ()
 
 
 class Resume(OnThread):
@@ -35,54 +38,74 @@ class Resume(OnThread):
 
 
 @router.get("/chat")
-async def conversation(workspace: Open, thread: str) -> Response:
-    return json_response(await chat.conversation(workspace, thread))
+async def conversation(desk: AtDesk, thread: str, known: str = "") -> Response:
+    return json_response(await read_conversation(desk, thread, known))
 
 
-@router.post("/chat/send")
-async def send(workspace: Open, body: Send) -> Response:
-    return await _run(workspace, Turn(thread=body.thread, request_id=new_id(), input=body.text))
+@router.post("/chat/follow")
+async def follow(desk: AtDesk, body: OnThread) -> Response:
+    """Stream the turn under way from its start, as a page needs after a reload."""
+    feed = desk.live_feed(body.thread)
+    if feed is None:
+        return Response(status_code=204)
+    return EventSourceResponse(await stream_lines(desk, body.thread, feed), sep="\n")
 
 
 @router.post("/chat/resume")
-async def resume(workspace: Open, body: Resume) -> Response:
-    schemas = {asked.id: asked.schema for asked in (await workspace.threads().result(body.thread)).pending}
-    decisions = {key: _verdict(given, schemas.get(key)) for key, given in body.decisions.items()}
-    return await _run(workspace, Turn(thread=body.thread, request_id=new_id(), decisions=decisions))
+async def resume(request: Request, desk: AtDesk, body: Resume) -> Response:
+    threads = desk.threads()
+    schemas = {asked.id: asked.schema for asked in (await threads.result(body.thread)).pending}
+    by = caller_of(request).id
+    decisions = {key: verdict(given, schemas.get(key), by) for key, given in body.decisions.items()}
+    owner = owner_of(await threads.info(body.thread))
+    return await _run(desk, Turn(thread=body.thread, request_id=new_id(), decisions=decisions, owner=owner))
 
 
 @router.post("/chat/stop")
-async def stop(workspace: Open, body: OnThread) -> Response:
-    return json_response(await workspace.threads().cancel(body.thread))
+async def stop(desk: AtDesk, body: OnThread) -> Response:
+    return json_response(await desk.threads().cancel(body.thread))
 
 
-async def _run(workspace: Workspace, turn: Turn) -> Response:
-    """Stream a turn's lines. The turn goes on if the page is closed."""
-    picture, feed = workspace.picture, await workspace.turns().submit(turn)
-    first = await anext(feed, None)  # so that a turn that cannot start is refused with its reason
-
-    async def chunks() -> AsyncIterator[bytes]:
-        formatter = RowFormatter()
-        batch = first
-        while batch:
-            rows = [row for event in batch for row in formatter.rows(event)]
-            yield b"".join(sse(chat.line_of(row, picture)) for row in rows)
-            batch = await anext(feed, None)
-
-    return EventSourceResponse(chunks(), sep="\n")
+@router.get("/chat/file")
+async def download(desk: AtDesk, thread: str, seq: Annotated[int, Query(ge=1)], index: int) -> Response:
+    """A model or a user may have written the file, so it is sent as bytes that no browser will run."""
+    events = await desk.threads().store.read_range(thread, seq - 1, seq)
+    files = files_of(events[0]) if events else []
+    if not 0 <= index < len(files):
+        raise HTTPError(404, "file_not_found", "The thread has no such file.")
+    headers = {"content-disposition": "attachment", "cache-control": "private, no-store"}
+    return Response(files[index].data, headers=headers, media_type="application/octet-stream")
 
 
-def _verdict(given: Decision, schema: dict[str, Any] | None) -> Verdict:
-    value: Any = given.text or ""
-    if given.decision == "approve":
-        value = None if given.text is None else _decoded(value, "The arguments must be a JSON object.", dict)
-    elif given.decision == "answer" and schema and schema.get("type") != "string":
-        value = _decoded(value, f"The answer must be JSON that fits {msgspec.json.encode(schema).decode()}.")
-    return Verdict(given.decision, value)
+@user_router.post("/chat/send")
+async def send(desk: AtDesk, body: Send) -> Response:
+    await _refuse_to_cancel_unawares(desk, body)
+    parts = [*filter(None, [body.text]), *map(_file_part, body.files)]
+    given = [{"role": "user", "content": parts}] if body.files else body.text
+    return await _run(desk, Turn(thread=body.thread, request_id=new_id(), input=given))
 
 
-def _decoded(text: str, problem: str, kind: Any = Any) -> Any:
+async def _refuse_to_cancel_unawares(desk: Desk, body: Send) -> None:
+    threads = desk.threads()
+    info = await threads.store.info(body.thread)
+    if info is None or info.status != "paused":
+        return
+    for asked in (await threads.result(body.thread)).pending:
+        if not asked.job and asked.id not in body.cancels:
+            raise UsageError(f"Not sent: {asked.tool} now waits for you, and a new message would cancel it.")
+
+
+def _file_part(upload: Upload) -> dict[str, str]:
     try:
-        return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, RecursionError):
-        raise UsageError(problem) from None
+        media_type = Attachment.from_url(upload.name.replace("?", "")).media_type
+    except UsageError:
+        raise UsageError(
+            f"{upload.name} cannot be attached. Choose an image, a PDF, a text document, audio or video."
+        ) from None
+    return {"filename": upload.name, "file_data": f"data:{media_type};base64,{upload.base64}"}
+
+
+async def _run(desk: Desk, turn: Turn) -> Response:
+    """Stream a turn's lines. The turn goes on if the page is closed."""
+    feed = await desk.turns().submit(turn)
+    return EventSourceResponse(await stream_lines(desk, turn.thread, feed), sep="\n")

@@ -14,7 +14,7 @@ from tasuki.completion import Request
 from tasuki.evals import Case, case_from_thread
 from tasuki.evals.checks import calls_made, tool_names
 from tasuki.spans import Span, spans_of
-from tasuki.studio.traces import name_of, step_id
+from tasuki.studio.traces import agent_name, input_of, name_of, step_id
 from tasuki.tracing.formatting import counted, duration
 from tasuki.tracing.hidden_messages import left_out
 from tasuki.tracing.span_rows import summary
@@ -22,9 +22,7 @@ from tasuki.tracing.span_rows import summary
 _PARTS = {
     "run": ("Message", "Outcome"),
     "tool": ("Arguments", "Result"),
-    "router": ("Confidence", "Choice"),
     "wait": ("Asked", "Decided by"),
-    "fan_out": ("Branches", ""),
 }
 _WAIT_PARTS = {"retry": ("Next attempt on", "Failure"), "edit": ("Approved", "Decided by")}
 _DECISION_PARTS = {"edit": "Edited", "reject": "Reason", "answer": "Answer"}
@@ -83,11 +81,11 @@ class Located:
 
     async def describe(self, threads: Threads, thread: str, members: list[str]) -> Step:
         span = self._span
-        sections = [*self._own_sections()]
+        sections = [*self._own_sections(), *await self._state(threads, thread)]
         call = next(filter(self._is_agents_call, span.children if span.kind == "agent" else [span]), None)
         if call:
             sections += _shown(await threads.request(thread, call.seq), left_out(self._events, call.seq))
-        facts = [span.agent] * (span.kind not in ("run", "agent")) + [duration(span.seconds)]
+        facts = [agent_name(span.agent)] * (span.kind not in ("run", "agent")) + [duration(span.seconds)]
         if any(inner.kind == "model" for _, inner in span.walk()):
             facts += summary([span])
         is_turn = self._turn.kind == "run"
@@ -116,6 +114,28 @@ class Located:
         tools = tool_names(calls_made(self._turn_events())) if with_tools else None
         return await case_from_thread(threads, thread, number, agent=agent, tools=tools)
 
+    async def _state(self, threads: Threads, thread: str) -> list[Section]:
+        """Return the fields of the shared state as the step left them, with what any had been before."""
+        if not any(getattr(event, "changes", ()) for event in self._events):
+            return []
+        before = (await threads.result(thread, self._span.seq - 1)).state if self._span.seq > 1 else {}
+        after = (await threads.result(thread, self._last_seq())).state
+        blocks = []
+        for name in {**before, **after}:
+            old = _json(before.get(name))
+            new = _json(after.get(name))
+            if old != new and name in before:
+                blocks.append(Block(f"{name}, before", old, code=True))
+            blocks.append(Block(name if old == new else f"{name}, after", new, code=True))
+        return [Section("State", blocks)] if blocks else []
+
+    def _last_seq(self) -> int:
+        """Return the event before the next step that could read this one's writes."""
+        own = max(span.seq for _, span in self._span.walk())
+        readers = ev.ModelReplied | ev.Routed | ev.HandedOff | ev.RunStarted
+        later = (event.seq - 1 for event in self._events[own:] if isinstance(event, readers))
+        return own if self._span.kind == "model" else next(later, len(self._events))
+
     def _is_agents_call(self, span: Span) -> bool:
         """Return True for a model call whose request can be rebuilt, which a summary's cannot."""
         reason = getattr(self._events[span.seq - 1], "reason", "")
@@ -138,6 +158,15 @@ class Located:
             yield Section(
                 "Handoff", [], f"{_CAUSES[event.trigger].format(event.agent)} {_SHARES[event.context]}"
             )
+        if span.kind == "agent":
+            yield from _section("Input", input_of(event))
+        if span.kind == "router":
+            yield Section("Choice", [], f"The router chose {span.output}, and was {span.input:.0%} sure.")
+            return
+        if isinstance(event, ev.FannedOut):
+            inputs = [Block(branch.node, _json(branch.input), code=True) for branch in event.branches]
+            yield Section("What each branch was given", inputs)
+            return
         titles = _PARTS.get(span.kind, ("", "Outcome"))
         if span.kind == "wait":
             titles = _WAIT_PARTS.get(span.name) or _WAIT_PARTS.get(span.status) or titles
@@ -145,8 +174,12 @@ class Located:
         if span.kind == "wait":
             parts.append((_DECISION_PARTS.get(span.status, ""), span.detail))
         for title, value in parts:
-            if title and value not in (None, ""):
-                yield Section(title, [Block("", _pretty(value), code=not isinstance(value, str))])
+            yield from _section(title, value)
+
+
+def _section(title: str, value: Any) -> Iterator[Section]:
+    if title and value not in (None, ""):
+        yield Section(title, [Block("", _pretty(value), code=not isinstance(value, str))])
 
 
 def _shown(request: Request, missing: list[Message]) -> Iterator[Section]:
@@ -171,4 +204,8 @@ def _blocks(message: Message, author: str) -> list[Block]:
 
 
 def _pretty(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return value if isinstance(value, str) else _json(value)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,7 +1,8 @@
-"""Finding stored threads, and laying one out as a waterfall."""
+"""A stored thread, laid out as a waterfall."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -10,20 +11,22 @@ from tasuki import Threads
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.stores import ThreadInfo
-from tasuki.tracing.builder import Gap, TraceBuilder
+from tasuki.studio.desk import other_team
+from tasuki.studio.time_axis import TimeAxis
+from tasuki.tracing.builder import TraceBuilder
 from tasuki.tracing.formatting import counted
 from tasuki.tracing.span import Span
 from tasuki.tracing.span_rows import span_row, summary
 
-MAX_LISTED = 200
-
 _DETAIL_LENGTH = 120
+_FORK_ID = re.compile(r"(.+)-[0-9a-f]{8}")  # as `Threads.fork` makes them
 
 
 class Row(Struct):
-    """`left` and `width` place its bar, as shares of its turn's time."""
+    """`left` and `width` place its bar, as shares of its turn's time. A turn has its axis's `marks`."""
 
     id: str
+    seq: int
     kind: str
     depth: int
     name: str
@@ -34,59 +37,66 @@ class Row(Struct):
     time: str
     tokens: str
     cost: str
+    marks: list[str]
+
+
+class Parent(Struct):
+    """The thread that a fork was copied from. They have their first `shared` events in common."""
+
+    id: str
+    shared: int
 
 
 class Trace(Struct):
+    """`outcome` is the last turn's answer or error. An eval's thread can be read, but not gone on with."""
+
     title: str
     summary: str
     status: str
+    outcome: str
+    other_team: str
+    parent: Parent | None
     rows: list[Row]
+    is_eval: bool = False
 
 
-async def search(threads: Threads, query: str) -> list[ThreadInfo]:
-    """Return the latest threads whose id, status, agents, tools and text hold every word of `query`."""
-    words = query.casefold().split()
-    found = []
-    for info in await threads.list(limit=None if words else MAX_LISTED):
-        listed = f"{info.id} {info.status} {info.title} {to_text(info.metadata)}".casefold()
-        missing = [word for word in words if word not in listed]
-        if missing:
-            text = "\n".join(_texts(await threads.store.read(info.id))).casefold()
-            if not all(word in text for word in missing):
-                continue
-        found.append(info)
-        if len(found) == MAX_LISTED:
-            break
-    return found
-
-
-def _texts(events: Sequence[ev.StoredEvent]) -> Iterator[str]:
-    for event in map(ev.unwrapped, events):
-        yield event.agent
-        match event:
-            case ev.RunStarted() | ev.Steered():
-                yield from (message.content for message in event.messages)
-            case ev.ModelReplied():
-                yield event.message.content
-                yield from (f"{call.name} {call.arguments}" for call in event.message.tool_calls)
-            case ev.ToolFinished():
-                yield event.content
-            case ev.Decided() if event.value is not None:
-                yield to_text(event.value)
-            case ev.Posted():
-                yield event.text
-
-
-def trace_of(info: ThreadInfo, events: Sequence[ev.StoredEvent]) -> Trace:
+async def read_trace(threads: Threads, thread: str, members: list[str]) -> Trace:
+    info = await threads.info(thread)
+    events = await threads.events(thread)
     builder = TraceBuilder(events)
     spans = builder.finish(crashed=info.status == "crashed")
-    turns = counted(sum(span.kind == "run" for span in spans), "turn")
-    rows = [row for top in spans for row in _rows(top, builder.gaps(top))]
-    return Trace(info.title or info.id, " · ".join([turns, *summary(spans), info.id]), info.status, rows)
+    turns = [span for span in spans if span.kind == "run"]
+    return Trace(
+        title=info.title or info.id,
+        summary=" · ".join([counted(len(turns), "turn"), *summary(spans)]),
+        status=info.status,
+        outcome=to_text(turns[-1].output) if turns and turns[-1].output is not None else "",
+        other_team=other_team(info, members),
+        parent=await _parent_of(threads, info, events),
+        rows=[row for top in spans for row in _rows(top, builder)],
+    )
+
+
+def parent_id(thread: str) -> str:
+    """Return the id of the thread that this one's id says it was forked from."""
+    found = _FORK_ID.fullmatch(thread)
+    return found[1] if found else ""
+
+
+async def _parent_of(threads: Threads, info: ThreadInfo, events: Sequence[ev.StoredEvent]) -> Parent | None:
+    parent = parent_id(info.id)
+    theirs = await threads.store.read(parent) if parent else []
+    pairs = [*zip(events, theirs, strict=False)]
+    shared = next((place for place, (own, other) in enumerate(pairs) if own.time != other.time), len(pairs))
+    return Parent(parent, shared) if shared else None
 
 
 def step_id(span: Span) -> str:
     return f"{span.kind}-{span.seq}.{span.part}" if span.part else f"{span.kind}-{span.seq}"
+
+
+def agent_name(name: str) -> str:
+    return {ev.START: "Start", ev.END: "End"}.get(name, name)
 
 
 def name_of(span: Span) -> str:
@@ -94,61 +104,52 @@ def name_of(span: Span) -> str:
     if span.kind == "tool":
         return span.name
     if span.kind == "wait" and span.name in ("approval", "question"):
-        return f"Wait for {span.name}"
+        return "Wait for approval" if span.name == "approval" else "Wait for an answer"
+    if span.kind == "fan_out":
+        return counted(len(span.input), "branch", "branches")
+    if span.kind == "agent":
+        return agent_name(span.name)
     name = span_row(span).name
     if span.kind == "model":
         return name.partition(":")[2] or name or "model"
     return name or "Turn"
 
 
-def _rows(top: Span, gaps: list[Gap]) -> Iterator[Row]:
-    clock = _Clock(top, gaps)
+def input_of(event: ev.StoredEvent) -> object:
+    """Return the payload, task or branch's input with which the event gave an agent control, if any."""
+    if isinstance(event, ev.HandedOff):
+        return event.input if event.has_input else None
+    if isinstance(event, ev.FrameOpened):
+        return event.messages[-1].content if event.input is None and event.messages else event.input
+    return None
+
+
+def _rows(top: Span, builder: TraceBuilder) -> Iterator[Row]:
+    axis = TimeAxis(top, builder.gaps(top))
     for depth, span in top.walk():
         row = span_row(span)
         status = "" if span.status == "done" else row.status
-        left = clock.share(span.start)
+        detail = (_branch_input(span, builder) or row.detail)[:_DETAIL_LENGTH]
+        left = axis.share(span.start)
         yield Row(
             id=step_id(span),
-            kind="tool" if span.kind == "job" else span.kind,
+            seq=span.seq,
+            kind=span.kind,
             depth=depth,
             name=name_of(span)[:_DETAIL_LENGTH],
-            detail=" · ".join(filter(None, [status, row.detail[:_DETAIL_LENGTH]])),
+            detail=" · ".join(filter(None, [status, detail])),
             failed=row.failed,
             left=left,
-            width=round(clock.share(span.end) - left, 4),
+            width=round(axis.share(span.end) - left, 4),
             time=row.time,
             tokens=row.tokens,
             cost=row.cost,
+            marks=axis.marks() if span.kind == "run" else [],
         )
 
 
-class _Clock:
-    """A turn's time axis, without its gaps. A person can take days, so their waits share a fifth at most."""
-
-    def __init__(self, turn: Span, gaps: list[Gap]) -> None:
-        self._start = turn.start
-        self._gaps = gaps
-        self._waits: list[Gap] = []
-        waits = [span for _, span in turn.walk() if span.kind == "wait" and span.name != "retry"]
-        for span in sorted(waits, key=lambda span: span.start):
-            start = max(self._active(span.start), self._waits[-1].end if self._waits else 0)
-            if self._active(span.end) > start:
-                self._waits.append(Gap(start, self._active(span.end)))
-        waited = sum(end - start for start, end in self._waits)
-        self._cut = max(0.0, 1 - (turn.seconds - waited) / 4 / waited) if waited else 0.0
-        self._length = self._elapsed(turn.end)
-
-    def share(self, time: float) -> float:
-        return round(self._elapsed(time) / self._length, 4) if self._length > 0 else 0.0
-
-    def _active(self, time: float) -> float:
-        """Return the seconds from the turn's start to `time`, less its gaps."""
-        return time - self._start - _seconds_before(time, self._gaps)
-
-    def _elapsed(self, time: float) -> float:
-        active = self._active(time)
-        return active - _seconds_before(active, self._waits) * self._cut
-
-
-def _seconds_before(time: float, periods: list[Gap]) -> float:
-    return sum(min(time, end) - start for start, end in periods if start < time)
+def _branch_input(span: Span, builder: TraceBuilder) -> str:
+    """Branches of one node differ only in what each was given."""
+    parent, event = builder.origin(span)
+    given = input_of(event) if span.kind == "agent" and parent and parent.kind == "fan_out" else None
+    return "" if given is None or span.output else to_text(given)

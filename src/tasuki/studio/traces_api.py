@@ -1,12 +1,16 @@
 """The routes of stored threads and their traces."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
+from tasuki import Threads
 from tasuki.evals import append_case
-from tasuki.studio import traces
+from tasuki.events import Status
+from tasuki.studio.desk import members_of
+from tasuki.studio.evals_api import Runs
+from tasuki.studio.search import Order, Query, Search
 from tasuki.studio.steps import Located
+from tasuki.studio.traces import read_trace
 from tasuki.studio.web import OnThread, Open, json_response
-from tasuki.studio.workspace import Workspace
 
 router = APIRouter()
 
@@ -21,38 +25,51 @@ class NewCase(OnStep):
 
 
 @router.get("/threads")
-async def threads(workspace: Open, search: str = "") -> Response:
-    return json_response(await traces.search(workspace.threads(), search))
+async def list_threads(
+    request: Request,
+    workspace: Open,
+    search: str = "",
+    status: Status | None = None,
+    agent: str = "",
+    own_only: bool = False,
+    order: Order = "newest",
+) -> Response:
+    query = Query(search.casefold().split(), status, agent, own_only, order, members_of(workspace.picture))
+    finder: Search = request.app.state.search
+    return json_response(await finder.find(workspace.threads(), query))
 
 
 @router.get("/trace")
-async def trace(workspace: Open, thread: str) -> Response:
-    stored = workspace.threads()
-    return json_response(traces.trace_of(await stored.info(thread), await stored.events(thread)))
+async def trace(workspace: Open, evals: Runs, thread: str) -> Response:
+    of_evals = await evals.holding(thread)
+    found = await read_trace(of_evals or workspace.threads(), thread, members_of(workspace.picture))
+    found.is_eval = of_evals is not None
+    return json_response(found)
 
 
 @router.get("/trace/step")
-async def describe(workspace: Open, thread: str, step: str) -> Response:
-    members = [box.name for box in workspace.picture.boxes.values() if box.kind not in ("trigger", "end")]
-    return json_response(
-        await (await _locate(workspace, thread, step)).describe(workspace.threads(), thread, members)
-    )
+async def describe(workspace: Open, evals: Runs, thread: str, step: str) -> Response:
+    threads = await evals.holding(thread) or workspace.threads()
+    located = await _locate(threads, thread, step)
+    return json_response(await located.describe(threads, thread, members_of(workspace.picture)))
 
 
 @router.post("/trace/fork")
 async def fork(workspace: Open, body: OnStep) -> Response:
-    workspace.turns()  # a team that cannot run should leave no fork behind
-    at = (await _locate(workspace, body.thread, body.step)).fork_point()
-    return json_response(await workspace.threads().fork(body.thread, at))
+    threads = workspace.turns().team.threads  # a team that cannot run should leave no fork behind
+    at = (await _locate(threads, body.thread, body.step)).fork_point()
+    return json_response(await threads.fork(body.thread, at))
 
 
 @router.post("/trace/case")
 async def save_case(workspace: Open, body: NewCase) -> Response:
-    step = await _locate(workspace, body.thread, body.step)
-    case = await step.case(workspace.threads(), body.thread, body.agent, with_tools=body.with_tools)
-    append_case(workspace.cases, case)
+    threads = workspace.threads()
+    step = await _locate(threads, body.thread, body.step)
+    append_case(
+        workspace.cases, await step.case(threads, body.thread, body.agent, with_tools=body.with_tools)
+    )
     return json_response(str(workspace.cases))
 
 
-async def _locate(workspace: Workspace, thread: str, step: str) -> Located:
-    return Located(await workspace.threads().events(thread), step)
+async def _locate(threads: Threads, thread: str, step: str) -> Located:
+    return Located(await threads.events(thread), step)

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import Depends, Request, Response
 
 from tasuki.server.schemas import Body
+from tasuki.studio.desk import Desk
 from tasuki.studio.workspace import Workspace
 
 
@@ -14,7 +15,13 @@ async def _workspace(request: Request) -> Workspace:
     return workspace
 
 
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
 Open = Annotated[Workspace, Depends(_workspace)]
+AtDesk = Annotated[Desk, Depends(_desk)]
 
 
 class OnThread(Body):

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki import Team, Threads, UsageError
-from tasuki.server import LocalTurns
+from tasuki.server import Feed, LocalTurns
 from tasuki.studio.draft import Draft
 from tasuki.studio.drawing import picture_of_team
 from tasuki.studio.forms import Option
@@ -123,6 +123,12 @@ class Workspace:
     async def is_busy(self, thread: str) -> bool:
         """Whether a run is at work on the thread, here or in another process."""
         return bool(self._builds) and await next(reversed(self._builds)).is_busy(thread)
+
+    def live_feed(self, thread: str) -> Feed | None:
+        return next(filter(None, (turns.live_feed(thread) for turns in self._builds)), None)
+
+    def deps(self) -> Any:
+        return self._deps(self._newest().team)
 
     async def aclose(self) -> None:
         """Stop every run, which can then be resumed, and keep any edits that are not saved."""

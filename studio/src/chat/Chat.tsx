@@ -1,30 +1,47 @@
-import { ListTree, MessagesSquare, Play, SquarePen } from "lucide-react";
-import { showTrace } from "../shell/view";
+import { Inbox, ListTree, MessagesSquare, SquarePen } from "lucide-react";
+import type { DragEvent } from "react";
+import { showInInbox, showTrace } from "../shell/view";
 import type { TeamView } from "../types";
-import { IconButton } from "../ui/IconButton";
-import { Notice } from "../ui/Notice";
+import { Action } from "../ui/Action";
 import { Placeholder } from "../ui/Placeholder";
 import { Composer } from "./Composer";
-import { Entry } from "./Entry";
-import { Question } from "./Question";
-import { isBusy, resume, startAfresh, useChat } from "./state";
+import { isBusy, startAfresh, useChat } from "./state";
+import { Stop, Transcript } from "./Transcript";
+import { attach } from "./uploads";
+
+function onDrag(event: DragEvent) {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault(); // or the browser would leave the page for the file
+  if (event.type === "drop") attach(event.dataTransfer.files);
+}
 
 export function Chat({ team }: { team: TeamView }) {
-  const { thread, lines, writing, pending, status, refusal } = useChat();
-  const running = useChat(isBusy);
-  const isUnfinished = !running && !pending.length && !["", "done", "held"].includes(status);
-  const isEmpty = !lines.length && !running;
+  const { thread, lines, holder, spent } = useChat();
+  const busy = useChat(isBusy);
+  const isEmpty = !lines.length && !busy;
   return (
-    <section className="pane chat" aria-label="Chat">
+    <section className="pane chat" aria-label="Chat" data-keeps-focus onDragOver={onDrag} onDrop={onDrag}>
       <div className="pane-head">
         <h2>Chat</h2>
-        <IconButton
-          icon={ListTree}
-          label="Open this chat’s trace"
+        <Stop talk={useChat} />
+        <Action
+          className="square quiet"
+          aria-label="Open this chat’s trace"
+          title="Open this chat’s trace"
           disabled={!lines.length}
-          onClick={() => showTrace(thread)}
-        />
-        <IconButton icon={SquarePen} label="New chat" disabled={isEmpty} onClick={startAfresh} />
+          onPress={() => showTrace(thread)}
+        >
+          <ListTree />
+        </Action>
+        <Action
+          className="square quiet"
+          aria-label="New chat"
+          title="New chat"
+          disabled={isEmpty}
+          onPress={startAfresh}
+        >
+          <SquarePen />
+        </Action>
       </div>
       {isEmpty ? (
         <Placeholder icon={MessagesSquare} title="Talk to your team">
@@ -33,31 +50,16 @@ export function Chat({ team }: { team: TeamView }) {
             : `${team.unreadable ? "Mend the file" : "Add an agent"}, then try it here.`}
         </Placeholder>
       ) : (
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard
-        <div className="transcript" role="log" aria-label="Conversation" aria-busy={running} tabIndex={0}>
-          <div className="lines">
-            {lines.map((line) => (
-              <Entry key={line.key} line={line} />
-            ))}
-            {Object.values(writing).map((line) => (
-              <Entry key={line.frame} line={line} />
-            ))}
-            {pending.map((asked) => (
-              <Question key={asked.id} asked={asked} disabled={running} />
-            ))}
-            {running && <span className="typing" role="img" aria-label="Working" />}
-            {isUnfinished && (
-              <button type="button" className="button" onClick={() => resume()}>
-                <Play /> Go on from here
-              </button>
-            )}
-          </div>
-        </div>
+        <Transcript talk={useChat}>
+          {holder && !busy && (
+            <Action onPress={() => showInInbox(thread)}>
+              <Inbox /> <span className="clip">Reply as {holder} in the inbox</span>
+            </Action>
+          )}
+        </Transcript>
       )}
-      <div className="refusal" role="alert">
-        {refusal && <Notice severity="error">{refusal}</Notice>}
-      </div>
       <Composer disabled={team.boxes.length < 2} />
+      <p className="clip hint spent">{spent}</p>
     </section>
   );
 }

@@ -3,6 +3,8 @@ import { useEffect } from "react";
 import { POLL_MS } from "../api";
 import { Canvas } from "../canvas/Canvas";
 import { Chat } from "../chat/Chat";
+import { Evals } from "../evals/Evals";
+import { Inbox } from "../inbox/Inbox";
 import { Inspector } from "../inspector/Inspector";
 import { refresh, useTeam } from "../team";
 import { Traces } from "../traces/Traces";
@@ -32,6 +34,8 @@ export function App() {
       <Header team={team} />
       <main>
         {team ? <Banners team={team} /> : <Waiting what="the team" error={offline} />}
+        {team && tab === "Inbox" && <Inbox />}
+        {team && tab === "Evals" && <Evals />}
         {team && tab === "Traces" && <Traces />}
         {team && tab === "Canvas" && (
           <div className="panes design">

@@ -1,4 +1,5 @@
-import { Check, ListTree, Lock, Redo2, SunMoon, Undo2, Workflow } from "lucide-react";
+import { Check, FlaskConical, Inbox, ListTree, Lock, Redo2, SunMoon, Undo2, Workflow } from "lucide-react";
+import { Count } from "../inbox/Count";
 import { act } from "../team";
 import { save, useUnapplied } from "../typed";
 import type { TeamView } from "../types";
@@ -8,7 +9,9 @@ import { useView } from "./view";
 
 const tabs = [
   ["Canvas", Workflow],
+  ["Inbox", Inbox],
   ["Traces", ListTree],
+  ["Evals", FlaskConical],
 ] as const;
 
 export function Header({ team }: { team: TeamView | undefined }) {
@@ -28,7 +31,7 @@ export function Header({ team }: { team: TeamView | undefined }) {
             aria-current={tab === current}
             onClick={() => useView.setState({ tab })}
           >
-            <Icon /> {tab}
+            <Icon /> {tab} {tab === "Inbox" && team && <Count />}
           </button>
         ))}
       </nav>

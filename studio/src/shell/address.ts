@@ -36,6 +36,13 @@ function hashOf({ tab, traced, step, compared, opened }: Place): string {
   return `#${new URLSearchParams(values)}`;
 }
 
+const trace: Place = { ...placeOf(""), tab: "Traces" };
+
+export const addressOfStep = (traced: string, step: string) => hashOf({ ...trace, traced, step });
+
+export const addressOfComparison = (traced: string, compared: string) =>
+  hashOf({ ...trace, traced, compared });
+
 /** Back passes over the steps of one trace, since the arrow keys choose many. */
 export function showInAddress(place: Place, before: Place) {
   const hash = hashOf(place);

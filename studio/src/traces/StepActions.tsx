@@ -1,7 +1,8 @@
 import { CircleCheck, FlaskConical, GitBranch } from "lucide-react";
 import { type SubmitEvent, useRef, useState } from "react";
 import { messageOf, post } from "../api";
-import { openThread, resume } from "../chat/state";
+import { openThread, useChat } from "../chat/state";
+import { resume } from "../chat/talk";
 import { showChat, useView } from "../shell/view";
 import { Notice } from "../ui/Notice";
 import type { Step } from "./types";
@@ -27,7 +28,7 @@ export function StepActions({ place, step }: Props) {
     await openThread(thread);
     useView.setState({ traced: thread, step: "" });
     showChat();
-    resume();
+    resume(useChat);
   }
 
   function onSubmit(event: SubmitEvent<HTMLFormElement>) {
@@ -59,7 +60,7 @@ export function StepActions({ place, step }: Props) {
       </div>
       {isAsking && (
         <form className="stack" onSubmit={onSubmit}>
-          <label className="field">
+          <label className="labelled">
             This turn should end with
             <select name="agent" defaultValue={step.answered_by}>
               {step.agents.map((name) => (

@@ -7,7 +7,10 @@ import type { Block, Section, Step } from "./types";
 
 const LATEST = 40; // a long conversation starts folded to its first block and this many last ones
 
-export function StepDetails({ thread, id }: { thread: string; id: string }) {
+/** `side` names its half of a comparison. */
+type Props = { thread: string; id: string; isReadOnly: boolean; side?: string };
+
+export function StepDetails({ thread, id, isReadOnly, side }: Props) {
   const { data: step, error } = useSWR<Step, Error>(query("trace/step", { thread, step: id }));
   if (!step) return <Waiting what="the step" error={error?.message} />;
   return (
@@ -18,13 +21,17 @@ export function StepDetails({ thread, id }: { thread: string; id: string }) {
           <p className="clip muted">{step.summary}</p>
         </div>
       </div>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard */}
-      <section className="pane-body stack" aria-label="What happened" tabIndex={0}>
+      <section
+        className="pane-body stack"
+        aria-label={side ? `What happened: ${side}` : "What happened"}
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard
+        tabIndex={0}
+      >
         {step.sections.map((section) => (
           <Blocks key={section.title} section={section} />
         ))}
       </section>
-      {step.can_fork && <StepActions place={{ thread, step: id }} step={step} />}
+      {step.can_fork && !isReadOnly && <StepActions place={{ thread, step: id }} step={step} />}
     </>
   );
 }

@@ -1,69 +1,54 @@
 import { Inbox, SearchX } from "lucide-react";
 import { useEffect, useState } from "react";
 import useSWR from "swr";
+import { create } from "zustand";
 import { POLL_MS, query } from "../api";
 import { showTrace } from "../shell/view";
+import { useTeam } from "../team";
 import { Placeholder, Waiting } from "../ui/Placeholder";
+import { statusWords } from "../ui/status";
+import { dateOf } from "../ui/time";
 import type { ThreadRow } from "./types";
 
 const TYPING_MS = 200;
-const when = new Intl.DateTimeFormat(undefined, {
-  month: "short",
-  day: "numeric",
-  hour: "numeric",
-  minute: "2-digit",
-});
+const orders = {
+  newest: "Newest first",
+  oldest: "Oldest first",
+  slowest: "Slowest first",
+  costliest: "Costliest first",
+};
+const unfiltered = { search: "", status: "", agent: "", own_only: "", order: "newest" };
+
+const useFilters = create(() => unfiltered);
 
 export function ThreadList({ current }: { current: string }) {
-  const [typed, setTyped] = useState("");
-  const [search, setSearch] = useState("");
+  const filters = useFilters();
+  const [search, setSearch] = useState(filters.search);
   useEffect(() => {
-    const timer = setTimeout(() => setSearch(typed), TYPING_MS);
+    const timer = setTimeout(() => setSearch(filters.search), TYPING_MS);
     return () => clearTimeout(timer);
-  }, [typed]);
-  const { data: threads, error } = useSWR<ThreadRow[], Error>(query("threads", { search }), {
+  }, [filters.search]);
+  const chosen = Object.entries({ ...filters, search }).filter(([, value]) => value);
+  const readsThreads = !!(search || filters.agent);
+  const { data: threads, error } = useSWR<ThreadRow[], Error>(query("threads", Object.fromEntries(chosen)), {
     keepPreviousData: true,
-    // A search reads whole threads, so it is not repeated.
-    refreshInterval: (rows) => (!search && rows?.some(({ status }) => status === "running") ? POLL_MS : 0),
+    refreshInterval: readsThreads ? 0 : POLL_MS,
   });
 
   return (
     <section className="pane threads" aria-label="Threads">
-      <div className="pane-head tall">
-        <input
-          type="search"
-          aria-label="Search threads"
-          placeholder="Search threads"
-          onChange={(event) => setTyped(event.target.value)}
-        />
-      </div>
+      <Filters />
       {error || !threads ? (
         <Waiting what="the threads" error={error?.message} />
       ) : threads.length ? (
         <ul className="pane-body">
-          {threads.map(({ id, title, status, agent, updated }) => (
-            <li key={id}>
-              <button type="button" aria-current={id === current} onClick={() => showTrace(id)}>
-                <strong className="clip">{title || id}</strong>
-                <span className="row muted">
-                  <span className={`dot ${status}`} />
-                  <span className="clip">
-                    {status} · {agent}
-                  </span>
-                </span>
-                <span className="row muted">
-                  <span className="clip mono" title={id}>
-                    {id}
-                  </span>
-                  <time className="aside">{when.format(updated * 1000)}</time>
-                </span>
-              </button>
-            </li>
+          {threads.map((row) => (
+            <Thread key={row.id} row={row} isCurrent={row.id === current} />
           ))}
         </ul>
-      ) : search ? (
+      ) : chosen.length > 1 ? (
         <Placeholder icon={SearchX} title="No thread matches">
-          Try fewer words.
+          Try fewer words or filters.
         </Placeholder>
       ) : (
         <Placeholder icon={Inbox} title="No threads yet">
@@ -71,5 +56,82 @@ export function ThreadList({ current }: { current: string }) {
         </Placeholder>
       )}
     </section>
+  );
+}
+
+function Filters() {
+  const search = useFilters((filters) => filters.search);
+  const boxes = useTeam((state) => state.team?.boxes) ?? [];
+  const members = boxes.filter(({ kind }) => kind !== "trigger" && kind !== "end");
+  return (
+    <div className="thread-filters">
+      <input
+        type="search"
+        aria-label="Search threads"
+        placeholder="Search threads"
+        value={search}
+        onChange={(event) => useFilters.setState({ search: event.target.value })}
+      />
+      <Choice name="status" label="Status" options={[["", "Any status"], ...Object.entries(statusWords)]} />
+      <Choice
+        name="agent"
+        label="Agent"
+        options={[["", "Any agent"], ...members.map(({ name }) => [name, name])]}
+      />
+      <Choice name="own_only" label="Team" options={Object.entries({ "": "Any team", true: "This team" })} />
+      <Choice name="order" label="Order" options={Object.entries(orders)} />
+    </div>
+  );
+}
+
+function Choice({
+  name,
+  label,
+  options,
+}: {
+  name: keyof typeof unfiltered;
+  label: string;
+  options: string[][];
+}) {
+  const value = useFilters((filters) => filters[name]);
+  return (
+    <select
+      aria-label={label}
+      value={value}
+      onChange={(event) => useFilters.setState({ [name]: event.target.value })}
+    >
+      {options.map(([value, words]) => (
+        <option key={value} value={value}>
+          {words}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+function Thread({ row, isCurrent }: { row: ThreadRow; isCurrent: boolean }) {
+  return (
+    <li>
+      <button type="button" aria-current={isCurrent} onClick={() => showTrace(row.id)}>
+        <span className="row">
+          <strong className="clip">{row.title}</strong>
+          {row.is_fork && <span className="tag">Fork</span>}
+          {row.other_team && <span className="tag">Another team</span>}
+        </span>
+        <span className="row muted">
+          <span className={`dot ${row.status}`} />
+          <span className="clip">
+            {statusWords[row.status]} · {row.agent}
+          </span>
+          <span className="aside">{row.figure}</span>
+        </span>
+        <span className="row muted">
+          <span className="clip mono" title={row.id}>
+            {row.id}
+          </span>
+          <time className="aside">{dateOf(row.updated)}</time>
+        </span>
+      </button>
+    </li>
   );
 }

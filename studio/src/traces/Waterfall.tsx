@@ -1,50 +1,76 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { Bot, GitFork, Hand, Info, MessageSquare, Signpost, Sparkles, Wrench } from "lucide-react";
-import { type KeyboardEvent, memo, useRef } from "react";
+import { ChevronsDownUp, ChevronsUpDown } from "lucide-react";
+import { type KeyboardEvent, useEffect, useEffectEvent, useId, useRef } from "react";
+import { IconButton } from "../ui/IconButton";
+import { type Shown, useFolding } from "./folding";
+import { ROW_HEIGHT, SpanRow } from "./SpanRow";
 import type { Row } from "./types";
 
-const ROW_HEIGHT = 32;
 const PAGE = 15;
-const icons = {
-  run: MessageSquare,
-  agent: Bot,
-  fan_out: GitFork,
-  model: Sparkles,
-  router: Signpost,
-  tool: Wrench,
-  wait: Hand,
-  note: Info,
+
+type Props = {
+  rows: Row[];
+  current: string;
+  onChoose: (id: string) => void;
+  /** How many events it has in common with the trace beside it, and its name there. */
+  shared?: number;
+  name?: string;
 };
 
-type Props = { rows: Row[]; current: string; onChoose: (id: string) => void };
-
-/** Only the rows in view are in the document, so the list keeps the focus and names its current row. */
-export function Waterfall({ rows, current, onChoose }: Props) {
+/** Only the rows in view are in the document, so the tree keeps the focus and names its current row. */
+export function Waterfall({ rows, current, onChoose, shared = 0, name }: Props) {
+  const { shown, isAnyFolded, toggle, toggleAll } = useFolding(rows);
   const scroller = useRef<HTMLDivElement>(null);
+  const prefix = useId();
   const list = useVirtualizer({
-    count: rows.length,
+    count: shown.length,
     getScrollElement: () => scroller.current,
     estimateSize: () => ROW_HEIGHT,
     overscan: 12,
   });
   const items = list.getVirtualItems();
+  const place = shown.findIndex(({ row }) => row.id === current);
+
+  /** It opens at the step that its address names, or where it parts from the trace beside it. */
+  const reveal = useEffectEvent((current: string, shared: number) => {
+    const index = shown.findIndex(({ row }) => (current ? row.id === current : shared && row.seq > shared));
+    if (index >= 0) list.scrollToIndex(index, { align: current ? "auto" : "center" });
+  });
+  useEffect(() => reveal(current, shared), [current, shared]);
 
   function onKeyDown(event: KeyboardEvent) {
-    const all = rows.length;
-    const move = { ArrowDown: 1, ArrowUp: -1, PageDown: PAGE, PageUp: -PAGE, End: all, Home: -all }[
-      event.key
-    ];
-    if (!move) return;
+    const all = shown.length;
+    const { row, isOpen } = shown[place] ?? {};
+    const parent = shown.findLastIndex(
+      (other, index) => index < place && other.row.depth < (row?.depth ?? 0),
+    );
+    const sideways = { ArrowLeft: parent < 0 ? 0 : parent - place, ArrowRight: isOpen ? 1 : 0 };
+    const move = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: PAGE,
+      PageUp: -PAGE,
+      End: all,
+      Home: -all,
+      ...sideways,
+    }[event.key];
+    if (move === undefined || event.altKey || !all) return;
     event.preventDefault();
-    const index = Math.min(Math.max(rows.findIndex((row) => row.id === current) + move, 0), all - 1);
-    list.scrollToIndex(index);
-    onChoose((rows[index] as Row).id);
+    if (row && event.key in sideways && isOpen === (event.key === "ArrowLeft")) toggle(row.id);
+    else onChoose((shown[Math.min(Math.max(place + move, 0), all - 1)] as Shown).row.id);
   }
 
   return (
     <>
-      <div className="span columns" aria-hidden="true">
-        <span>Step</span>
+      <div className="span columns">
+        <span className="row">
+          <IconButton
+            icon={isAnyFolded ? ChevronsUpDown : ChevronsDownUp}
+            label={isAnyFolded ? "Unfold all" : "Fold every turn"}
+            onClick={toggleAll}
+          />
+          Step
+        </span>
         <span>Timeline</span>
         <span>Time</span>
         <span>Tokens</span>
@@ -53,23 +79,26 @@ export function Waterfall({ rows, current, onChoose }: Props) {
       <div
         ref={scroller}
         className="waterfall"
-        role="listbox"
-        aria-label="Steps"
-        aria-activedescendant={items.some(({ index }) => rows[index]?.id === current) ? current : undefined}
+        role="tree"
+        aria-label={name ? `Steps: ${name}` : "Steps"}
+        aria-activedescendant={items.some(({ index }) => index === place) ? prefix + current : undefined}
         tabIndex={0}
         onKeyDown={onKeyDown}
       >
         <div style={{ height: list.getTotalSize() }}>
           {items.map(({ index }) => {
-            const row = rows[index] as Row;
+            const { row, isOpen } = shown[index] as Shown;
             return (
               <SpanRow
                 key={row.id}
+                id={prefix + row.id}
                 row={row}
                 index={index}
-                count={rows.length}
-                selected={row.id === current}
+                isOpen={isOpen}
+                isSelected={index === place}
+                isShared={row.seq <= shared}
                 onChoose={onChoose}
+                onToggle={toggle}
               />
             );
           })}
@@ -78,34 +107,3 @@ export function Waterfall({ rows, current, onChoose }: Props) {
     </>
   );
 }
-
-type RowProps = { row: Row; index: number; count: number; selected: boolean; onChoose: Props["onChoose"] };
-
-const SpanRow = memo(({ row, index, count, selected, onChoose }: RowProps) => {
-  const Icon = icons[row.kind];
-  return (
-    // biome-ignore lint/a11y/useKeyWithClickEvents lint/a11y/useFocusableInteractive: the list takes the keys
-    <div
-      id={row.id}
-      className={`span ${row.kind} ${row.failed ? "failed" : ""}`}
-      style={{ top: index * ROW_HEIGHT }}
-      role="option"
-      aria-selected={selected}
-      aria-posinset={index + 1}
-      aria-setsize={count}
-      onClick={() => onChoose(row.id)}
-    >
-      <span className="row" style={{ paddingLeft: Math.min(row.depth, 8) * 16 }}>
-        <Icon />
-        <span className="clip name">{row.name}</span>
-        <span className="clip muted detail">{row.detail}</span>
-      </span>
-      <span className="track">
-        <span className="bar" style={{ left: `${row.left * 100}%`, width: `${row.width * 100}%` }} />
-      </span>
-      <span>{row.time}</span>
-      <span>{row.tokens}</span>
-      <span>{row.cost}</span>
-    </div>
-  );
-});

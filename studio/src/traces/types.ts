@@ -1,9 +1,19 @@
 // What the Python side sends. Each type mirrors a struct of the same name in tasuki/studio.
 
-export type ThreadRow = { id: string; title: string; status: string; agent: string; updated: number };
+export type ThreadRow = {
+  id: string;
+  title: string;
+  status: string;
+  agent: string;
+  updated: number;
+  other_team: string;
+  is_fork: boolean;
+  figure: string;
+};
 
 export type Row = {
   id: string;
+  seq: number;
   kind: "run" | "agent" | "fan_out" | "model" | "router" | "tool" | "wait" | "note";
   depth: number;
   name: string;
@@ -14,9 +24,19 @@ export type Row = {
   time: string;
   tokens: string;
   cost: string;
+  marks: string[];
 };
 
-export type Trace = { title: string; summary: string; status: string; rows: Row[] };
+export type Trace = {
+  title: string;
+  summary: string;
+  status: string;
+  outcome: string;
+  other_team: string;
+  parent: { id: string; shared: number } | null;
+  rows: Row[];
+  is_eval: boolean;
+};
 
 export type Block = { label: string; text: string; code: boolean };
 
