@@ -112,7 +112,7 @@ class ChatLog:
         lines = [
             self._keep(_with_extras(self._line(row, step), event)) for row in self._formatter.rows(event)
         ]
-        happened = event.event if isinstance(event, ev.JobEvent) else event
+        happened = ev.unwrapped(event)
         if isinstance(happened, ev.Decided):
             lines += map(self._keep, self._decided(happened))
         return lines

@@ -95,7 +95,7 @@ def _needs(pending: list[Pending]) -> str:
 
 def _asked_at(events: list[ev.StoredEvent], pending_id: str) -> float:
     for event in reversed(events):
-        happened = event.event if isinstance(event, ev.JobEvent) else event
+        happened = ev.unwrapped(event)
         if isinstance(happened, ev.Asked) and happened.id == pending_id:
             return event.time
     return events[-1].time

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -104,18 +104,14 @@ async def _matches(threads: Threads, info: ThreadInfo, query: Query) -> bool:
     missing = [word for word in query.words if word not in listed]
     if not missing and query.agent in ("", info.agent):
         return True
-    events = _with_jobs(await threads.store.read(info.id))
+    events = [*map(ev.unwrapped, await threads.store.read(info.id))]
     if query.agent and all(event.agent != query.agent for event in events):
         return False
     text = "\n".join(_texts(events)).casefold()
     return all(word in text for word in missing)
 
 
-def _with_jobs(events: Iterable[ev.StoredEvent]) -> list[ev.StoredEvent]:
-    return [event.event if isinstance(event, ev.JobEvent) else event for event in events]
-
-
-def _texts(events: Sequence[ev.StoredEvent]) -> Iterator[str]:
+def _texts(events: Sequence[ev.BaseEvent]) -> Iterator[str]:
     for event in events:
         yield event.agent
         match event:
