@@ -3,6 +3,7 @@ import {
   ChevronRight,
   GitFork,
   Hand,
+  Hourglass,
   Info,
   MessageSquare,
   RotateCw,
@@ -22,6 +23,7 @@ const icons = {
   model: Sparkles,
   router: Signpost,
   tool: Wrench,
+  job: Hourglass,
   wait: Hand,
   note: Info,
 };

@@ -14,7 +14,7 @@ export type ThreadRow = {
 export type Row = {
   id: string;
   seq: number;
-  kind: "run" | "agent" | "fan_out" | "model" | "router" | "tool" | "wait" | "note";
+  kind: "run" | "agent" | "fan_out" | "model" | "router" | "tool" | "job" | "wait" | "note";
   depth: number;
   name: string;
   detail: string;
