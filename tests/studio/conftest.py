@@ -9,11 +9,14 @@ from pathlib import Path
 import httpx
 import pytest
 
-from studio import shop
+from studio import launcher, shop
 from tasuki.studio import Draft
 from tasuki.testing import StrictProvider
 
 AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.min.js"
+RUN_AXE = """async (rules) =>
+    (await axe.run({ ...rules, preload: false, resultTypes: ["violations"] })).violations"""
+CHROMIUMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # quickest first
 HERE = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
 
 
@@ -23,12 +26,10 @@ class Studio:
     def __init__(self, folder, environment, arguments):
         self.command = [sys.executable, "-m", "tasuki"]
         self.place = {"cwd": folder, "env": environment, "text": True}
-        self.process = subprocess.Popen(
-            [*self.command, "studio", *arguments, "--port", "0"], stdout=subprocess.PIPE, **self.place
+        self.process, self._output = launcher.start(
+            folder, environment, ["studio", *arguments, "--port", "0"]
         )
-        found = next(
-            found for line in self.process.stdout if (found := re.search(r"(http\S+)/#token=(\S+)", line))
-        )
+        found = next(found for line in self._output if (found := re.search(r"(http\S+)/#token=(\S+)", line)))
         self.link, self.origin, self.token = found.group(0, 1, 2)
         headers = {"authorization": f"Bearer {self.token}"}
         self.api = httpx.Client(base_url=f"{self.origin}/api", headers=headers, trust_env=False, timeout=60)
@@ -40,8 +41,8 @@ class Studio:
     def close(self):
         self.api.close()
         self.process.terminate()
-        self.process.wait(timeout=30)
-        self.process.stdout.close()
+        self.process.join(timeout=30)
+        self._output.close()
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def launch(folder):
 @pytest.fixture(scope="module")
 def browser():
     """For one module, since Playwright's event loop must not outlive it into async tests."""
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     if not program:
         pytest.skip("Chromium is not on PATH.")
     from playwright.sync_api import expect, sync_playwright
@@ -103,10 +104,11 @@ def audit(page):
         pytest.skip("axe-core is not installed. Run npm ci in studio/.")
 
     def check():
-        page.evaluate(AXE.read_text())
-        for theme in ("dark", "light"):
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(AXE.read_text())
+        for theme, rules in (("dark", {"runOnly": ["color-contrast", "link-in-text-block"]}), ("light", {})):
             page.emulate_media(color_scheme=theme)
-            violations = page.evaluate("axe.run({preload: false})")["violations"]
+            violations = page.evaluate(RUN_AXE, rules)
             assert not [(v["id"], v["impact"], [node["html"] for node in v["nodes"]]) for v in violations]
 
     return check

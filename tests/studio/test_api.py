@@ -1,6 +1,7 @@
 """What the page asks for, over HTTP."""
 
 import json
+import os
 import signal
 import socket
 import sys
@@ -97,8 +98,8 @@ def test_a_team_that_cannot_run_says_why_and_keeps_its_traces(launch):
 def test_stopping_keeps_unsaved_edits_beside_the_file(launch, folder, how):
     studio = launch()
     studio.api.post("team/edit", json={"op": "add"})
-    studio.process.send_signal(signal.Signals[how])
-    studio.process.wait(timeout=60)
+    os.kill(studio.process.pid, signal.Signals[how])
+    studio.process.join(timeout=60)
     assert (folder / "team.yaml").read_text() == shop.TEAM
     assert (folder / "team.yaml.unsaved").read_text() == f"{shop.TEAM}\n  agent_1: {{}}\n"
 
@@ -108,7 +109,7 @@ def test_a_team_in_python_is_shown_and_runs_but_cannot_be_edited(launch, folder)
     studio = launch("app.py", "--model", "openai-chat:gpt-5.5")
     view = studio.api.get("team").json()
     assert [box["kind"] for box in view["boxes"]] == ["trigger", "agent", "agent", "person"]
-    assert [arrow["label"] for arrow in view["arrows"]] == ["", "handoff · summary", "then"]
+    assert [arrow["label"] for arrow in view["arrows"]] == ["", "handoff · summary", "forced"]
     assert {box["model"] for box in view["boxes"] if box["kind"] == "agent"} == {"openai-chat:gpt-5.5"}
     assert all(field["locked"] for part in view["boxes"] + view["arrows"] for field in part["fields"])
     assert "written in Python" in studio.api.post("team/edit", json={"op": "add"}).json()["error"]["message"]

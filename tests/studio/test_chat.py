@@ -4,6 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
+
 from studio.pages import button, press, say
 
 PNG = bytes.fromhex(

@@ -3,6 +3,7 @@
 import json
 
 from playwright.sync_api import expect
+
 from studio.pages import box, button, field, say
 
 CASES = [

@@ -10,8 +10,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 from starlette.testclient import TestClient
-from studio.pages import button, press, say
 
+from studio.pages import button, press, say
 from tasuki import Agent, Handoff, Human, Team
 from tasuki.server import create_app
 from tasuki.studio import add_inbox

@@ -7,8 +7,8 @@ from typing import Annotated, TypedDict
 import msgspec
 import pytest
 from playwright.sync_api import expect
-from studio.pages import button, press, say
 
+from studio.pages import button, press, say
 from tasuki import START, Command, Context, Graph, Send, Threads
 from tasuki._utils.blocking import block_on
 from tasuki.stores.encoding import decode, encode

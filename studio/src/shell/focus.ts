@@ -1,6 +1,6 @@
 // When the control that has the focus is removed or disabled, a browser drops the focus on the page's top.
-// This hands it to the control that took its place, or to the `data-home` of a `data-keeps-focus` region that
-// it was in, or else to the nearest container that is left.
+// This hands it to the control that took its place, or if it was in a `data-keeps-focus` region, to the
+// nearest `data-home`, or else to the nearest container that is left.
 
 let lineage: HTMLElement[] = [];
 
@@ -18,9 +18,8 @@ function recover() {
   const active = document.activeElement;
   if (!lost || canFocus(lost) || (active !== document.body && active !== lost)) return;
   const successor = document.getElementById(lost.id);
-  const homes = containers
-    .filter((container) => container.closest("[data-keeps-focus]"))
-    .map((container) => container.querySelector<HTMLElement>("[data-home]"));
+  const hasHome = containers.some((container) => container.matches("[data-keeps-focus]"));
+  const homes = hasHome ? containers.map((around) => around.querySelector<HTMLElement>("[data-home]")) : [];
   const heir = [successor, ...homes, ...containers].find((element) => element && canFocus(element));
   if (!heir) return;
   if (containers.includes(heir)) lend(heir);
