@@ -47,6 +47,14 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
 
 
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    source = ROOT / "src/tasuki"
+    folders = (ROOT, source, source / "engine", source / "engine/steps")
+    assert paths
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in PAGES if f"docs/{page.name}" not in readme] == []
