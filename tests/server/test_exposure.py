@@ -112,7 +112,7 @@ async def talk(client, way, texts, pending):
 def spoken_in(stream):
     """Return the secrets in a stream's text, whichever protocol's it is."""
     events = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data: {")]
-    events = [event.get("result", {}).get("artifactUpdate", event) for event in events]
+    events = [event["result"].get("artifactUpdate", {}) if "jsonrpc" in event else event for event in events]
     parts = [event["artifact"]["parts"] for event in events if "artifact" in event]
     deltas = ("text_delta", "text-delta", "TEXT_MESSAGE_CONTENT")
     return secrets_in(
