@@ -62,10 +62,7 @@ class Model:
         settings = {name: self._given[name] for name in names if self._given.get(name) is not None}
         if self._name.startswith("local:"):
             return settings
-        from tasuki.models.providers import locate
-
-        address = {key: value for key, value in self._access.items() if key != "api_key"}
-        url = urlsplit(locate(self._name, self._settings, **address)[1])
+        url = urlsplit(self._locate()[1])
         if not url.hostname:
             return settings
         return settings | {"host": url.hostname, "port": url.port or (443 if url.scheme == "https" else 80)}
@@ -99,10 +96,7 @@ class Model:
             if prompt.hosted:
                 raise TeamError(f"{self._name} runs in this process, so it has no {prompt.hosted[0]!r}.")
         else:
-            from tasuki.models.providers import locate
-
-            address = {key: value for key, value in self._access.items() if key != "api_key"}
-            _, _, codec = locate(self._name, self._settings, **address)
+            _, _, codec = self._locate()
             codec.hosted_tools(prompt)
         for fallback in self._fallbacks:
             if isinstance(fallback, Model):
@@ -114,6 +108,13 @@ class Model:
             await self._own.aclose()
         for model in self._fallbacks:
             await model.aclose()
+
+    def _locate(self) -> tuple[Any, str, Any]:
+        """Return its host, its URL and its codec. That needs no key, and does not load the HTTP client."""
+        from tasuki.models.providers import locate
+
+        address = {key: value for key, value in self._access.items() if key != "api_key"}
+        return locate(self._name, self._settings, **address)
 
     @cached_property
     def _alone(self) -> Self:
