@@ -57,6 +57,7 @@ export type TeamView = {
   boxes: Box[];
   arrows: Arrow[];
   findings: Finding[];
+  steers: boolean;
   editable: boolean;
   unsaved: boolean;
   conflicts: Conflict[];

@@ -14,6 +14,7 @@ from tasuki import (
     Command,
     Context,
     Deadline,
+    Guardrail,
     Human,
     ModelError,
     Question,
@@ -82,7 +83,24 @@ def upgrade(order: str) -> Command:
     return Command(update={"plan": order}, result="Upgraded.")
 
 
-TOOLS = [refund, wire, hurry, export, count, confirm, pick, upgrade]
+researcher = Agent("researcher", "You research.")
+
+
+def no_cards(text: str) -> bool:
+    return "4242" not in text
+
+
+TOOLS = [
+    refund,
+    wire,
+    hurry,
+    export,
+    count,
+    confirm,
+    pick,
+    upgrade,
+    researcher.as_tool(name="research", background=True),
+]
 
 
 class Clerk(ChatModel):
@@ -92,6 +110,8 @@ class Clerk(ChatModel):
         last = request.messages[-1]
         if request.agent == "triage":
             return self.reply(calls=[ToolCall("", "transfer_to_billing")])
+        if request.agent == "researcher":
+            return self.reply("Three carriers serve it.")
         if last.role == "tool":
             return self.reply(f"Done. {last.content}")
         said = [message for message in request.messages if message.role == "user"]
@@ -102,9 +122,12 @@ class Clerk(ChatModel):
             return self.reply("Your voucher is on its way.")
         if any("is wired" in each.content for each in request.messages[-3:]):
             return self.reply("The transfer has gone out.")
+        if any("Three carriers" in each.content for each in request.messages[-3:]):
+            return self.reply("The research is in.")
         if verb in VERBS:
             return await getattr(self, verb)(rest, message, listener)
-        return self.reply(calls=[ToolCall("", verb, json.dumps({"order": order})) for order in rest.split()])
+        key = "task" if verb == "research" else "order"
+        return self.reply(calls=[ToolCall("", verb, json.dumps({key: order})) for order in rest.split()])
 
     def reply(self, text="", **fields):
         return Reply(text, usage=USAGE, model=self.name, **fields)
@@ -138,7 +161,10 @@ class Clerk(ChatModel):
 VERBS = ("echo", "stream", "retry", "fail", "search", "escalate")
 
 billing = Agent("billing", "You are billing.", tools=TOOLS, handoffs=[Human("manager")])
-team = Team(Agent("triage", "You are triage.", handoffs=[billing]), model=Clerk(), state=Account)
+triage = Agent("triage", "You are triage.", handoffs=[billing])
+team = Team(
+    triage, model=Clerk(), state=Account, on_busy="steer", guardrails=[Guardrail(no_cards, on="input")]
+)
 
 
 def auth(request):

@@ -101,6 +101,8 @@ def play(request):
     role, last = messages[0]["content"], messages[-1]
     if "You are triage" in role:
         return transfer("tech" if "crash" in last["content"] else "billing")
+    if "Paid back." in str(messages):
+        return "It is paid back."
     if "You are billing" in role and "two orders" in str(last["content"]):
         return [call("refund", order="A17"), call("refund", order="B2")]
     if "You are billing" in role:

@@ -253,20 +253,6 @@ def test_it_follows_new_messages_unless_the_reader_has_gone_back(helpdesk, page,
     expect(chat.get_by_text("and the second.")).to_be_in_viewport()
 
 
-def test_a_job_waits_while_the_talk_goes_on_and_then_answers(helpdesk, page, chat):
-    say(page, "wire W1")
-    expect(page.locator(".question")).to_contain_text("Expires in 4 hr.")
-    expect(button(page, "Approve")).to_be_enabled()
-    say(page, "echo Still here.")
-    expect(chat.locator(".reply").last).to_contain_text("Still here.")
-    button(page, "Approve").click()
-    expect(chat).to_contain_text("In the background: wire")
-    (helpdesk.folder / "W1").touch()
-    expect(chat.locator(".reply").last).to_contain_text(re.compile("wired|has gone out"))
-    expect(chat.locator(".call").first).to_contain_text("Approved")
-    expect(chat.locator(".user")).to_have_count(2)
-
-
 def test_a_deadline_decides_with_no_one_there(page, chat):
     say(page, "hurry A17")
     expect(chat.locator(".call")).to_contain_text("Rejected when its deadline passed")

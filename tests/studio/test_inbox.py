@@ -78,7 +78,7 @@ def test_a_held_thread_is_answered_and_handed_back_with_a_note(helpdesk, page, a
 
 def test_approvals_and_questions_arrive_by_themselves_in_order(helpdesk, page):
     page.goto(f"{helpdesk.link}&view=inbox")
-    expect(page.get_by_text("Choose a thread")).to_be_visible()
+    expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
     send(helpdesk, "first", "refund A17 B2")
     send(helpdesk, "second", "confirm C3")
     listed = page.get_by_label("Waiting threads").get_by_role("listitem")

@@ -5,6 +5,7 @@ import pytest
 from studio import shop
 from studio.drafts import BILLING, TECH, TO_BILLING, TO_TECH, TRIAGE, edit, opened, put, shown
 from tasuki import GuardrailTripped, TeamError, UsageError, load_team
+from tasuki.studio.yaml_edit import data_of
 from tasuki.teamfile import build
 from tasuki.testing import ScriptedModel
 
@@ -152,3 +153,47 @@ def test_a_person_can_be_added_and_described(draft):
     edit(draft, "connect", subject=TECH, target=person, kind="handoff")
     put(draft, put(draft, person, "name", "desk"), "description", "Takes complaints.")
     assert build(draft.version.document).members["desk"].description == "Takes complaints."
+
+
+TIMED = """\
+version: 1
+entry: triage
+modules: [shop_tools]
+on_busy: steer
+notify: shop_tools:look_up
+limits: {jobs: 3}
+people:
+  manager: {deadline: 5m}
+agents:
+  triage:
+    tools:
+      - {use: look_up, approval: true, background: true, deadline: {after: 4h, reason: Too late.}}
+    hosted_tools: [{use: web_search, max_uses: 2}]
+    handoffs: [{to: manager, approval: true, deadline: 15m}]
+    delegates: [{to: billing, background: true, approval: true, deadline: 1h}]
+  billing: {}
+  tech: {}
+"""
+
+
+def test_edits_keep_background_work_and_deadlines(folder):
+    draft = opened(folder, TIMED)
+    before = data_of(TIMED)
+    for subject, key, value, back in [
+        ("member/triage", "tools", [], ["look_up"]),
+        ("member/triage", "background", [], ["look_up"]),
+        ("member/triage", "instructions", "Route.", ""),
+        ("member/manager", "description", "The boss.", ""),
+        ("handoff/triage/manager/0", "label", "up", ""),
+        ("tool/triage/billing/0", "background", False, True),
+        ("team", "limits.hops", "4", ""),
+        ("team", "on_busy", "reject", "steer"),
+    ]:
+        put(draft, subject, key, value)
+        assert data_of(draft.version.text) != before
+        put(draft, subject, key, back)
+        assert data_of(draft.version.text) == before
+    put(draft, put(draft, "tool/triage/billing/0", "to", "tech"), "to", "billing")
+    assert data_of(draft.version.text) == before
+    with pytest.raises(UsageError, match="has no 'background'"):
+        put(draft, "tool/triage/billing/0", "kind", "handoff")

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from tasuki import Attachment, Message
 from tasuki import events as ev
 from tasuki.result import usage_of
+from tasuki.studio.job_lines import arguments_of, following_job
 from tasuki.studio.picture import Picture, box_id
-from tasuki.studio.traces import step_id
+from tasuki.studio.traces import mark_cut_off, step_id
 from tasuki.tracing.builder import TraceBuilder
 from tasuki.tracing.formatting import tokens_and_cost
 from tasuki.tracing.notes import status_text
 from tasuki.tracing.rows import Row, RowFormatter, RowKind
+from tasuki.tracing.span import Span
 from tasuki.tracing.span_rows import summary
 
 LineKind = Literal["user", "reply", "post", "delta", "sources", "move", "tool", "note", "error"]
@@ -62,7 +64,7 @@ class Line(Struct, frozen=True):
     """It takes the place of an earlier line with its `key`. A `reply` also ends its frame's `delta`s.
 
     Attributes:
-        detail: A call's result or progress, or the verb of a move.
+        detail: A call's result or progress, the verb of a move, or how a message arrived.
         given: A call's arguments, or a move's payload or note.
         decision: What a person decided about a call.
         step: The id of its row in the trace.
@@ -95,6 +97,7 @@ class ChatLog:
         self._trace = TraceBuilder()
         self._lines: dict[str, Line] = {}
         self._begun_at: dict[str, int] = {}  # by key: the `seq` at which each line first showed
+        self._jobs: dict[str, Span] = {}  # by the key of the call that began each
         self._seq = 0
         for event in events:
             self.add(event)
@@ -109,12 +112,17 @@ class ChatLog:
         step = self._step_of(event)
         if isinstance(event, ev.Forked):
             self._lines = {key: line for key, line in self._lines.items() if self._begun_at[key] <= event.at}
-        lines = [
-            self._keep(_with_extras(self._line(row, step), event)) for row in self._formatter.rows(event)
-        ]
+        if isinstance(event, ev.JobStarted):
+            self._jobs[event.call_id] = self._trace.spans[-1]
         happened = ev.unwrapped(event)
+        rows = self._formatter.rows(event)
+        if happened is not event and isinstance(happened, ev.Asked):
+            rows = []  # a note would go on saying that the job waits, and its call says so while it does
+        lines = [self._keep(_with_extras(self._line(row, step), event)) for row in rows]
         if isinstance(happened, ev.Decided):
             lines += map(self._keep, self._decided(happened))
+        if isinstance(event, ev.FROM_JOBS):
+            lines += [self._keep(line) for line, job in self._job_lines() if job.job == event.job]
         return lines
 
     def stop(self) -> None:
@@ -122,9 +130,18 @@ class ChatLog:
         for row in self._formatter.stop():
             self._keep(self._line(row, ""))
 
+    def cut_off_jobs(self) -> None:
+        """Mark the jobs whose process has gone."""
+        mark_cut_off(self._jobs.values())
+        for line, _ in self._job_lines():
+            self._keep(line)
+
     def spent(self) -> str:
         """Return the thread's model calls, tokens and cost. No event may be added afterwards."""
         return " · ".join(summary(self._trace.finish()))
+
+    def _job_lines(self) -> list[tuple[Line, Span]]:
+        return [(self._lines[key], job) for key, job in self._jobs.items() if key in self._lines]
 
     def _step_of(self, event: ev.BaseEvent) -> str:
         if not event.seq:
@@ -134,6 +151,8 @@ class ChatLog:
         return step_id(spans[0]) if spans else ""
 
     def _keep(self, line: Line) -> Line:
+        if job := self._jobs.get(line.key):
+            line = following_job(line, job)
         if line.kind != "delta":
             self._lines[line.key] = line
             self._begun_at.setdefault(line.key, self._seq)
@@ -160,8 +179,7 @@ class ChatLog:
             case "result" if not row.text:  # a transfer has a line of its own, so its call's is blanked
                 return replace(line, kind="note")
             case "call" | "waiting":
-                arguments = row.detail.removeprefix(f"{row.text}(").removesuffix(")")
-                return replace(self._continued(line), given=arguments, detail="")
+                return replace(self._continued(line), given=arguments_of(row.text, row.detail), detail="")
             case "progress" | "result":
                 return self._continued(line)
             case "ending" if row.failed:
@@ -223,6 +241,8 @@ def _with_extras(line: Line, event: ev.BaseEvent) -> Line:
             return replace(line, sources=[*cited])
         case ev.ModelReplied() | ev.ModelSpent() if line.key == str(event.seq):
             return replace(line, cost=" · ".join(tokens_and_cost(usage_of(event))))
+        case ev.Steered():
+            return replace(line, detail="Joined the run under way")
         case ev.Posted():
             return replace(line, kind="post")
         case ev.HandedOff(trigger="person"):

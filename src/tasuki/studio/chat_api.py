@@ -1,5 +1,6 @@
 """The routes of a conversation. Only the studio has `user_router`, since operators do not write as users."""
 
+from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,6 +11,7 @@ from tasuki.server import HTTPError, Turn, caller_of
 from tasuki.server.callers import owner_of
 from tasuki.server.schemas import Body
 from tasuki.server.service import new_id
+from tasuki.server.steering import steered_feed
 from tasuki.studio.chat import files_of
 from tasuki.studio.conversation import read_conversation, stream_lines
 from tasuki.studio.decisions import Decision, verdict
@@ -79,10 +81,29 @@ async def download(desk: AtDesk, thread: str, seq: Annotated[int, Query(ge=1)], 
 
 @user_router.post("/chat/send")
 async def send(desk: AtDesk, body: Send) -> Response:
+    return await _run(desk, await _turn_of(desk, body))
+
+
+@user_router.post("/chat/steer")
+async def steer(desk: AtDesk, body: Send) -> Response:
+    """Answer once the message has joined the run under way or, if that has ended, begun the next."""
+    turn = await _turn_of(desk, body)
+    turns = desk.turns()
+    after = (await desk.threads().info(body.thread)).length
+    async with aclosing(steered_feed(turns, turn, await turns.submit(turn), after, _ignore)) as feed:
+        await anext(feed, ())
+    return json_response(None)
+
+
+async def _ignore(_: object) -> None:
+    pass
+
+
+async def _turn_of(desk: Desk, body: Send) -> Turn:
     await _refuse_to_cancel_unawares(desk, body)
     parts = [*filter(None, [body.text]), *map(_file_part, body.files)]
     given = [{"role": "user", "content": parts}] if body.files else body.text
-    return await _run(desk, Turn(thread=body.thread, request_id=new_id(), input=given))
+    return Turn(thread=body.thread, request_id=new_id(), input=given)
 
 
 async def _refuse_to_cancel_unawares(desk: Desk, body: Send) -> None:

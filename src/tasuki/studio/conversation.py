@@ -12,7 +12,7 @@ from tasuki.server import Feed
 from tasuki.server.streaming import sse
 from tasuki.studio.chat import ChatLog, Line
 from tasuki.studio.decisions import Waiting, waiting
-from tasuki.studio.desk import Desk, members_of, other_team
+from tasuki.studio.desk import Desk, has_cut_off_jobs, members_of, other_team
 
 
 class Conversation(Struct):
@@ -42,7 +42,8 @@ async def read_conversation(desk: Desk, thread: str, known: str = "") -> Convers
     threads = desk.threads()
     is_busy = await desk.is_busy(thread)  # first, so that a run that ends meanwhile is read as ended
     info = await threads.info(thread)
-    revision = f"{info.length} {info.updated} {is_busy}"
+    is_cut_off = not is_busy and await has_cut_off_jobs(threads, info)
+    revision = f"{info.length} {info.updated} {is_busy} {is_cut_off}"
     if revision == known:
         return None
     result = await threads.result(thread)
@@ -52,6 +53,9 @@ async def read_conversation(desk: Desk, thread: str, known: str = "") -> Convers
         status = "running" if is_busy else "crashed"
     if status == "crashed":
         log.stop()
+    if is_cut_off:
+        log.cut_off_jobs()
+        status = "crashed" if status == "done" else status
     return Conversation(
         revision=revision,
         status=status,
@@ -59,7 +63,7 @@ async def read_conversation(desk: Desk, thread: str, known: str = "") -> Convers
         lines=log.lines,
         pending=[waiting(asked) for asked in result.pending if asked.job or status == "paused"],
         holder=result.agent if status == "held" else "",
-        jobs=[job.tool for job in result.jobs if job.status == "running"],
+        jobs=[job.tool for job in result.jobs if job.status == "running" and not is_cut_off],
         spent=log.spent(),
         other_team=other_team(info, members_of(desk.picture)),
     )

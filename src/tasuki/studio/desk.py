@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 
 from tasuki import Threads
-from tasuki.events import END, START
+from tasuki.events import END, START, Status
 from tasuki.server import Feed, Turns
 from tasuki.server.errors import stopping
 from tasuki.stores import ThreadInfo
@@ -15,6 +16,8 @@ from tasuki.studio.drawing import picture_of_team
 from tasuki.studio.picture import Picture
 
 T = TypeVar("T")
+
+_JOB_START_SECONDS = 2.0
 
 
 class Desk(Protocol):
@@ -57,6 +60,24 @@ class ServedDesk:
 
 def members_of(picture: Picture) -> list[str]:
     return [box.name for box in picture.boxes.values() if box.kind not in ("trigger", "end")]
+
+
+async def standing(threads: Threads, info: ThreadInfo) -> Status:
+    """Return a thread's status, in which its jobs count: its last run can be done while they are not."""
+    if info.status != "done":
+        return info.status
+    if info.pending:
+        return "paused"
+    if await has_cut_off_jobs(threads, info):
+        return "crashed"
+    return "running" if info.jobs else "done"
+
+
+async def has_cut_off_jobs(threads: Threads, info: ThreadInfo) -> bool:
+    """Looking takes a free job's claim for a moment, so one that may be about to start is left alone."""
+    if not info.jobs or time.time() < info.updated + _JOB_START_SECONDS:
+        return False
+    return not await threads.journals.runs_a_job(info.id, info.jobs)
 
 
 def other_team(info: ThreadInfo, members: list[str]) -> str:

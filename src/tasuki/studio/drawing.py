@@ -28,7 +28,8 @@ _DRAWN_OF_AGENT = ("handoffs", "delegates", "then")
 
 def picture_of_team(team: Team[Any, Any, Any]) -> Picture:
     entry = replace(forms.ENTRY, kind="line", value="" if team.entry == START else team.entry)
-    picture = Picture(read_only([entry, filled(forms.TEAM_MODEL, team.compiled.settings)]))
+    fields = [entry, filled(forms.TEAM_MODEL, team.compiled.settings), filled(forms.ON_BUSY, team)]
+    picture = Picture(read_only(fields), steers=team.on_busy == "steer")
     for name, member in team.members.items():
         if isinstance(member, Agent):
             tools = [getattr(tool, "name", type(tool).__name__) for tool in team.tools_of(name)]
@@ -56,7 +57,8 @@ def picture_of_file(document: Document, catalog: Catalog) -> Picture:
     entry = spec.entry or (members[0] if len(members) == 1 and not is_graph else "")
     choices = options_of(members if entry else ["", *members])
     first = [] if is_graph else [replace(forms.ENTRY, value=entry, options=choices)]
-    picture = Picture(with_the_rest([*first, *_team_fields(spec, models, catalog)], spec, *_DRAWN_OF_TEAM))
+    settings = with_the_rest([*first, *_team_fields(spec, models, catalog)], spec, *_DRAWN_OF_TEAM)
+    picture = Picture(settings, steers=spec.on_busy == "steer")
 
     for name, (section, _) in document.members.items():
         member = getattr(spec, str(section))[name]
@@ -90,6 +92,7 @@ def _team_fields(spec: TeamSpec, models: tuple[Option, ...], catalog: Catalog) -
     return [
         filled(replace(forms.TEAM_MODEL, options=models), spec),
         filled(forms.STICKY, spec),
+        filled(forms.ON_BUSY, spec),
         *forms.limit_fields(spec.limits),
         *forms.guardrail_fields(spec.guardrails, catalog.checks),
         *forms.router_fields(spec.router),
@@ -123,7 +126,11 @@ def _tool_fields(agent: AgentSpec, catalog: Catalog) -> list[Field]:
     approvals = replace(
         forms.APPROVALS, value=[name for name in free if free[name]], options=options_of(free)
     )
-    return [tools, approvals] if free else [tools]
+    plain = [name for name in used if isinstance(offered.get(name), Tool) and not offered[name].background]
+    background = replace(
+        forms.BACKGROUND, value=[name for name in plain if used[name].background], options=options_of(plain)
+    )
+    return [tools, *(field for field in (approvals, background) if field.options)]
 
 
 def _about(tool: Tool | Toolset | None) -> str:

@@ -31,6 +31,7 @@ EdgeKind = Literal["handoff", "forced", "tool"]
 
 _KEYS = {"handoff": "handoffs", "forced": "then", "tool": "delegates"}
 _SPECS: dict[str, Any] = {"handoff": HandoffSpec, "forced": HandoffSpec, "tool": DelegateSpec}
+_TOOL_FLAGS = {"approvals": "approval", "background": "background"}
 _SECTIONS = {"agent": "agents", "person": "people"}
 
 
@@ -165,8 +166,8 @@ class Editor:
             for tool in value:
                 self._list_module_of(tool)
             tool_edits.pick_tools(self._patch, name, value, self._shelf.setdefault(identity, {}))
-        elif field.key == "approvals":
-            tool_edits.set_approvals(member, listed(field.value), value)
+        elif field.key in _TOOL_FLAGS:
+            tool_edits.set_flags(member, _TOOL_FLAGS[field.key], listed(field.value), value)
         else:
             spec = getattr(self._document.spec, str(self._members[name][0]))[name]
             self._set_option(identity, member, type(spec), field.key, value)

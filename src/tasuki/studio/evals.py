@@ -95,7 +95,8 @@ class Evals:
             view.problem = str(error)
         view.is_outdated = bool(run.outcomes) and run.team is not self._workspace.picture
         if run.report:
-            view.figures = [(name.strip(), value) for name, value in run.report.summary()]
+            figures = ((name.strip(), value) for name, value in run.report.summary())
+            view.figures = [(_CHECK_NAMES.get(name, name), value) for name, value in figures]
             if self._before.report and run.outcomes.keys() & self._before.outcomes.keys():
                 view.comparison = str(run.report.compare(self._before.report))
         return view

@@ -78,10 +78,24 @@ MODEL = Field("model", "Model", "suggest", placeholder="The team's model")
 TEAM_MODEL = replace(MODEL, placeholder="Automatic", hint="For every agent that names none.")
 TOOLS = Field("tools", "Tools", "picks", [])
 APPROVALS = Field("approvals", "Needs approval", "picks", [])
+BACKGROUND = Field(
+    "background", "Runs in the background", "picks", [], "The conversation goes on.", group="More settings"
+)
 DESCRIPTION = Field("description", "Description", "line", placeholder="What other agents are told it is for")
 INSTRUCTIONS = Field("instructions", "Instructions", "text", placeholder="Its role, and when to hand off")
 INPUT = _schema("input", "Input schema", "What other agents must give it.")
 STICKY = Field("sticky", "Stay with the last agent", "toggle", True, "Or each message starts at the entry.")
+ON_BUSY = Field(
+    "on_busy",
+    "A message during a run",
+    "choice",
+    options=(
+        Option("queue", "Waits its turn"),
+        Option("steer", "Joins the run", "The agent reads it before its next model call."),
+        Option("interrupt", "Stops the run"),
+        Option("reject", "Is refused"),
+    ),
+)
 AGENT_EXTRAS = (
     INPUT,
     _schema("output", "Output schema", "The fields of its answer. With none, it answers in text."),
@@ -126,10 +140,11 @@ _CHOSEN_PAYLOAD = _schema("input", "Payload schema", "What the model must fill i
 _FORCED_PAYLOAD = _schema("input", "Payload schema", "What the answer before it must hold.")
 _FINAL = _toggle("final", "Its answer is final", "It goes to the user word for word.")
 _REMEMBER = _toggle("remember", "Remember earlier calls", "It sees its own calls in this thread.")
+_IN_BACKGROUND = _toggle("background", "Runs in the background", "The conversation goes on meanwhile.")
 EDGE_FIELDS = {
     "handoff": (_WHEN, _NOTE, _LABEL, _CHOSEN_PAYLOAD, _EXAMPLES, _TELL, _APPROVAL),
     "forced": (_NOTE, _LABEL, _FORCED_PAYLOAD, _TELL, _APPROVAL),
-    "tool": (_WHEN, _LABEL, _FINAL, _REMEMBER, _APPROVAL),
+    "tool": (_WHEN, _LABEL, _FINAL, _REMEMBER, _IN_BACKGROUND, _APPROVAL),
 }
 
 _ROUTER = Field("router", "Use a router", "toggle", False, "Clear handoffs need no model call.")

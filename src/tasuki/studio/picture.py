@@ -59,9 +59,10 @@ class Link(NamedTuple):
 
 
 class Picture:
-    """It starts as the trigger alone."""
+    """It starts as the trigger alone. If it `steers`, a message joins the run under way."""
 
-    def __init__(self, fields: list[Field] | None = None) -> None:
+    def __init__(self, fields: list[Field] | None = None, *, steers: bool = False) -> None:
+        self.steers = steers
         self.boxes = {TEAM: Box(TEAM, "trigger", "User message", fields=fields or [])}
         self.arrows: list[Arrow] = []
         self.links: dict[str, Link] = {}

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tasuki import Threads
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.stores import ThreadInfo
-from tasuki.studio.desk import ThreadCache, other_team
+from tasuki.studio.desk import ThreadCache, other_team, standing
 from tasuki.studio.traces import agent_name, parent_id
 from tasuki.tracing.builder import spans_of
 from tasuki.tracing.formatting import dollars, duration
@@ -57,10 +58,11 @@ class Search:
 
     async def find(self, threads: Threads, query: Query) -> list[ThreadRow]:
         is_by_time = query.order in ("newest", "oldest")
-        is_plain = query.order == "newest" and not (query.words or query.agent or query.own_only)
-        infos = await threads.list(status=query.status, limit=MAX_LISTED if is_plain else None)
+        is_filtered = query.words or query.status or query.agent or query.own_only
+        infos = await threads.list(limit=MAX_LISTED if query.order == "newest" and not is_filtered else None)
         found = []
-        for info in reversed(infos) if query.order == "oldest" else infos:
+        for stored in reversed(infos) if query.order == "oldest" else infos:
+            info = replace(stored, status=await standing(threads, stored))
             if await _matches(threads, info, query):
                 found.append(info)
             if is_by_time and len(found) == MAX_LISTED:
@@ -98,6 +100,8 @@ def _ranked(rows: list[ThreadRow], totals: list[_Totals], order: Order) -> list[
 
 async def _matches(threads: Threads, info: ThreadInfo, query: Query) -> bool:
     """Every word must be in the thread's id, status, metadata, agents, calls or text."""
+    if query.status not in (None, info.status):
+        return False
     if query.own_only and other_team(info, query.members):
         return False
     listed = f"{info.id} {info.status} {info.title} {to_text(info.metadata)}".casefold()

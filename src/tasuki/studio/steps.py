@@ -14,6 +14,7 @@ from tasuki.completion import Request
 from tasuki.evals import Case, case_from_thread
 from tasuki.evals.checks import calls_made, tool_names
 from tasuki.spans import Span, spans_of
+from tasuki.studio.job_lines import own_call
 from tasuki.studio.traces import agent_name, input_of, name_of, step_id
 from tasuki.tracing.formatting import counted, duration
 from tasuki.tracing.hidden_messages import left_out
@@ -21,6 +22,7 @@ from tasuki.tracing.span_rows import summary
 
 _PARTS = {
     "run": ("Message", "Outcome"),
+    "job": ("Arguments", "Result"),
     "tool": ("Arguments", "Result"),
     "wait": ("Asked", "Decided by"),
 }
@@ -138,7 +140,7 @@ class Located:
 
     def _is_agents_call(self, span: Span) -> bool:
         """Return True for a model call whose request can be rebuilt, which a summary's cannot."""
-        reason = getattr(self._events[span.seq - 1], "reason", "")
+        reason = getattr(ev.unwrapped(self._events[span.seq - 1]), "reason", "")
         return span.kind == "model" and reason not in ("compaction", "guardrail")
 
     def _turn_events(self) -> list[ev.StoredEvent]:
@@ -150,7 +152,7 @@ class Located:
 
     def _own_sections(self) -> Iterator[Section]:
         span = self._span
-        event = self._events[span.seq - 1]
+        event = ev.unwrapped(self._events[span.seq - 1])
         if isinstance(event, ev.ModelReplied) and span.kind == "model":
             yield Section("Reply", _blocks(event.message, ""))
             return
@@ -170,7 +172,8 @@ class Located:
         titles = _PARTS.get(span.kind, ("", "Outcome"))
         if span.kind == "wait":
             titles = _WAIT_PARTS.get(span.name) or _WAIT_PARTS.get(span.status) or titles
-        parts = [*zip(titles, (span.input, span.output), strict=True)]
+        shown = (span.kind == "job" and own_call(span)) or span
+        parts = [*zip(titles, (shown.input, shown.output), strict=True)]
         if span.kind == "wait":
             parts.append((_DECISION_PARTS.get(span.status, ""), span.detail))
         for title, value in parts:

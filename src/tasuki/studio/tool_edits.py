@@ -42,13 +42,14 @@ def pick_tools(patch: Patch, name: str, picked: list[str], shelved: dict[Any, An
     put(agent, "tools", [entry.written for entry in kept] or None, AgentSpec)
 
 
-def set_approvals(agent: dict[str, Any], before: list[str], picked: list[str]) -> None:
+def set_flags(agent: dict[str, Any], option: str, before: list[str], picked: list[str]) -> None:
+    """Turn an option on for the tools that are `picked`, and off for those that were so `before`."""
     tools = listed(agent.get("tools"))
     for position, tool in enumerate(tools):
         use = target_of(tool, "use")
         if (use in picked) != (use in before):
             options = long_form(tool, "use")
-            set_option(options, ToolSpec, "approval", use in picked)
+            set_option(options, ToolSpec, option, use in picked)
             tools[position] = short_form(options)
     put(agent, "tools", tools, AgentSpec)
 

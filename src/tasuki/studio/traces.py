@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -11,12 +11,15 @@ from tasuki import Threads
 from tasuki import events as ev
 from tasuki._utils.schema import to_text
 from tasuki.stores import ThreadInfo
-from tasuki.studio.desk import other_team
+from tasuki.studio.desk import has_cut_off_jobs, other_team, standing
 from tasuki.studio.time_axis import TimeAxis
 from tasuki.tracing.builder import TraceBuilder
 from tasuki.tracing.formatting import counted
 from tasuki.tracing.span import Span
 from tasuki.tracing.span_rows import span_row, summary
+
+STATUS_WORDS = {"done": "", "paused": "waiting", "cancelled": "stopped", "crashed": "interrupted"}
+"""Where the page's word for a status is not the journal's."""
 
 _DETAIL_LENGTH = 120
 _FORK_ID = re.compile(r"(.+)-[0-9a-f]{8}")  # as `Threads.fork` makes them
@@ -65,16 +68,27 @@ async def read_trace(threads: Threads, thread: str, members: list[str]) -> Trace
     events = await threads.events(thread)
     builder = TraceBuilder(events)
     spans = builder.finish(crashed=info.status == "crashed")
+    if await has_cut_off_jobs(threads, info):
+        mark_cut_off(spans)
     turns = [span for span in spans if span.kind == "run"]
     return Trace(
         title=info.title or info.id,
         summary=" · ".join([counted(len(turns), "turn"), *summary(spans)]),
-        status=info.status,
+        status=await standing(threads, info),
         outcome=to_text(turns[-1].output) if turns and turns[-1].output is not None else "",
         other_team=other_team(info, members),
         parent=await _parent_of(threads, info, events),
         rows=[row for top in spans for row in _rows(top, builder)],
     )
+
+
+def mark_cut_off(spans: Iterable[Span]) -> None:
+    """The journal still has a job as running when its process has gone."""
+    for job in spans:
+        if job.kind == "job" and job.status == "running":
+            for _, span in job.walk():
+                if span.status in ("running", "open") and span.kind != "wait":
+                    span.status = "crashed"
 
 
 def parent_id(thread: str) -> str:
@@ -103,6 +117,10 @@ def name_of(span: Span) -> str:
     """Return a span's name for a narrow column: without a call's arguments, or a model's provider."""
     if span.kind == "tool":
         return span.name
+    if span.kind == "job":
+        return f"Job {span.job}: {span.name}"
+    if span.kind == "run" and span.job:
+        return f"After job {span.job}"
     if span.kind == "wait" and span.name in ("approval", "question"):
         return "Wait for approval" if span.name == "approval" else "Wait for an answer"
     if span.kind == "fan_out":
@@ -115,7 +133,7 @@ def name_of(span: Span) -> str:
     return name or "Turn"
 
 
-def input_of(event: ev.StoredEvent) -> object:
+def input_of(event: ev.BaseEvent) -> object:
     """Return the payload, task or branch's input with which the event gave an agent control, if any."""
     if isinstance(event, ev.HandedOff):
         return event.input if event.has_input else None
@@ -128,7 +146,10 @@ def _rows(top: Span, builder: TraceBuilder) -> Iterator[Row]:
     axis = TimeAxis(top, builder.gaps(top))
     for depth, span in top.walk():
         row = span_row(span)
-        status = "" if span.status == "done" else row.status
+        status = STATUS_WORDS.get(span.status, row.status)
+        is_waiting = span.kind == "wait" and span.status == "open"
+        if is_waiting:  # its name says so
+            status = ""
         detail = (_branch_input(span, builder) or row.detail)[:_DETAIL_LENGTH]
         left = axis.share(span.start)
         yield Row(
@@ -141,10 +162,10 @@ def _rows(top: Span, builder: TraceBuilder) -> Iterator[Row]:
             failed=row.failed,
             left=left,
             width=round(axis.share(span.end) - left, 4),
-            time=row.time,
+            time="" if is_waiting else row.time,
             tokens=row.tokens,
             cost=row.cost,
-            marks=axis.marks() if span.kind == "run" else [],
+            marks=axis.marks() if span.kind in ("run", "job") else [],
         )
 
 

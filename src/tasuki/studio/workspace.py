@@ -34,6 +34,7 @@ class TeamView(Struct):
     boxes: list[Box]
     arrows: list[Arrow]
     findings: list[Finding]
+    steers: bool
     editable: bool = False
     unsaved: bool = False
     conflicts: list[Conflict] = []
@@ -94,7 +95,7 @@ class Workspace:
         boxes = [*picture.boxes.values()]
         if self._model:
             boxes = [_with_model(box, self._model) for box in boxes]
-        view = TeamView(self.name, boxes, picture.arrows, picture.findings)
+        view = TeamView(self.name, boxes, picture.arrows, picture.findings, picture.steers)
         if isinstance(draft, Draft):
             state: dict[str, Any] = {
                 "unsaved": draft.unsaved,
@@ -153,6 +154,8 @@ class Workspace:
 
     async def _close(self, turns: LocalTurns, patience: float) -> None:
         await turns.drain(patience)
+        with suppress(TimeoutError):  # its jobs need its servers and models too
+            await asyncio.wait_for(turns.team.threads.journals.tasks.wait(), patience)
         if declared := self._builds.pop(turns, None):
             await declared.aclose()  # its own servers and models, not the store that all builds share
 

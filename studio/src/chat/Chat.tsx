@@ -58,7 +58,7 @@ export function Chat({ team }: { team: TeamView }) {
           )}
         </Transcript>
       )}
-      <Composer disabled={team.boxes.length < 2} />
+      <Composer disabled={team.boxes.length < 2} steers={team.steers} />
       <p className="clip hint spent">{spent}</p>
     </section>
   );

@@ -7,22 +7,23 @@ import { Notice } from "../ui/Notice";
 import { onEnter } from "./keys";
 import { useChat } from "./state";
 import { Notices } from "./Transcript";
-import { isBusy, resume, send } from "./talk";
+import { isBusy, resume, send, steer } from "./talk";
 import { useTyped, without } from "./typed";
 import { attach, encoded, setUploads, useUploads } from "./uploads";
 
 /** Text answers a question that the run waits for. Anything else that waits is cancelled only on request. */
-export function Composer({ disabled }: { disabled: boolean }) {
+export function Composer({ disabled, steers }: { disabled: boolean; steers: boolean }) {
   const [draft = "", setDraft] = useTyped("message");
   const files = useUploads();
   const busy = useChat(isBusy);
+  const canJoin = useChat((chat) => steers && chat.lines.length > 0 && !chat.joining);
   const blocking = useChat((chat) => chat.pending).filter((asked) => !asked.in_background);
   const question = blocking.length === 1 && !files.length && blocking[0]?.kind === "question" && blocking[0];
   const cancels = blocking.map(({ id }) => id);
   const [warnedOf, setWarnedOf] = useState("");
   const picker = useRef<HTMLInputElement>(null);
   const field = useRef<HTMLTextAreaElement>(null);
-  const canSend = !busy && !disabled && (!!draft.trim() || files.length > 0);
+  const canSend = (!busy || canJoin) && !disabled && (!!draft.trim() || files.length > 0);
 
   /** Only once the run has begun, so that a message which is refused is not lost. */
   function clear() {
@@ -32,15 +33,28 @@ export function Composer({ disabled }: { disabled: boolean }) {
 
   function submit() {
     if (!canSend) return;
-    if (question) resume(useChat, { [question.id]: { decision: "answer", text: draft } }, clear);
+    if (busy) withFiles(join);
+    else if (question) resume(useChat, { [question.id]: { decision: "answer", text: draft } }, clear);
     else if (cancels.length) setWarnedOf(`${cancels}`);
     else sendMessage();
   }
 
   function sendMessage() {
     setWarnedOf("");
+    withFiles((message) => send(useChat, { ...message, cancels }, clear));
+  }
+
+  /** It can wait as long as a tool takes, so the field is freed at once, and filled again on a refusal. */
+  async function join(message: { text: string }) {
+    clear();
+    if (await steer(useChat, message)) return;
+    setDraft((now) => [message.text, now].filter(Boolean).join("\n"));
+    setUploads([...files, ...useUploads.getState()]);
+  }
+
+  function withFiles(deliver: (message: { text: string; files: object[] }) => void) {
     Promise.all(files.map(encoded)).then(
-      (files) => send(useChat, { text: draft, files, cancels }, clear),
+      (files) => deliver({ text: draft, files }),
       (error) => useChat.setState({ refusal: messageOf(error) }),
     );
   }
@@ -86,7 +100,9 @@ export function Composer({ disabled }: { disabled: boolean }) {
           ref={field}
           data-home
           aria-label="Message"
-          placeholder={question ? "Answer the question…" : "Write as a user would…"}
+          placeholder={
+            question ? "Answer the question…" : busy && steers ? "Add to the run…" : "Write as a user would…"
+          }
           rows={1}
           value={draft}
           disabled={disabled}

@@ -27,9 +27,12 @@ function Words({ line }: { line: Line }) {
   switch (line.kind) {
     case "user":
       return (
-        <p className="said user" dir="auto">
-          {line.text}
-        </p>
+        <>
+          <p className="said user" dir="auto">
+            {line.text}
+          </p>
+          {line.detail && <p className="hint">{line.detail}</p>}
+        </>
       );
     case "reply":
     case "delta":

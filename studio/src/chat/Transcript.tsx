@@ -20,7 +20,7 @@ function useSettled(layout: string) {
 }
 
 export function Transcript({ talk, children }: { talk: Talk; children?: ReactNode }) {
-  const { thread, lines, writing, pending, status, jobs, running } = talk();
+  const { thread, lines, writing, pending, status, jobs, running, joining } = talk();
   const busy = talk(isBusy);
   const isSettled = useSettled(`${thread} ${lines.length} ${busy} ${pending.map(({ id }) => id)}`);
   const isUnfinished =
@@ -30,8 +30,8 @@ export function Transcript({ talk, children }: { talk: Talk; children?: ReactNod
   const toEnd = () => scroller.current?.scrollTo({ top: 0 }); // the column is reversed
 
   useEffect(() => {
-    if (running) scroller.current?.scrollTo({ top: 0 });
-  }, [running]);
+    if (running || joining) scroller.current?.scrollTo({ top: 0 });
+  }, [running, joining]);
 
   return (
     <div className="reading">
@@ -52,6 +52,14 @@ export function Transcript({ talk, children }: { talk: Talk; children?: ReactNod
           {Object.values(writing).map((line) => (
             <Entry key={line.frame} thread={thread} line={line} />
           ))}
+          {joining && (
+            <div className="entry is-user joining">
+              <p className="said user" dir="auto">
+                {joining}
+              </p>
+              <p className="hint">Joins the run at its next step</p>
+            </div>
+          )}
           {pending.map((asked) => (
             <Question key={asked.id} talk={talk} asked={asked} disabled={busy || !isSettled} />
           ))}

@@ -11,6 +11,8 @@ export type State = Conversation & {
   refusal: string;
   /** Something changed that the reader did not ask for. */
   news: string;
+  /** A message that is on its way into the run. */
+  joining: string;
   /** Replies that are still being written, by frame. */
   writing: Record<number, Line>;
   /** The box that has control, and all that the latest turn has passed through. */
@@ -33,6 +35,7 @@ export const blank = (thread: string): State => ({
   running: false,
   refusal: "",
   news: "",
+  joining: "",
   writing: {},
   ...showing([]),
 });
@@ -132,6 +135,16 @@ export function send(talk: Talk, message: object, onBegun: () => void) {
   talk.setState({ refusal: "", news: "" });
   const kept = pending.filter((asked) => asked.in_background);
   return hold(talk, "send", message, kept, onBegun);
+}
+
+/** Sends a message into the run under way, whose own stream shows it when it joins. False if it was refused. */
+export async function steer(talk: Talk, message: { text: string }): Promise<boolean> {
+  const { thread } = talk.getState();
+  talk.setState({ refusal: "", news: "", joining: message.text || "Your files" });
+  const refusal = await post("chat/steer", { thread, ...message }).then(() => "", messageOf);
+  update(talk, thread, () => ({ refusal, joining: "" }));
+  await catchUp(talk);
+  return !refusal;
 }
 
 export function resume(talk: Talk, decisions: Record<string, Decision> = {}, onBegun = () => {}) {

@@ -93,7 +93,7 @@ function Results({ view, problem }: { view: EvalsView; problem: string }) {
             {view.figures.map(([name, value]) => (
               <div key={name + value}>
                 <dt>{name}</dt>
-                <dd>{value}</dd>
+                <Figure value={value} />
               </div>
             ))}
           </dl>
@@ -104,5 +104,15 @@ function Results({ view, problem }: { view: EvalsView; problem: string }) {
         </p>
       </div>
     </section>
+  );
+}
+
+/** What Python puts in brackets goes on a line of its own. */
+function Figure({ value }: { value: string }) {
+  const [, figure = value, basis] = value.match(/^(.*) \((.*)\)$/) ?? [];
+  return (
+    <dd>
+      {figure} {basis && <p className="muted">{basis}</p>}
+    </dd>
   );
 }

@@ -43,9 +43,11 @@ export function Inbox() {
         <OpenThread key={opened} thread={opened} item={listing?.items.find(({ id }) => id === opened)} />
       ) : (
         <section className="pane wide" aria-label="Thread" tabIndex={-1} data-home>
-          <Placeholder icon={InboxIcon} title="Choose a thread">
-            Read it, then decide, or answer the user and hand it back to an agent.
-          </Placeholder>
+          {!!listing?.items.length && (
+            <Placeholder icon={InboxIcon} title="Choose a thread">
+              Read it, then decide, or answer the user and hand it back to an agent.
+            </Placeholder>
+          )}
         </section>
       )}
     </div>

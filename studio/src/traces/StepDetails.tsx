@@ -1,9 +1,9 @@
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import useSWR from "swr";
 import { query } from "../api";
 import { Waiting } from "../ui/Placeholder";
 import { StepActions } from "./StepActions";
-import type { Block, Section, Step } from "./types";
+import type { Block, Section, Step, Trace } from "./types";
 
 const LATEST = 40; // a long conversation starts folded to its first block and this many last ones
 
@@ -11,7 +11,9 @@ const LATEST = 40; // a long conversation starts folded to its first block and t
 type Props = { thread: string; id: string; isReadOnly: boolean; side?: string };
 
 export function StepDetails({ thread, id, isReadOnly, side }: Props) {
-  const { data: step, error } = useSWR<Step, Error>(query("trace/step", { thread, step: id }));
+  const { data: step, error, mutate } = useSWR<Step, Error>(query("trace/step", { thread, step: id }));
+  const rows = useSWR<Trace>(query("trace", { thread }), { revalidateOnMount: false }).data?.rows;
+  useEffect(() => void (step && mutate()), [rows]); // a step that is under way changes with its trace
   if (!step) return <Waiting what="the step" error={error?.message} />;
   return (
     <>

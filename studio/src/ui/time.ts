@@ -17,7 +17,7 @@ const absolute = new Intl.DateTimeFormat(undefined, {
 
 export const dateOf = (time: number) => absolute.format(time * 1000);
 
-/** Gives a function that words a time as "5 min. ago" or "in 2 hr.", and renders again as that changes. */
+/** Gives a function that words a time as "5 min ago" or "in 2 hr", and renders again as that changes. */
 export function useFromNow() {
   const [, setTicks] = useState(0);
   useEffect(() => {
@@ -28,6 +28,6 @@ export function useFromNow() {
     const seconds = time - Date.now() / 1000;
     const unit = UNITS.find(([, size]) => Math.abs(seconds) >= size);
     if (!unit) return seconds > 1 ? "in under a minute" : "just now";
-    return relative.format(Math.round(seconds / unit[1]), unit[0]);
+    return relative.format(Math.round(seconds / unit[1]), unit[0]).replace(".", "");
   };
 }

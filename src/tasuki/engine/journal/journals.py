@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from tasuki.engine.journal.cache import ThreadCache
@@ -122,6 +122,10 @@ class Journals:
         if claim:
             await claim.release()
         return claim is None
+
+    async def runs_a_job(self, thread_id: str, names: Iterable[str]) -> bool:
+        """Return True if some process is at work on one of the thread's jobs."""
+        return any([await self.is_held(job_claim(thread_id, name)) for name in names])
 
     async def wait_until_free(self, name: str, on_busy: OnBusy = "queue") -> None:
         claim = await self.store.claim(name, on_busy, _ignore)
