@@ -16,6 +16,11 @@ from tasuki.testing import StrictProvider
 AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.min.js"
 RUN_AXE = """async (rules) =>
     (await axe.run({ ...rules, preload: false, resultTypes: ["violations"] })).violations"""
+# The page polls each second, and its cards settle for half of one. No test needs to sit through that.
+HURRY = """{
+  const later = setTimeout;
+  window.setTimeout = (work, ms, ...rest) => later(work, ms === 500 || ms === 1000 ? ms / 4 : ms, ...rest);
+}"""
 CHROMIUMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # quickest first
 HERE = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
 
@@ -89,6 +94,7 @@ def browser():
 def page(browser):
     """A page that fails its test on a script error, a breach of its policy or a request to another host."""
     with browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce") as context:
+        context.add_init_script(HURRY)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))

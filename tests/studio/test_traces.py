@@ -9,13 +9,19 @@ import pytest
 from playwright.sync_api import expect
 
 from studio.pages import button, press, say
-from tasuki import START, Command, Context, Graph, Send, Threads
+from tasuki import START, Agent, BaseRouter, Choice, Command, Context, Graph, Send, Team, Threads
 from tasuki._utils.blocking import block_on
 from tasuki.stores.encoding import decode, encode
+from tasuki.testing import ScriptedModel
 
 
 class Tally(TypedDict):
     seen: Annotated[list[str], operator.add]
+
+
+class Hunch(BaseRouter):
+    async def choose(self, routes, message, earlier):
+        return Choice(routes[0], confidence=0.8765432109876543)
 
 
 def measure(ctx: Context) -> Command:
@@ -104,6 +110,17 @@ def test_each_branch_shows_its_input_in_the_users_words(studio, page):
     expect(page.locator("main")).not_to_contain_text(START)
 
 
+def test_a_routers_confidence_is_a_percentage(studio, page):
+    triage = Agent("triage", handoffs=[Agent("billing")], router=Hunch())
+    with Team(triage, model=ScriptedModel(["Paid."]), store=studio.folder / "threads.db") as team:
+        team.run_sync("Is it paid?", thread="routed")
+    page.goto(f"{studio.link}&view=traces&thread=routed")
+    step(page, "router chose billing, 88% sure").click()
+    expect(page.get_by_label("What happened")).to_contain_text("and was 88% sure.")
+    button(page, "Open in chat").click()
+    expect(page.locator(".move")).to_have_text("triage routed to billing (router, 88% sure)")
+
+
 def test_an_edited_call_is_shown_and_found_as_it_ran(studio, page):
     page.goto(studio.link)
     say(page, "refund A17")
@@ -128,6 +145,9 @@ def test_a_fork_of_an_old_turn_keeps_its_times_and_is_compared_with_its_parent(s
     button(page, "Open this chat’s trace").click()
     expect(step(page, "That time is not counted")).to_be_visible()
     expect(page.get_by_role("treeitem").first).not_to_contain_text("min")
+    printed = studio.run("trace", page.evaluate("sessionStorage.thread")).stdout
+    assert "Hello." in printed
+    assert [line for line in printed.splitlines() if " min" in line and "not counted" not in line] == []
     expect(page.get_by_text("A fork of")).to_have_text("A fork of old")
     press(page, button(page, "Compare"))
     expect(button(page, "Back to the trace")).to_be_focused()

@@ -126,7 +126,7 @@ def _tool_fields(agent: AgentSpec, catalog: Catalog) -> list[Field]:
     approvals = replace(
         forms.APPROVALS, value=[name for name in free if free[name]], options=options_of(free)
     )
-    plain = [name for name in used if isinstance(offered.get(name), Tool) and not offered[name].background]
+    plain = [name for name in used if isinstance(tool := offered.get(name), Tool) and not tool.background]
     background = replace(
         forms.BACKGROUND, value=[name for name in plain if used[name].background], options=options_of(plain)
     )

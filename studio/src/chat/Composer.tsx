@@ -23,7 +23,8 @@ export function Composer({ disabled, steers }: { disabled: boolean; steers: bool
   const [warnedOf, setWarnedOf] = useState("");
   const picker = useRef<HTMLInputElement>(null);
   const field = useRef<HTMLTextAreaElement>(null);
-  const canSend = (!busy || canJoin) && !disabled && (!!draft.trim() || files.length > 0);
+  const canSend =
+    (!busy || (canJoin && !blocking.length)) && !disabled && (!!draft.trim() || files.length > 0);
 
   /** Only once the run has begun, so that a message which is refused is not lost. */
   function clear() {
