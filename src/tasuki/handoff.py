@@ -129,8 +129,6 @@ class Handoff:
         if self.note is not True:
             return self.note or None
         # Each further sentence that was tried cost turns: see docs/live-benchmark.md.
-        if forced:
-            return f"{source} has finished. You are {self.target}: do your part."
         return f"You are {self.target}, taking over from {source}."
 
     def bound(self, target: Node, default_name: str) -> Handoff:

@@ -19,9 +19,8 @@ def quote(text: str, author: str, kind: str) -> str:
     return f"{_opening_tag(author, kind)}\n{text}\n</quoted>"
 
 
-def is_framed(text: str) -> bool:
-    """Return True for a quotation or a marked note, as against the user's own words."""
-    return _OUR_TAGS.match(text) is not None
+def is_quotation(text: str) -> bool:
+    return text.startswith("<quoted ")
 
 
 def quote_hosted_call(call: HostedCall, author: str) -> str:

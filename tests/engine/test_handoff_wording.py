@@ -3,7 +3,7 @@
 import pytest
 
 from tasuki import Agent, Handoff, Model, Team
-from tasuki.testing import ScriptedModel, transfer
+from tasuki.testing import ScriptedModel, call, transfer
 
 NOTE = "You are billing, taking over from triage."
 
@@ -83,3 +83,16 @@ async def test_where_roles_alternate_the_request_comes_last_and_no_words_are_mad
     assert [turn["role"] for turn in turns[:3]] == ["user", "assistant", "tool"]
     assert [turn["role"] for turn in turns[3:]] == ["assistant", "user"] * (len(expected) // 2)
     assert [turn["content"] for turn in turns[3:]] == expected
+
+
+async def test_after_a_forced_edge_the_earlier_work_is_one_turn_and_comes_last():
+    def find(item: str) -> str:
+        return "Aisle 4."
+
+    model = ScriptedModel([call("find", item="lamp"), "It is in aisle 4.", "On its way."])
+    await Team(Agent("stock", tools=[find], then=Agent("writer")), model=model).run("Send a lamp.")
+    turns = Model("llamacpp:any", api_key="none").preview(model.shown("writer"))["messages"]
+    request, note, work = [turn["content"] for turn in turns if turn["role"] == "user"]
+    assert request == "Send a lamp."
+    assert note.startswith("<developer_note>")
+    assert work.count('<quoted from="stock"') == 3

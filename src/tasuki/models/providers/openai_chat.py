@@ -14,38 +14,45 @@ from tasuki.models.providers.openai_shared import OpenAICodec
 from tasuki.models.providers.target import Target
 from tasuki.models.providers.transcript import Transcript, Turn
 from tasuki.models.providers.wire import Json, present
-from tasuki.quoting import is_framed
+from tasuki.quoting import is_quotation
 
 _Content = str | list[Json]
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE}}}
 
 
-class _Request(NamedTuple):
-    """The user's own words, which end the last user turn, and what that turn holds before them."""
+class _Input(NamedTuple):
+    """What ends the last user turn: one message, or a run of quotations. `joined_to` is the rest of it."""
 
     content: _Content
     joined_to: _Content
+    is_quoted: bool
 
 
 class ChatTranscript(Transcript):
     def __init__(self, target: Target, request: Request, instructions: str) -> None:
         super().__init__(target, request)
-        self._request: _Request | None = None
+        self._input: _Input | None = None
         if instructions:
             self.turns.append(Turn("system", instructions))
 
     def user(self, message: Message) -> None:
         content = self._content(message) if message.attachments else message.content or wire.EMPTY
-        earlier = self._add_user_turn(content)
-        self._request = None if is_framed(message.content) else _Request(content, earlier)
+        is_quoted = is_quotation(message.content)
+        last = self._input
+        if is_quoted and last and last.is_quoted and self._last_role == "user":
+            self.turns[-1].content = _joined(self.turns[-1].content, content, "\n")
+            self._input = last._replace(content=_joined(last.content, content, "\n"))
+        else:
+            self._input = _Input(content, self._add_user_turn(content), is_quoted)
 
     def note(self, message: Message) -> None:
         if self.profile.system_messages:
             self.turns.append(Turn("system", message.content or wire.EMPTY))
-        elif message.control and self._request and self._last_role == "user":
-            self._put_before_request(message, self._request)
+        elif message.control and self._input and self._last_role == "user":
+            self._put_before_input(message, self._input)
         else:
             super().note(message)
+            self._input = None
 
     def assistant(self, message: Message) -> None:
         text = message.content
@@ -83,13 +90,13 @@ class ChatTranscript(Transcript):
         self.turns.append(Turn("user", _joined(earlier, content) if earlier else content))
         return earlier
 
-    def _put_before_request(self, note: Message, request: _Request) -> None:
-        """A model answers the last user turn, so a handoff's note must not take that place from the user."""
+    def _put_before_input(self, note: Message, last: _Input) -> None:
+        """A model answers the last user turn, so a handoff's note must leave that place to the work."""
         self.turns.pop()
-        if request.joined_to:
-            self.turns.append(Turn("user", request.joined_to))
+        if last.joined_to:
+            self.turns.append(Turn("user", last.joined_to))
         super().note(note)
-        self._add_user_turn(request.content)
+        self._input = last._replace(joined_to=self._add_user_turn(last.content))
 
     def _full_turn(self, message: Message, text: Any) -> Json:
         no_text = None if self.host.vendor else ""
@@ -197,7 +204,7 @@ def _as_parts(content: _Content) -> list[Json]:
     return [{"type": "text", "text": content}] if content else []
 
 
-def _joined(first: _Content, second: _Content) -> Any:
+def _joined(first: _Content, second: _Content, gap: str = "\n\n") -> Any:
     if isinstance(first, str) and isinstance(second, str):
-        return f"{first}\n\n{second}" if second else first
+        return f"{first}{gap}{second}" if second else first
     return _as_parts(first) + _as_parts(second)
