@@ -129,7 +129,8 @@ class Handoff:
         if self.note is not True:
             return self.note or None
         # Each further sentence that was tried cost turns: see docs/live-benchmark.md.
-        return f"You are {self.target}, taking over from {source}."
+        ending = ", who has finished" if forced else ""
+        return f"You are {self.target}, taking over from {source}{ending}."
 
     def bound(self, target: Node, default_name: str) -> Handoff:
         """Return a copy that leads to the team's own `target`."""

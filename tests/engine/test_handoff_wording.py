@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasuki import Agent, Handoff, Model, Team
+from tasuki import Agent, Approve, Handoff, Model, Team, Tool
 from tasuki.testing import ScriptedModel, call, transfer
 
 NOTE = "You are billing, taking over from triage."
@@ -96,3 +96,14 @@ async def test_after_a_forced_edge_the_earlier_work_is_one_turn_and_comes_last()
     assert request == "Send a lamp."
     assert note.startswith("<developer_note>")
     assert work.count('<quoted from="stock"') == 3
+
+
+async def test_a_jobs_outcome_and_its_note_are_one_turn():
+    export = Tool(lambda: "41 invoices.", name="export", background=True, approval=True)
+    model = ScriptedModel([call("export"), "It waits.", "It is ready."])
+    async with Team(Agent("desk", tools=[export]), model=model) as team:
+        result = await team.run("Export May.", thread="t")
+        await team.resume("t", {result.pending[0].id: Approve()})
+        await team.threads.wait("t")
+    last = Model("llamacpp:any", api_key="none").preview(model.shown("desk"))["messages"][-1]["content"]
+    assert "41 invoices.\n</quoted>\n<developer_note>" in last

@@ -38,20 +38,19 @@ class ChatTranscript(Transcript):
     def user(self, message: Message) -> None:
         content = self._content(message) if message.attachments else message.content or wire.EMPTY
         is_quoted = is_quotation(message.content)
-        last = self._input
-        if is_quoted and last and last.is_quoted and self._last_role == "user":
-            self.turns[-1].content = _joined(self.turns[-1].content, content, "\n")
-            self._input = last._replace(content=_joined(last.content, content, "\n"))
-        else:
+        if not (is_quoted and self._join_quotations(content)):
             self._input = _Input(content, self._add_user_turn(content), is_quoted)
 
     def note(self, message: Message) -> None:
+        """Add a note. A small model answers the last user turn, so the work must not lose that place."""
         if self.profile.system_messages:
             self.turns.append(Turn("system", message.content or wire.EMPTY))
         elif message.control and self._input and self._last_role == "user":
             self._put_before_input(message, self._input)
         else:
-            super().note(message)
+            content = wire.marked(message).content
+            if not self._join_quotations(content):
+                self._add_user_turn(content)
             self._input = None
 
     def assistant(self, message: Message) -> None:
@@ -90,8 +89,16 @@ class ChatTranscript(Transcript):
         self.turns.append(Turn("user", _joined(earlier, content) if earlier else content))
         return earlier
 
+    def _join_quotations(self, content: _Content) -> bool:
+        """Add `content` to the quotations that end the transcript. Return False if none do."""
+        last = self._input
+        if not (last and last.is_quoted and self._last_role == "user"):
+            return False
+        self.turns[-1].content = _joined(self.turns[-1].content, content, "\n")
+        self._input = last._replace(content=_joined(last.content, content, "\n"))
+        return True
+
     def _put_before_input(self, note: Message, last: _Input) -> None:
-        """A model answers the last user turn, so a handoff's note must leave that place to the work."""
         self.turns.pop()
         if last.joined_to:
             self.turns.append(Turn("user", last.joined_to))
