@@ -57,7 +57,10 @@ class Meter:
     async def _complete(self, request: web.Request) -> web.Response:
         if self._usage.requests >= MAX_CALLS:
             return web.json_response({"error": {"message": "Too many model calls in one turn."}}, status=400)
-        reply = await self._reply(await request.read())
+        body = await request.json()
+        is_streamed = body.pop("stream", False)
+        body.pop("stream_options", None)
+        reply = await self._reply(json.dumps(body).encode())
         if "usage" not in reply:
             return web.json_response(reply, status=400)
         tokens = reply["usage"]
@@ -67,7 +70,7 @@ class Meter:
             output_tokens=tokens["completion_tokens"],
             cached_tokens=tokens["prompt_tokens_details"]["cached_tokens"],
         )
-        return web.json_response(reply)
+        return _as_stream(reply) if is_streamed else web.json_response(reply)
 
     async def _reply(self, body: bytes) -> dict[str, Any]:
         key = hashlib.sha256(self._model.encode() + body).hexdigest()
@@ -101,3 +104,13 @@ class Meter:
             self._address = (await self._server.stdout.readline()).decode().strip()
             if not self._address:
                 raise SystemExit(f"llama.cpp could not serve {self._model}.")
+
+
+def _as_stream(reply: dict[str, Any]) -> web.Response:
+    """Send a whole reply as one chunk, so that a framework that streams is measured like the rest."""
+    [choice] = reply["choices"]
+    choice["delta"] = choice.pop("message")
+    for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
+        call["index"] = index
+    chunk = json.dumps(reply | {"object": "chat.completion.chunk"})
+    return web.Response(text=f"data: {chunk}\n\ndata: [DONE]\n\n", content_type="text/event-stream")

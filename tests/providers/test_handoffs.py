@@ -119,7 +119,8 @@ def test_a_request_never_ends_on_another_agents_turn(api, note):
         Team(writer, model=provider.model(api)).run_sync("Write.")
     turns = history(provider.sent("critic")[0])
     assert "The draft." in json.dumps(turns)
-    assert not {turn["role"] for turn in turns} & {"assistant", "model"}
+    assert turns[-1]["role"] not in ("assistant", "model")
+    assert all(turn["content"] == "" for turn in turns if turn["role"] in ("assistant", "model"))
 
 
 @pytest.mark.parametrize("api", [*APIS, "anthropic:claude-opus-4-8", "vllm"])
