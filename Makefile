@@ -7,8 +7,9 @@ RUN := $(UV) run --quiet --frozen
 
 # The router's onnxruntime has no build for 3.15, so there uv finds or fetches an older Python.
 demo: $(UV)
-	$(RUN) --python ">=3.11,<3.15" --no-default-groups --extra local --extra router \
-		tasuki run examples/support.py "I lost my debit card, please freeze it."
+	printf '%s\n' "I lost my debit card, please freeze it." "How much money is in my account?" | \
+		$(RUN) --python ">=3.11,<3.15" --no-default-groups --extra local --extra router \
+		tasuki chat examples/support.py
 
 test: $(UV)
 	$(RUN) --all-extras pytest --numprocesses 2 --dist loadfile $(ARGS)

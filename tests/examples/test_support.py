@@ -41,6 +41,13 @@ async def test_a_lost_card_is_routed_with_no_model_call_and_frozen(support, team
     assert support.sql("SELECT kind FROM cards WHERE status = 'frozen'") == [("debit",)]
 
 
+async def test_a_change_of_subject_reaches_its_specialist(team):
+    await team.run("I lost my debit card, please freeze it.", thread="t")
+    result = await team.run("How much money is in my account?", thread="t")
+    assert result.agent == "account"
+    assert "2,359" in result.output
+
+
 async def test_a_refund_waits_for_approval(support, team):
     paused = await team.run("Please refund my last payment to Corner Cafe.")
     [pending] = paused.pending

@@ -285,9 +285,10 @@ class Scenario:
         if request.tools and dice.random() < 0.65:
             calls = [self.some_call(request) for _ in range(dice.choice([1, 1, 1, 2, 3]))]
             return self.reply(request, text, calls)
-        return self.reply(
-            request, '{"score": 3}' if request.brief.output and dice.random() < 0.8 else text, []
-        )
+        # A second answer of the wrong type takes the tools away, which resets the prefix.
+        must_fit = self.steady and any("required type" in message.content for message in request.messages)
+        fits = must_fit or (request.brief.output and dice.random() < 0.8)
+        return self.reply(request, '{"score": 3}' if fits else text, [])
 
     def reply(self, request, text, calls):
         dice = self.random
