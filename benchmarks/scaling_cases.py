@@ -90,9 +90,23 @@ async def turns(team, count, thread=None):
         assert (await team.run(QUESTION, thread=thread)).output == ANSWER
 
 
+async def drain(team):
+    async for _ in team.stream(QUESTION):
+        pass
+
+
+class PassOn(tasuki.Middleware):
+    async def wrap_model_call(self, ctx, request, call_next):
+        return await call_next(request)
+
+    async def wrap_tool_call(self, ctx, use, call_next):
+        return await call_next(use)
+
+
 @case("`run`", "run", 100)
-async def run(size):
-    yield partial(turns, help_desk(), size)
+@case("`run`, with middleware around every call", "run", 100, middleware=[PassOn()])
+async def run(size, **options):
+    yield partial(turns, help_desk(**options), size)
 
 
 @case("`run_sync`", "run", 100)
@@ -107,8 +121,7 @@ async def stream(size):
 
     async def work():
         for _ in range(size):
-            async for _ in team.stream(QUESTION):
-                pass
+            await drain(team)
 
     yield work
 
@@ -180,6 +193,47 @@ async def large_result(size):
         yield partial(turns, team, 1, secrets.token_hex())
 
 
+@case("A tool's progress, streamed", "event", 1000)
+async def progress(size):
+    async def work():
+        for step in range(size):
+            yield step
+
+    yield partial(drain, Team(Agent("clerk", tools=[work]), model=scripted([call("work"), ANSWER])))
+
+
+class Report(BaseModel):
+    lines: list[str]
+
+
+@case("A typed answer, streamed as partial objects", "line", 100)
+async def partial_output(size):
+    report = Report(lines=[f"Invoice {n} was paid." for n in range(size)])
+    yield partial(drain, Team(Agent("clerk", output=Report), model=scripted([report])))
+
+
+@case("Background jobs: one a turn, and its outcome", "job", 20)
+async def jobs(size):
+    def reply(request):
+        return LOOK_UP if request.messages[-1].content == QUESTION else ANSWER
+
+    clerk = Agent("clerk", tools=[Tool(script.lookup_invoice, background=True)])
+
+    async def work():
+        for _ in range(size):
+            await team.run(QUESTION, thread="jobs")
+            await team.threads.wait("jobs")
+
+    async with Team(clerk, model=scripted([reply])) as team:
+        yield work
+
+
+@case("Messages that steer one run", "message", 10)
+async def steering(size):
+    async with Team(Agent("clerk"), model=scripted([ANSWER]), on_busy="steer") as team:
+        yield lambda: asyncio.gather(*(turns(team, 1, "steered") for _ in range(size)))
+
+
 class Tally(BaseModel):
     count: int = 0
     notes: Annotated[list[str], operator.add] = []
@@ -247,6 +301,7 @@ def without_tools(messages):
 @case("A thread in memory", "turn", 100)
 @case("A thread, handed over as a summary", "turn", 100, context="summary")
 @case("A thread, handed over through a filter", "turn", 100, context=without_tools)
+@case("A thread, handed over through `redact`", "turn", 100, context=tasuki.redact(r"\d{16}"))
 @case("A thread with a window", "turn", 100, window=Window(messages=40))
 @case("A thread with a window that compacts", "turn", 100, window=Window(tokens=2000, compact=True))
 @case("A thread in SQLite", "turn", 100, locate=lambda: "threads.db")
