@@ -1,6 +1,6 @@
 """Run whole conversations on a real model, in Tasuki and its peers.
 
-python -m benchmarks.live                              everything: about two hours on two cores
+python -m benchmarks.live                              everything: about 90 minutes on one core
 python -m benchmarks.live tasuki --part tuning --wrong
 python -m benchmarks.live --load results.json          print the tables of an earlier run
 """
