@@ -1,6 +1,7 @@
 import asyncio
 import io
 from contextlib import suppress
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -18,6 +19,7 @@ from tasuki import (
     ModelError,
     Reject,
     Team,
+    Threads,
     Usage,
     redact,
     tool,
@@ -25,7 +27,8 @@ from tasuki import (
 from tasuki.cli.transcript import Transcript
 from tasuki.completion import Reply
 from tasuki.spans import spans_of
-from tasuki.studio.traces import search, trace_of
+from tasuki.studio.search import Query, Search
+from tasuki.studio.traces import read_trace
 from tasuki.testing import ScriptedModel, call, transfer
 from tasuki.tracing.span_rows import span_row, summary
 
@@ -132,7 +135,9 @@ async def test_a_fork_made_anywhere_and_resumed_later_does_not_count_the_time_be
         forked = later(await team.threads.events(fork), cut + 1, 86400)
         for _, span in spans_of(forked)[0].walk():
             assert -1e-6 < span.seconds < 3600, (cut, span.kind, span.name)
-        assert max(row.width for row in trace_of(await team.threads.info(fork), forked).rows) == 1
+        with patch.object(Threads, "events", return_value=forked):
+            trace = await read_trace(team.threads, fork, [])
+        assert max(row.width for row in trace.rows) == 1
 
 
 async def test_a_run_that_was_cut_and_then_closed_by_a_message_gains_no_time():
@@ -160,7 +165,8 @@ async def test_a_wait_for_a_person_counts_and_shows_what_they_really_approved():
         'refund(order="B2") | Refunded.',
     ]
     assert spans[0].seconds >= 60
-    assert [info.id for info in await search(team.threads, "b2")] == ["t"]
+    query = Query(words=["b2"], status=None, agent="", own_only=False, order="newest", members=[])
+    assert [row.id for row in await Search().find(team.threads, query)] == ["t"]
 
 
 async def test_failed_calls_and_retries_are_counted_timed_and_explained_without_the_key():

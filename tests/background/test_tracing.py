@@ -10,7 +10,7 @@ from tasuki import Agent, Approve, Case, Deadline, Human, Usage, evaluate
 from tasuki.evals import case_from_thread, replay
 from tasuki.messages import HostedCall
 from tasuki.spans import spans_of
-from tasuki.studio.traces import trace_of
+from tasuki.studio.traces import read_trace
 from tasuki.testing import Reply, ScriptedModel, call
 from tasuki.tracing.hidden_messages import left_out
 from tasuki.tracing.span_rows import span_row
@@ -53,7 +53,7 @@ async def test_a_job_is_a_span_beside_the_runs_with_its_own_calls_and_usage():
     *_, (_, model_call) = job.walk()
     assert (await team.threads.request("t", model_call.seq)).agent == "scout"
     assert "!research task=cats" in [message.content for message in left_out(events, model_call.seq)]
-    rows = trace_of(await team.threads.info("t"), events).rows
+    rows = (await read_trace(team.threads, "t", [])).rows
     assert len({row.id for row in rows}) == len(rows)
     for length in range(len(events)):
         assert all(span.end >= span.start for top in spans_of(events[:length]) for _, span in top.walk())

@@ -36,6 +36,8 @@ class Keeper(ScriptedModel):
         if name.startswith("slow"):
             await shop.gate(f"{name}-reply")
         listener.text(reply.removeprefix(f"{first} "))
+        if name.startswith("slower"):  # or the stored reply could overtake its last piece
+            await shop.gate(f"{name}-end")
         return Reply(reply)
 
 

@@ -74,13 +74,15 @@ async def test_an_approval_outlasts_turns_and_its_answer_reaches_a_follower(team
 async def test_a_job_that_ends_during_a_reply_leaves_its_text_streaming(cluster, team, worker, fleet):
     await heard(await cluster.submit(turn("!deliver name=slow1")))
     text = ""
-    async for batch in await cluster.submit(turn("slow2 please")):
+    async for batch in await cluster.submit(turn("slower please")):
         text += "".join(event.text for event in batch if event.type == "text_delta")
         if text == "Said: ":
             fleet.open_gate("slow1")
         if any(event.type == "job_finished" for event in batch):
-            fleet.open_gate("slow2-reply")
-    assert (text, batch[-1].output) == ("Said: slow2 please",) * 2
+            fleet.open_gate("slower-reply")
+        if text.endswith("please"):
+            fleet.open_gate("slower-end")
+    assert (text, batch[-1].output) == ("Said: slower please",) * 2
 
 
 async def test_one_job_is_stopped_at_once_while_a_worker_runs_its_thread(client, team, worker, fleet):

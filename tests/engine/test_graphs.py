@@ -285,7 +285,7 @@ async def test_a_join_is_told_of_every_branch():
     graph.add_edge(START, "left").add_edge(START, "right").add_edge(["left", "right"], "join")
     model = ScriptedModel(["done"], repeat=True)
     await graph.compile(model=model).run("go")
-    assert "Each of left, right has finished" in seen(model, "join")
+    assert "taking over from each of left, right, who has finished" in seen(model, "join")
 
 
 @pytest.mark.parametrize(

@@ -170,11 +170,12 @@ async def leaks_in(seed, way, expose):
         everything.append((await a2a(client, "ListTasks", includeArtifacts=True)).text)
         everything.append((await mcp(client, "check")).text)
 
-    streamed = set().union(*(spoken_in(stream) for streams in turns.values() for stream in streams))
+    if way != "mcp":  # it streams no text
+        streamed = set().union(*(spoken_in(stream) for streams in turns.values() for stream in streams))
     if way == "chat":  # it drops remarks, and lists sources
         sources = secrets_in([event.message.citations for event in events if event.type == "model_replied"])
         assert streamed - sources <= secrets_in(history)
-    elif way != "mcp":  # it streams no text
+    elif way != "mcp":
         assert streamed == secrets_in(history)
     return secrets_in([everything, history]) - allowed_in(events, expose, planter)
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki import Attachment, Message
 from tasuki import events as ev
 from tasuki.result import usage_of
 from tasuki.studio.job_lines import arguments_of, following_job
+from tasuki.studio.lines import File, Line, LineKind, Source
 from tasuki.studio.picture import Picture, box_id
 from tasuki.studio.traces import mark_cut_off, step_id
 from tasuki.tracing.builder import TraceBuilder
@@ -20,8 +19,6 @@ from tasuki.tracing.notes import status_text
 from tasuki.tracing.rows import Row, RowFormatter, RowKind
 from tasuki.tracing.span import Span
 from tasuki.tracing.span_rows import summary
-
-LineKind = Literal["user", "reply", "post", "delta", "sources", "move", "tool", "note", "error"]
 
 # For each trigger: its words, and the kinds of arrow that it may have followed.
 _MOVES = {
@@ -44,48 +41,6 @@ _KINDS: dict[RowKind, LineKind] = {
     "progress": "tool",
     "result": "tool",
 }
-
-
-class File(Struct, frozen=True):
-    """The file at `index` among the `files_of` event `seq`."""
-
-    name: str
-    media_type: str
-    seq: int
-    index: int
-
-
-class Source(Struct, frozen=True):
-    title: str
-    url: str
-
-
-class Line(Struct, frozen=True):
-    """It takes the place of an earlier line with its `key`. A `reply` also ends its frame's `delta`s.
-
-    Attributes:
-        detail: A call's result or progress, the verb of a move, or how a message arrived.
-        given: A call's arguments, or a move's payload or note.
-        decision: What a person decided about a call.
-        step: The id of its row in the trace.
-    """
-
-    key: str
-    kind: LineKind
-    agent: str
-    frame: int
-    box: str
-    text: str = ""
-    detail: str = ""
-    status: str = ""
-    failed: bool = False
-    arrow: str = ""
-    given: str = ""
-    decision: str = ""
-    cost: str = ""
-    step: str = ""
-    files: Sequence[File] = ()
-    sources: Sequence[Source] = ()
 
 
 class ChatLog:

@@ -10,9 +10,10 @@ from msgspec import Struct
 from tasuki import events as ev
 from tasuki.server import Feed
 from tasuki.server.streaming import sse
-from tasuki.studio.chat import ChatLog, Line
+from tasuki.studio.chat import ChatLog
 from tasuki.studio.decisions import Waiting, waiting
 from tasuki.studio.desk import Desk, has_cut_off_jobs, members_of, other_team
+from tasuki.studio.lines import Line
 
 
 class Conversation(Struct):

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from tasuki._utils.schema import to_text
+from tasuki.studio.lines import Line
 from tasuki.studio.traces import STATUS_WORDS, step_id
 from tasuki.tracing.formatting import call_text
 from tasuki.tracing.notes import FAILURES, status_text
 from tasuki.tracing.span import Span
-
-if TYPE_CHECKING:
-    from tasuki.studio.chat import Line
 
 
 def following_job(line: Line, job: Span) -> Line:

@@ -90,7 +90,7 @@ def _giver(source: str, by: ev.Producers) -> str:
     if isinstance(by, str):
         return by or source
     names = list(dict.fromkeys(filter(None, by))) or [source]
-    return names[0] if len(names) == 1 else f"Each of {', '.join(names)}"
+    return names[0] if len(names) == 1 else f"each of {', '.join(names)}"
 
 
 def _as_json(convert: Callable[[Any], Json], result: Any, agent: str) -> Json:
