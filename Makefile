@@ -12,7 +12,7 @@ demo: $(UV)
 		tasuki chat examples/support.py
 
 test: $(UV)
-	$(RUN) --all-extras pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(RUN) --all-extras pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 # Calls real providers with the keys that are set.
 test-live: $(UV)

@@ -14,8 +14,17 @@ from tasuki.studio import Draft
 from tasuki.testing import StrictProvider
 
 AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.min.js"
-RUN_AXE = """async (rules) =>
-    (await axe.run({ ...rules, preload: false, resultTypes: ["violations"] })).violations"""
+# axe reads the page over several frames, so a finding counts only if the page stood still meanwhile.
+RUN_AXE = """async (rules) => {
+  for (let tries = 1; ; tries++) {
+    let hasChanged = false;
+    const observer = new MutationObserver(() => (hasChanged = true));
+    observer.observe(document.body, { subtree: true, attributes: true, childList: true });
+    const { violations } = await axe.run({ ...rules, preload: false, resultTypes: ["violations"] });
+    observer.disconnect();
+    if (!violations.length || !hasChanged || tries === 5) return violations;
+  }
+}"""
 # The page polls each second, and its cards settle for half of one. No test needs to sit through that.
 HURRY = """{
   const later = setTimeout;
