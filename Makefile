@@ -2,8 +2,11 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
+PYTEST := $(RUN) --all-extras pytest --numprocesses 3 --dist loadfile
+# These drive browsers, fleets of workers, and llama.cpp servers.
+SLOW := tests/studio tests/cluster tests/live tests/providers/test_llama_cpp.py
 
-.PHONY: demo test test-live lint format
+.PHONY: demo test test-slow test-live lint format
 
 # The router's onnxruntime has no build for 3.15, so there uv finds or fetches an older Python.
 demo: $(UV)
@@ -12,7 +15,10 @@ demo: $(UV)
 		tasuki chat examples/support.py
 
 test: $(UV)
-	$(RUN) --all-extras pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(PYTEST) $(addprefix --ignore=,$(SLOW)) $(ARGS)
+
+test-slow: $(UV)
+	$(PYTEST) $(SLOW) $(ARGS)
 
 # Calls real providers with the keys that are set.
 test-live: $(UV)

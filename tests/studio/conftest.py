@@ -17,6 +17,9 @@ AXE = Path(__file__).parents[2] / "studio" / "node_modules" / "axe-core" / "axe.
 # axe reads the page over several frames, so a finding counts only if the page stood still meanwhile.
 RUN_AXE = """async (rules) => {
   for (let tries = 1; ; tries++) {
+    for (const animation of document.getAnimations()) {
+      if (animation.effect.getComputedTiming().endTime !== Infinity) animation.finish();
+    }
     let hasChanged = false;
     const observer = new MutationObserver(() => (hasChanged = true));
     observer.observe(document.body, { subtree: true, attributes: true, childList: true });
