@@ -34,10 +34,13 @@ class View:
     def extend(self, messages: Iterable[Message], reader: Member) -> None:
         """Render more messages. A note that would only repeat the last one is left out."""
         for message in messages:
-            seen = message if message.agent is None else _as_seen_by(message, reader)
+            if message.agent is None:
+                self.messages.append(message)
+                continue
+            seen = _as_seen_by(message, reader)
             if seen is None:
                 continue
-            if seen.role == "user" and message.agent is not None:
+            if seen.role == "user":
                 self._standing_note = ""
             elif seen.role == "system" and seen.control:
                 if seen.content == self._standing_note and self.messages[-1].role == "user":

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tasuki.completion import AgentPrompt, Request
 from tasuki.errors import ModelError
@@ -20,7 +22,7 @@ _Content = str | list[Json]
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE}}}
 
 
-class _Input(NamedTuple):
+class _Input(Struct, gc=False):
     """What ends the last user turn: one message, or a run of quotations. `joined_to` is the rest of it."""
 
     content: _Content
@@ -95,7 +97,7 @@ class ChatTranscript(Transcript):
         if not (last and last.is_quoted and self._last_role == "user"):
             return False
         self.turns[-1].content = _joined(self.turns[-1].content, content, "\n")
-        self._input = last._replace(content=_joined(last.content, content, "\n"))
+        last.content = _joined(last.content, content, "\n")
         return True
 
     def _put_before_input(self, note: Message, last: _Input) -> None:
@@ -103,7 +105,7 @@ class ChatTranscript(Transcript):
         if last.joined_to:
             self.turns.append(Turn("user", last.joined_to))
         super().note(note)
-        self._input = last._replace(joined_to=self._add_user_turn(last.content))
+        last.joined_to = self._add_user_turn(last.content)
 
     def _full_turn(self, message: Message, text: Any) -> Json:
         no_text = None if self.host.vendor else ""
