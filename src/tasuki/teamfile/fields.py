@@ -114,12 +114,17 @@ def _duration(value: Any) -> Any:
     return float(found[1]) * _UNITS[found[2]]
 
 
-def _name_or_redaction(value: Any) -> Any:
+def name_or_section(value: Any, section: type[Section], expected: str) -> Any:
+    """Take a name as it is, and a mapping as a `section`."""
     if isinstance(value, dict):
-        return Redaction.model_validate(value)
+        return section.model_validate(value)
     if not (isinstance(value, str) and value.strip()):
-        raise Fault("This must be full, summary, none, a function's name, or {redact: PATTERN}.")
+        raise Fault(f"This must be {expected}.")
     return value
+
+
+def _name_or_redaction(value: Any) -> Any:
+    return name_or_section(value, Redaction, "full, summary, none, a function's name, or {redact: PATTERN}")
 
 
 def _context(value: Any) -> Any:

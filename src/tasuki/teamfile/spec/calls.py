@@ -19,6 +19,7 @@ from tasuki.teamfile.fields import (
     Name,
     Seconds,
     Section,
+    name_or_section,
 )
 from tasuki.teamfile.problems import Fault
 from tasuki.teamfile.reading import as_json
@@ -76,11 +77,7 @@ class HookSpec(Section):
 
 
 def _hook(value: Any) -> Any:
-    if isinstance(value, dict):
-        return HookSpec.model_validate(value)
-    if not (isinstance(value, str) and value.strip()):
-        raise Fault("This must be a function's name, or {use: NAME, idempotent: true}.")
-    return value
+    return name_or_section(value, HookSpec, "a function's name, or {use: NAME, idempotent: true}")
 
 
 Hook = Annotated[Code | HookSpec, BeforeValidator(_hook)]
