@@ -8,7 +8,7 @@ from typing import Annotated
 
 import pytest
 from background.desk import Desk, job_events, obey
-from helpers import assert_every_call_has_one_result
+from helpers import assert_every_call_has_one_result, seen
 from pydantic import BaseModel
 
 from tasuki import (
@@ -507,6 +507,18 @@ async def test_whoever_has_control_gets_the_outcome_within_what_it_may_see(conte
     await team.run("!to desk", thread="t")
     assert ("4111" in desk.shown("other")) == (context == "full")
     assert "refunded 4111" in desk.shown("desk")
+
+
+async def test_an_outcome_passes_a_filter_that_its_own_agent_has_come_under_since():
+    desk = Desk()
+    other = Agent("other", handoffs=[Handoff("desk", context=redact(r"\d{4}"), note=False)])
+    team = desk.team(Agent("desk", tools=[desk.refund()], handoffs=[other]))
+    for text in ("!refund order=4111", "!to other", "!to desk"):
+        await team.run(text, thread="t")
+    desk.gate.set()
+
+    assert (await team.threads.wait("t")).output == "Outcome: refunded ***"
+    assert "4111" not in seen(desk.model, "desk")
 
 
 async def test_a_follow_up_in_a_pipeline_starts_at_the_agent_that_asked():

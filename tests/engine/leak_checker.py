@@ -10,6 +10,7 @@ from typing import NamedTuple
 from engine.planted_teams import BLOCKED, Rule, secrets_in
 
 WRITTEN_BY_MEMBERS = {"model_replied", "remote_replied", "tool_finished", "answered"}
+JOB_TOOLS = {"list_background_jobs", "cancel_background_job"}
 
 
 class Ban(NamedTuple):
@@ -21,6 +22,7 @@ class Ban(NamedTuple):
     hides: str = ""
     is_cut: bool = False
     task: frozenset = frozenset()
+    spared: frozenset = frozenset()
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Scope:
 
     said: set = field(default_factory=set)
     request: set = field(default_factory=set)
+    results: list = field(default_factory=list)  # each member, with the secrets of a result that it got here
     bans: list = field(default_factory=list)  # each with the event from which it holds here
     caller: tuple | None = None  # a delegate's, with that one's scope
     parent: "Scope | None" = None
@@ -38,6 +41,13 @@ def is_within(member, group):
     return member[: len(group)] == group
 
 
+def _sparing(ban, results):
+    """Return the ban without what these results said again, or gave to its own member."""
+    own = [secrets for member, secrets in results if is_within(member, ban.group)]
+    said_again = [secrets for _, secrets in results]
+    return ban._replace(secrets=ban.secrets.difference(*said_again), spared=ban.spared.union(*own))
+
+
 class LeakChecker:
     def __init__(self, world, events, hand_backs):
         self.world, self.events, self.hand_backs = world, events, hand_backs
@@ -45,6 +55,7 @@ class LeakChecker:
         self.authors, self.by_delegates, self.texts = {}, set(), set()
         self.branches, self.tools, self.tasks, self.payloads, self.sent = {}, {}, set(), {}, set()
         self.jobs = {}  # by number: its start, its agent, and the secrets of its result
+        self.job_teams = {}  # the teams of each job's frames
         for event in events:
             getattr(self, f"_{event.type}", lambda _: None)(event)
             self._note_secrets(event)
@@ -83,13 +94,20 @@ class LeakChecker:
 
     def _job_started(self, event):
         self.jobs[event.job] = (event, (*self.teams[event.frame], event.agent), set())
+        self.job_teams[event.job] = {0: self.teams[event.frame]}
         self.tools[event.call_id] = event.tool
 
     def _job_event(self, wrapper):
         event, (_, asker, outcome) = wrapper.event, self.jobs[wrapper.job]
+        teams = self.job_teams[wrapper.job]
+        if event.type == "frame_opened":
+            teams[event.frame] = teams[event.parent] + (event.path[-1:] if event.kind == "team" else ())
+            self.tasks |= secrets_in(event.messages)
         if event.frame:
-            self.by_delegates |= secrets_in(event) - self.authors.keys()
-            self.tasks |= secrets_in(event.messages) if event.type == "frame_opened" else set()
+            new = secrets_in(event) - self.authors.keys()
+            self.by_delegates |= new
+            if event.type in WRITTEN_BY_MEMBERS:
+                self.authors.update(dict.fromkeys(new, (*teams[event.frame], event.agent)))
         elif event.type == "tool_finished":
             outcome |= secrets_in(event.content)
             self.authors.update(dict.fromkeys(outcome - self.authors.keys(), asker))
@@ -115,7 +133,8 @@ class LeakChecker:
                 if since <= step and any(is_within(reader, ban.group) for reader in readers):
                     is_own = is_within(self.authors.get(secret) or ("",), ban.group) and ban.group
                     is_delegates = secret in self.by_delegates and (is_delegate or not ban.group)
-                    if secret in ban.secrets or (secret[1] == ban.hides and not (is_own or is_delegates)):
+                    is_exempt = is_own or is_delegates or secret in ban.spared
+                    if secret in ban.secrets or (secret[1] == ban.hides and not is_exempt):
                         return True
             readers, is_delegate = [*readers, scope.caller], True
             scope = scope.parent if scope.caller else None
@@ -144,6 +163,14 @@ class LeakChecker:
     def _tool_started(self, event):
         self.tools[event.call_id] = event.tool
 
+    def _tool_finished(self, event):
+        scope, member = self.scopes[event.frame], (*self.teams[event.frame], event.agent)
+        scope.results.append((member, secrets_in(event.content)))
+        if event.tool in JOB_TOOLS:  # an agent that may see its call's arguments has now said them again
+            for _, ban in scope.bans:
+                if not is_within(member, ban.group):
+                    ban.secrets.difference_update(secrets_in(event.content))
+
     def _fanned_out(self, event):
         self.branches[event.frame] = (event.branches, [])
 
@@ -166,11 +193,16 @@ class LeakChecker:
             self._ban(scope, (), event.seq, rule, scope.request | remembered)
 
     def _joined(self, event):
-        scope = self.scopes[event.frame]
-        for branch in self.branches[event.frame][1]:
+        """A branch's bans hold from now on, but not for the results that came beside it."""
+        scope, branches = self.scopes[event.frame], self.branches[event.frame][1]
+        inherited = len(scope.bans)
+        for branch in branches:
             scope.said |= branch.said
-            new = [ban for since, ban in branch.bans if since and (since, ban) not in scope.bans]
-            scope.bans += [(event.seq, ban) for ban in new if ban.seq > 0]
+            scope.results += branch.results
+            beside = [result for other in branches if other is not branch for result in other.results]
+            scope.bans += [
+                (event.seq, _sparing(ban, beside)) for _, ban in branch.bans[inherited:] if ban.seq > 0
+            ]
 
     def _handoff(self, event):
         scope, target = self.scopes[event.frame], (*self.teams[event.frame], event.to)

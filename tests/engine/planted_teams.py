@@ -54,7 +54,8 @@ from tasuki.testing import ScriptedModel, call
 SECRET = re.compile(r"#[a-z]\d+#")
 FILTERED, NOTE, BLOCKED = "abc", "n", "x"
 NAMES = ["ann", "bob", "cy", "di"]  # every team draws from these, so nested names clash
-ENDINGS = (LimitExceeded, ModelBehaviorError, OutputError, GuardrailTripped)
+# A model's handoff can bring a branch to a join by an edge that disagrees with the others: a TeamError.
+ENDINGS = (LimitExceeded, ModelBehaviorError, OutputError, GuardrailTripped, TeamError)
 # A fork may answer a remote task that its original has since finished.
 ENDINGS += (tasuki.RemoteAgentError,) if hasattr(tasuki, "RemoteAgentError") else ()
 

@@ -325,6 +325,16 @@ def test_a_join_whose_edges_disagree_is_refused_when_it_is_built():
         diamond(Handoff("join", context="none"), Handoff("join", approval=True))
 
 
+async def test_a_run_stops_before_a_join_that_a_handoff_has_brought_disagreeing_edges_to():
+    graph = Graph().add_node(Agent("left")).add_node(Agent("right", handoffs=["aside"]))
+    graph.add_node(Agent("aside")).add_node(Agent("join")).add_edge(START, "left").add_edge(START, "right")
+    graph.add_edge("left", Handoff("join", context="none")).add_edge("aside", Handoff("join", approval=True))
+    model = ScriptedModel([lambda request: transfer("aside") if request.tools else "done"], repeat=True)
+    with pytest.raises(TeamError, match=r"'left' and 'aside' join at 'join'.*one Handoff"):
+        await graph.compile(model=model).run("a secret")
+    assert "join" not in [request.agent for request in model.requests]
+
+
 def test_edges_that_disagree_are_fine_if_only_one_of_them_can_be_taken():
     graph = Graph()
     for name in ("first", "left", "right", "join"):

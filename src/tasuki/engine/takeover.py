@@ -81,7 +81,7 @@ class Takeover:
         elif callable(self.edge.context):
             move = replace(move, adhoc=os.urandom(8).hex())
             cursor.run.setup.adhoc_handoffs.add(move.adhoc, self.edge)
-        kept = cursor.frame.sticky.payloads.get(move.to)
+        kept = cursor.frame.payload_of(move.to)
         if kept:  # the payload is still its task
             move = replace(move, input=kept.data, has_input=True, by=kept.by or "".join(kept.author[-1:]))
         return move

@@ -19,8 +19,8 @@ class Value(Struct, frozen=True, kw_only=True):
         seq: The event that set it.
         author: The member that wrote it, if that is known. A filter leaves a member's own values alone.
         arrival: The handoff that carried it.
+        reader: The member that it was passed on to. It is empty for a value that `seq` itself wrote.
         is_request: It is the user's message, or a delegate's task.
-        is_payload: It was handed to this very member, which keeps it for later messages.
         is_spoken: It is the text of a reply.
         was_sent: That text was streamed, and not as a draft.
     """
@@ -30,8 +30,8 @@ class Value(Struct, frozen=True, kw_only=True):
     seq: int = 0
     author: Member = ()
     arrival: HandedOff | None = None
+    reader: Member = ()
     is_request: bool = False
-    is_payload: bool = False
     is_spoken: bool = False
     was_sent: bool = False
 

@@ -30,6 +30,11 @@ def is_addressed_to(note: Message, group: Member) -> bool:
     return is_within((*note.team, note.agent or ""), group)
 
 
+def is_payload_for(message: Message, team: Member) -> bool:
+    """Return True for a payload that was handed to that nested team, or to one around it."""
+    return message.role == "user" and bool(message.agent) and is_within(team, (*message.team, message.name))
+
+
 def is_hidden_from(message: Message, reader: Member) -> bool:
     """Return True for a job's call or result that the reader may not see. Its own agent gets the result."""
     is_listed = any(is_within(reader, group) for group in message.hidden_from)

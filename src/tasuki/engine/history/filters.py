@@ -62,20 +62,21 @@ async def filter_text(
     context = []
     if visibility.filter_input and not _is_stateless(filters):
         context = visibility.filter_input.messages(history.transcript.messages, visibility.member)
-    return await filter_one(filters, message, context, visibility.shown)
+    return await filter_one(filters, message, context)
 
 
-async def filter_one(
-    filters: Sequence[ActiveFilter], message: Message, context: list[Message], passed: Sequence[Message]
-) -> str | None:
-    """Return the text of `message` after the filters, which have already `passed` those of `context`."""
+async def filter_one(filters: Sequence[ActiveFilter], message: Message, context: list[Message]) -> str | None:
+    """Return the text of `message` after the filters, which are given it at the end of `context`."""
     position = context[-1].position + 1 if context else 1
     kept = await run_filters(filters, [*context, message.replace(position=position)], position + 1)
-    for new in reversed(_new_messages(kept, position, passed)):
+    # Of the messages that they made anew, only one that the context alone does not yield can be this one.
+    has_made_up = context and any(not each.position for each in kept)
+    from_context = await run_filters(filters, context, position) if has_made_up else ()
+    for new in reversed(_new_messages(kept, position, from_context)):
         if new.role == message.role:
             return new.content
     # A filter that keeps messages by their place, such as the first alone, has not judged this one's text.
-    return await filter_one(filters, message, [], ()) if context else None
+    return await filter_one(filters, message, []) if context else None
 
 
 async def run_on_conversation(
@@ -159,7 +160,7 @@ async def filter_input(filters: Sequence[ActiveFilter], done: FilterPass, input:
     carrier = next((message for message in reversed(done.given) if message.content == text), None)
     kept = next((m.content for m in reversed(done.kept) if carrier and m.position == carrier.position), None)
     if kept is None:
-        kept = await filter_one(filters, Message("user", text), done.given, done.kept)
+        kept = await filter_one(filters, Message("user", text), done.given)
     return None if kept is None else with_text(input, kept)
 
 

@@ -194,13 +194,21 @@ class History:
         visibility = self.visibility(member)
         if visibility is self.unrestricted:
             return value
-        if not _is_handed_to(visibility, value):
+        if not self.is_meant_for(member, value):
             return self._request_as_input(member, value)
         if not self._must_filter(member, value):
             return value
         if visibility.input is None or visibility.input.seq != value.seq:
             return NO_VALUE
         return replace(value, data=visibility.input.data)
+
+    def is_meant_for(self, member: Member, value: Value) -> bool:
+        """Return True unless the value is the user's message, or a restricted member may not see it.
+
+        That is so if it is from before the restriction, or is left over from another member's turn.
+        """
+        is_recent = value.seq >= self.visibility(member).inputs_from
+        return is_recent and not value.is_request and is_within(member, value.reader)
 
     def has_unfiltered_input(self, member: Member, value: Value) -> bool:
         """Return True if the member's filters have yet to see this input."""
@@ -226,6 +234,19 @@ class History:
         if not messages:
             return ()
         return self.index_space(member, earlier).select(messages, self.transcript.positions())
+
+    def take_edge(self, changes: Sequence[ev.ViewChange], seq: int, input_seq: int) -> None:
+        """Apply the changes that a restricted edge makes."""
+        self.change_views(changes, seq, input_seq)
+        for change in changes:
+            self.restricted[change.member].edge_at = seq
+
+    def hide_blocked(self, changes: Sequence[ev.ViewChange], seq: int) -> None:
+        """Apply the changes that hide some of the user's messages. They hide no payload or output."""
+        before = [self.visibility(change.member) for change in changes]
+        self.change_views(changes, seq, input_seq=0)
+        for change, old in zip(changes, before, strict=True):
+            self.restricted[change.member].inputs_from = old.inputs_from
 
     def change_views(self, changes: Sequence[ev.ViewChange], seq: int, input_seq: int) -> None:
         """Apply the changes of one event. `input_seq` identifies the input that they may have filtered.
@@ -320,7 +341,7 @@ class History:
 
     def _must_filter(self, member: Member, value: Value) -> bool:
         visibility = self.visibility(member)
-        if value.data is None or not _is_handed_to(visibility, value):
+        if value.data is None or not self.is_meant_for(member, value):
             return False
         return not all(is_within(value.author, ref.target) for ref in visibility.filters)
 
@@ -364,8 +385,3 @@ class History:
 
 def _request_of(change: ev.ViewChange, messages: Sequence[Message]) -> Message | None:
     return messages[change.request - 1] if change.request else None
-
-
-def _is_handed_to(visibility: Visibility, value: Value) -> bool:
-    """Return False for the user's message, and for an input left over from before the restriction."""
-    return not value.is_request and (value.is_payload or value.seq >= visibility.since)

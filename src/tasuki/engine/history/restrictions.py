@@ -17,6 +17,7 @@ from tasuki.engine.history import filters as filtering
 from tasuki.engine.history.authors import (
     content_for,
     filter_inputs,
+    is_payload_for,
     is_within,
     last_request,
     number_of,
@@ -71,7 +72,8 @@ async def restrict(
     """Return the changes for an edge's target and, if that is a team, each of its restricted members."""
     changes = []
     for member in _with_restricted_members(history, target):
-        changes.append(await _restrict_member(history, member, restriction, find(history.filters(member))))
+        standing = find(history.filters(member))
+        changes.append(await _restrict_member(history, member, target, restriction, standing))
     return tuple(changes)
 
 
@@ -87,7 +89,7 @@ async def share_with_delegate(
     elif restriction.filter and restriction.handed:
         given = filtering.with_positions(filter_inputs(shown, caller, restriction.filter.ref.target))
         kept = await filtering.run_filters([restriction.filter], given, len(given) + 1)
-        text = await filtering.filter_one([restriction.filter], restriction.handed, given, kept)
+        text = await filtering.filter_one([restriction.filter], restriction.handed, given)
         task = None if text is None else with_text(task, text)
         shown = filtering.without_positions(kept)
     earlier = history.shared.get((*caller, tool), ())
@@ -129,7 +131,11 @@ def _with_restricted_members(history: History, target: ev.Member) -> list[ev.Mem
 
 
 async def _restrict_member(
-    history: History, member: ev.Member, restriction: Restriction, standing: list[ActiveFilter]
+    history: History,
+    member: ev.Member,
+    target: ev.Member,
+    restriction: Restriction,
+    standing: list[ActiveFilter],
 ) -> ev.ViewChange:
     added = restriction.filter
     is_whole = len(standing) == len(history.filters(member))
@@ -139,6 +145,10 @@ async def _restrict_member(
             return await _filter_again(history, member, restriction, standing)
     filters = [*standing, added] if added else standing
     allowed = await _allowed(history, member, standing if is_whole else [], restriction.context)
+    if allowed.request and allowed.request.name in member[len(target) :]:
+        allowed = allowed._replace(request=None)  # a task from within the team is not the team's task
+    if allowed.request is None and len(target) > 1:
+        allowed = allowed._replace(request=await _task_of_team(history, member, target[:-1], standing))
     if restriction.context == "filter" and added:
         return await _filter_first(history, member, restriction, allowed, filters)
     return await _restart(history, member, restriction, allowed, filters)
@@ -160,14 +170,19 @@ async def _allowed(
         messages += passed
         kept = filtering.kept_request(done, history.transcript.request)
         request = request or (kept if kept in passed else None)
-    return _Allowed(messages=messages, request=request or _task_of_team(history, member))
+    return _Allowed(messages=messages, request=request)
 
 
-def _task_of_team(history: History, member: ev.Member) -> Message | None:
-    """Return what was handed to a nested team in place of the user's message, if the member may see it."""
-    if len(member) == 1:
+async def _task_of_team(
+    history: History, member: ev.Member, team: ev.Member, standing: list[ActiveFilter]
+) -> Message | None:
+    """Return the payload that stands for the user's message in a nested team, as the member may see it."""
+    current = history.everything(history.transcript.request_index + 1)
+    payload = last_request([message for message in current if is_payload_for(message, team)])
+    if await _filtered_handed(history, member, payload, standing) is None:
         return None
-    return last_request([m for m in history.visible(member) if m.name in member[:-1]])
+    allowed = await _allowed(history, member, standing, "full")
+    return last_request([message for message in allowed.messages if is_payload_for(message, team)])
 
 
 async def _filter_first(

@@ -58,6 +58,8 @@ class Visibility(Struct, kw_only=True):
         member: An agent, a node or a nested team. It is empty for everyone whom no edge has restricted.
         since: The event that last started `shown` again.
         cut_at: The last event that did so other than by a filter, as a "none" or "summary" edge does.
+        inputs_from: The first event whose input it may see.
+        edge_at: The last restricted edge to it, even one that only added to `shown`.
         filtered_at: The event that last added to it what its filters had passed.
         opening: How many messages `shown` had then.
         digest: How many of those are presented as one summary.
@@ -69,6 +71,8 @@ class Visibility(Struct, kw_only=True):
     start: int
     since: int = 0
     cut_at: int = 0
+    inputs_from: int = 0
+    edge_at: int = 0
     filtered_at: int = 0
     opening: int = 0
     digest: int = 0
@@ -123,6 +127,13 @@ class Visibility(Struct, kw_only=True):
             )
         return copied
 
+    def rewound(self, start: int) -> Visibility:
+        """Return a copy as the event `since` left it, when the transcript had `start` messages."""
+        copied = self.copy()
+        copied.shown = self.shown[: self.opening]
+        copied.start = start
+        return copied
+
 
 def restarted(
     member: Member,
@@ -139,6 +150,8 @@ def restarted(
         start=start,
         since=seq,
         cut_at=seq,
+        inputs_from=seq,
+        edge_at=seq,
         opening=len(shown),
         filters=filters,
         filter_input=FilterInput(earlier=[], start=start, passed_from=len(shown)) if filters else None,

@@ -26,7 +26,7 @@ def handed_off(thread: Thread, frame: Frame, event: ev.HandedOff) -> None:
         frame.settle_pending_edges(event.to)
     _hand_input(frame, event)
     if event.views:
-        frame.history.change_views(event.views, event.seq, frame.input.seq)
+        frame.history.take_edge(event.views, event.seq, frame.input.seq)
     if event.task:
         frame.history.add(Message("user", event.task, source, name=event.to, team=frame.team))
     if event.note:
@@ -60,6 +60,8 @@ def _hand_back(thread: Thread, root: Frame, event: ev.HandedOff) -> None:
     root.abandoned = ""
     root.route.visits = {}
     root.sticky.entry_agents.add(event.to)
+    if kept := root.payload_of(event.to):  # it is handed over anew, so it outlasts this edge's restriction
+        root.sticky.payloads[event.to] = replace(kept, seq=event.seq)
 
 
 def _hand_input(frame: Frame, event: ev.HandedOff) -> None:
@@ -71,10 +73,17 @@ def _hand_input(frame: Frame, event: ev.HandedOff) -> None:
         author = frame.member if event.task else ()
         if not event.task and (event.by, event.input) == (frame.input.by, frame.input.data):
             author = frame.input.author
-        frame.input = Value(data=event.input, by=event.by, seq=event.seq, author=author, arrival=event)
+        frame.input = Value(
+            data=event.input,
+            by=event.by,
+            seq=event.seq,
+            author=author,
+            arrival=event,
+            reader=() if event.task else (*frame.team, event.to),
+        )
     payloads = frame.sticky.payloads
     if event.task or (event.has_input and not isinstance(event.input, str)):
-        payloads[event.to] = replace(frame.input, is_payload=True)
+        payloads[event.to] = frame.input
     elif payloads and event.trigger != "person":
         payloads.pop(event.to, None)
 

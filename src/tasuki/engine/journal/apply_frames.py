@@ -56,8 +56,8 @@ def _open_team(frame: Frame, child: Child, event: ev.FrameOpened) -> None:
     frame.team = parent.member
     frame.sticky = last.sticky if last else Sticky()
     given = parent.history.input(parent.member, parent.input)
-    if event.input is not None:  # the payload that the team has kept
-        given = Value(data=event.input, seq=event.seq)
+    if event.input is not None:  # the payload that the team has kept, which is no newer for being used again
+        given = Value(data=event.input, seq=parent.sticky.payloads.get(parent.agent, given).seq)
     frame.input = replace(given, arrival=None, author=parent.member)  # it has passed the team's filters
     frame.due = CheckInput([]) if event.guarded else ACT
     frame.arrive(event.agent)
@@ -125,8 +125,8 @@ def _merge_branch(frame: Frame, branch: Frame, target: ev.Target, label: str) ->
     """Take over a branch's messages, writes and pending edges. Return the nodes that it leads on to."""
     child = branch.child
     assert child is not None and child.fork is not None  # noqa: PT018
-    sent_at = branch.route.entered_at if target.sent else 0
-    merge_child(child.fork, sent_to=(*frame.team, target.node), sent_at=sent_at)
+    sent_to = (*frame.team, target.node) if target.sent else ()
+    merge_child(child.fork, entered_at=branch.route.entered_at, sent_to=sent_to)
     frame.writes += [Write(label, write.changes, branch=branch.id) for write in branch.scope.log or ()]
     frame.route.path += branch.route.path
     frame.stand_at(branch.agent)

@@ -127,12 +127,20 @@ def job_delivered(thread: Thread, frame: Frame, event: ev.JobDelivered) -> None:
     if event.content is not None:
         result = result.replace(content=event.content)
     hidden_from = frame.history.cut_since(job.since)
+    if new_filters(frame, job):  # they have been through the call once, and would now take it for a new turn
+        hidden_from += (job.member,)
     call, result = outcome_messages(result, job.call.arguments, event.job, hidden_from)
     frame.history.add(call)
     frame.history.add_results([result])
     if event.note:
         frame.history.add(Message("system", event.note, frame.agent, team=frame.team))
     frame.route.idle_edges.clear()
+
+
+def new_filters(frame: Frame, job: Job) -> list[ev.FilterRef]:
+    """Return the filters that the job's agent has come under since it started the job."""
+    applied = job.origin.root.history.filters(job.member)
+    return [ref for ref in frame.history.filters(job.member) if ref not in applied]
 
 
 def result_of_job(job: Job) -> Message:

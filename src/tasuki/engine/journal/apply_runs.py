@@ -146,7 +146,7 @@ def checked(thread: Thread, frame: Frame, event: ev.Checked) -> None:
             frame.history.add(Message("system", _WITHHELD))
         return
     if frame.child:
-        frame.history.change_views(event.views, event.seq, frame.input.seq)
+        frame.history.hide_blocked(event.views, event.seq)
         frame.history.mark_checked(frame.team)
     if not event.guardrail:
         assert isinstance(frame.due, CheckInput)

@@ -254,6 +254,11 @@ class Frame(Struct, eq=False, kw_only=True):
                 self.step.nested.setdefault(maker, []).append(call)
         return call
 
+    def payload_of(self, name: str) -> Value | None:
+        """Return the payload that a member was last handed, unless an edge has hidden it since."""
+        payload = self.sticky.payloads.get(name)
+        return payload if payload and self.history.is_meant_for((*self.team, name), payload) else None
+
     def begin_step(self, run: str, seq: int, due: Due) -> None:
         self.step = Step(run, seq)
         self.due = due

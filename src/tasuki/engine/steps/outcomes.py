@@ -5,7 +5,7 @@ from __future__ import annotations
 from tasuki import events as ev
 from tasuki.engine import prompts
 from tasuki.engine.cursor import FrameCursor
-from tasuki.engine.journal.apply_jobs import result_of_job
+from tasuki.engine.journal.apply_jobs import new_filters, result_of_job
 from tasuki.engine.journal.thread import Job
 from tasuki.engine.steps.filtering import filtered_for
 
@@ -35,10 +35,6 @@ def _note(cursor: FrameCursor, job: Job) -> str:
 
 
 async def _refiltered(cursor: FrameCursor, job: Job) -> str | None:
-    """Pass a delegate's or a person's words through the filters that the job's agent has come under since."""
-    call = job.call
-    applied = job.origin.root.history.filters(job.member)
-    new = [ref for ref in cursor.frame.history.filters(job.member) if ref not in applied]
-    if not (new and (call.decision or (call.started and call.started.delegation))):
-        return None
-    return str(await filtered_for(cursor, job.member, new, result_of_job(job).content))
+    """Pass the result through the filters that the job's agent has come under since, as its call has."""
+    new = new_filters(cursor.frame, job)
+    return str(await filtered_for(cursor, job.member, new, result_of_job(job).content)) if new else None

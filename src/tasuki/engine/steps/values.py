@@ -31,7 +31,7 @@ def kept_payload(cursor: FrameCursor) -> Value | None:
     if not frame.sticky.payloads or frame.agent == cursor.team.entry:
         return None
     is_later_text = frame.input.arrival is None and not frame.output.by and isinstance(frame.input.data, str)
-    return frame.sticky.payloads.get(frame.agent) if is_later_text or frame.visit.handed_back else None
+    return frame.payload_of(frame.agent) if is_later_text or frame.visit.handed_back else None
 
 
 def typed_input(cursor: FrameCursor) -> Any:
