@@ -10,7 +10,6 @@ from typing import NamedTuple
 from engine.planted_teams import BLOCKED, Rule, secrets_in
 
 WRITTEN_BY_MEMBERS = {"model_replied", "remote_replied", "tool_finished", "answered"}
-JOB_TOOLS = {"list_background_jobs", "cancel_background_job"}
 
 
 class Ban(NamedTuple):
@@ -166,10 +165,10 @@ class LeakChecker:
     def _tool_finished(self, event):
         scope, member = self.scopes[event.frame], (*self.teams[event.frame], event.agent)
         scope.results.append((member, secrets_in(event.content)))
-        if event.tool in JOB_TOOLS:  # an agent that may see its call's arguments has now said them again
-            for _, ban in scope.bans:
-                if not is_within(member, ban.group):
-                    ban.secrets.difference_update(secrets_in(event.content))
+        # A list of jobs, or of a failed delegate's calls, says their arguments again for others to read.
+        for _, ban in scope.bans:
+            if not is_within(member, ban.group):
+                ban.secrets.difference_update(secrets_in(event.content))
 
     def _fanned_out(self, event):
         self.branches[event.frame] = (event.branches, [])

@@ -198,7 +198,7 @@ class World:
         return {"background": True} if self.background and self._job_rng.random() < 0.6 else {}
 
     def _reply(self, request):
-        own = secrets_in([m for m in request.messages if m.role in ("assistant", "tool") and m.agent])
+        own = secrets_in([m for m in request.messages if m.role == "assistant" and m.agent])
         self.sightings.append(
             Sighting("model", request.agent, _step.get(), secrets_in(request.messages), own, _run.get())
         )
