@@ -22,6 +22,7 @@ class Ban(NamedTuple):
     is_cut: bool = False
     task: frozenset = frozenset()
     spared: frozenset = frozenset()
+    delegate: tuple = ()  # the one whose tool made it, in which case `group` is everyone
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Scope:
     bans: list = field(default_factory=list)  # each with the event from which it holds here
     caller: tuple | None = None  # a delegate's, with that one's scope
     parent: "Scope | None" = None
+    remembered: frozenset = frozenset()  # what a delegate may have from its earlier calls
 
 
 def is_within(member, group):
@@ -126,18 +128,22 @@ class LeakChecker:
         self.scopes[0].request = secrets_in(event.messages)
 
     def _is_banned(self, secret, member, scope, step):
-        readers, is_delegate = [member], False
+        readers, is_remembered = [member], False
         while scope:
+            is_remembered |= secret in scope.remembered
             for since, ban in scope.bans:
                 if since <= step and any(is_within(reader, ban.group) for reader in readers):
-                    is_own = is_within(self.authors.get(secret) or ("",), ban.group) and ban.group
-                    is_delegates = secret in self.by_delegates and (is_delegate or not ban.group)
-                    is_exempt = is_own or is_delegates or secret in ban.spared
-                    if secret in ban.secrets or (secret[1] == ban.hides and not is_exempt):
+                    is_cut = secret in ban.secrets and not (is_remembered and ban.delegate)
+                    if is_cut or self._is_filtered(secret, ban, is_delegate=len(readers) > 1):
                         return True
-            readers, is_delegate = [*readers, scope.caller], True
+            readers = [*readers, scope.caller]
             scope = scope.parent if scope.caller else None
         return False
+
+    def _is_filtered(self, secret, ban, is_delegate):
+        is_own = is_within(self.authors.get(secret) or ("",), ban.group or ban.delegate)
+        is_delegates = secret in self.by_delegates and (is_delegate or ban.delegate)
+        return secret[1] == ban.hides and not (is_own or is_delegates or secret in ban.spared)
 
     def _note_secrets(self, event):
         scope = self.scopes[event.frame]
@@ -181,15 +187,15 @@ class LeakChecker:
         if event.kind == "branch":
             targets, opened = self.branches[event.parent]
             scope.request, scope.bans = parent.request, list(parent.bans)
-            scope.caller, scope.parent = parent.caller, parent.parent
+            scope.caller, scope.parent, scope.remembered = parent.caller, parent.parent, parent.remembered
             opened.append(scope)
             self.sent |= {event.frame} if targets[int(event.key)].sent else set()
         elif event.kind == "delegate":
             scope.caller, scope.parent, scope.request = opener, parent, secrets_in(event.messages)
             self.tasks |= scope.request
-            remembered = self.tasks | self.by_delegates if event.memory else set()
+            scope.remembered = self.tasks | self.by_delegates if event.memory else set()
             rule = self.world.rules.get(self.tools.get(event.call_id), Rule("none"))
-            self._ban(scope, (), event.seq, rule, scope.request | remembered)
+            self._ban(scope, (), event.seq, rule, scope.request, delegate=(*team, event.agent))
 
     def _joined(self, event):
         """A branch's bans hold from now on, but not for the results that came beside it."""
@@ -223,15 +229,15 @@ class LeakChecker:
         else:
             self._ban(scope, target, event.seq, rule, handed | (set() if event.has_input else request))
 
-    def _ban(self, scope, group, seq, rule, task):
+    def _ban(self, scope, group, seq, rule, task, delegate=()):
         hidden = set()
         if rule.kind == "none":
             hidden = scope.said - task
         elif rule.kind == "summary":
             hidden = self._tool_traffic(scope.said) - task
-        scope.bans.append(
-            (abs(seq), Ban(group, seq, hidden, rule.hides, rule.kind == "none", frozenset(task)))
-        )
+        spared = frozenset().union(*(ban.spared for _, ban in scope.bans if ban.group == group))
+        ban = Ban(group, seq, hidden, rule.hides, rule.kind == "none", frozenset(task), spared, delegate)
+        scope.bans.append((abs(seq), ban))
 
     def _tool_traffic(self, secrets):
         """Return those that only calls and results have held. A rebuilding filter can make texts of them."""

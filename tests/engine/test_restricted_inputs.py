@@ -18,7 +18,7 @@ from tasuki import (
     Team,
     redact,
 )
-from tasuki.testing import ScriptedModel, transfer
+from tasuki.testing import ScriptedModel, call, transfer
 
 CARD = "4111"
 
@@ -205,3 +205,23 @@ async def test_a_filtered_branch_reads_its_neighbours_on_the_next_message():
         await team.run(text, thread="t")
 
     assert seen(model, "right").count("\nleft ") == 2
+
+
+@pytest.mark.parametrize(("rewrite", "trips"), [(str.upper, False), (str, True)])
+async def test_a_blocked_message_is_hidden_though_a_filter_makes_every_message_anew(rewrite, trips):
+    def anew(messages):
+        return [Message("user", rewrite(message.content)) for message in messages if message.content]
+
+    def look_up() -> str:
+        return "Found."
+
+    front = Agent("front", tools=[look_up], handoffs=[Handoff(Agent("specialist"), context="summary")])
+    inner = Team(front, guardrails=[Guardrail(lambda text: CARD not in text, on="input")])
+    first = [transfer("desk"), call("look_up"), transfer("specialist"), "One."]
+    model = ScriptedModel([*first, ["Over to you.", transfer("desk")], "Two."])
+    team = with_desk(inner, model, sticky=False, context=anew)
+    await team.run("First.", thread="t")
+    with pytest.raises(GuardrailTripped) if trips else contextlib.nullcontext():
+        await team.run(f"Card {CARD}.", thread="t")
+
+    assert CARD not in seen(model, "specialist")

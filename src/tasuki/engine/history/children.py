@@ -50,26 +50,26 @@ def open_delegate(parent: History, caller: Member, tool: str, event: ev.FrameOpe
     return fork
 
 
-def merge_child(fork: Fork, *, entered_at: int = 0, sent_to: Member = ()) -> None:
+def merge_child(fork: Fork, *, sent_to: Member = (), sent_at: int = 0) -> None:
     """Add a child's new messages to the history that it was copied from, with the restrictions made in it.
 
-    `entered_at` is a branch's first handoff. If that was a `Send`, which restricts its target for one item
-    only, its restriction of `sent_to` is left behind.
+    A `Send` restricts its target for one item only, so the restriction that the event `sent_at` put on
+    `sent_to` is left behind.
     """
     child, parent = fork.history, fork.source
     if parent is None:
         return
     adopted = {}
     for member, visibility in child.restricted.items():
-        if sent_to and visibility.edge_at == entered_at and is_within(member, sent_to):
+        if visibility.edge_at == sent_at and is_within(member, sent_to):
             continue
         if visibility.since >= child.id:
-            adopted[member] = _moved(visibility, parent, fork, entered_at)
-        elif visibility.filtered_at > child.id and _is_unchanged(parent, fork, member):
-            parent.restricted[member] = visibility.copy()  # its filters need not see those messages again
+            adopted[member] = _moved(visibility, parent, fork)
+        elif visibility.filtered_at > child.id and parent.restricted[member] is fork.restricted[member]:
+            parent.restricted[member] = _moved(visibility, parent, fork)  # its filters have seen those
     for member, context in child.remotes.items():
         is_older = member in parent.remotes and context.seq < parent.remotes[member].seq
-        if not (sent_to or is_older):
+        if not (sent_at or is_older):
             parent.remotes[member] = context
     parent.transcript.messages += child.everything(fork.length)
     for visibility in adopted.values():
@@ -98,23 +98,18 @@ def _inherit_restrictions(history: History, parent: History, seq: int) -> None:
             history.restricted[member] = restarted(member, [], start=len(history), seq=seq, filters=filters)
 
 
-def _is_unchanged(parent: History, fork: Fork, member: Member) -> bool:
-    """Return True if no earlier sibling has added a message, or changed what the member may see."""
-    return len(parent) == fork.length and parent.restricted[member] is fork.restricted[member]
-
-
-def _moved(visibility: Visibility, parent: History, fork: Fork, entered_at: int) -> Visibility:
+def _moved(visibility: Visibility, parent: History, fork: Fork) -> Visibility:
     """Return a child's record for the parent's transcript, where earlier siblings' messages come first."""
     shift = len(parent) - fork.length
-    rival = parent.visibility(visibility.member)
-    has_rival = rival is not parent.unrestricted and rival.since != _since(fork, rival.member)
-    is_filter_alone = visibility.cut_at < entered_at == visibility.since
-    if shift and is_filter_alone and not has_rival:  # the filter must have its say on those too
-        return visibility.rewound(fork.length)
     if visibility.filters:
         visibility.admit_exempt(fork.history.transcript.messages)
     moved = visibility.copy(shift=shift, after=fork.length)
-    return _narrower(moved, rival, parent) if has_rival else moved
+    rival = parent.visibility(visibility.member)
+    if rival is not parent.unrestricted and rival.since != _since(fork, rival.member):
+        return _narrower(moved, rival, parent)
+    if shift and visibility.cut_at < fork.history.id:  # nothing but its filters may keep those from it
+        moved.reopen(fork.length, passed_from=len(parent))
+    return moved
 
 
 def _narrower(adopted: Visibility, rival: Visibility, parent: History) -> Visibility:

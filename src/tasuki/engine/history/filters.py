@@ -133,7 +133,10 @@ def passed_messages(history: History, visibility: Visibility, done: FilterPass) 
     for index, message in enumerate(history.everything(visibility.start), visibility.start):
         if visibility.is_exempt(message):
             passed.append(message.replace(position=source.position_of(index)))
-    passed.sort(key=attrgetter("position"))
+    had = {source.position_of(index) for span in visibility.done for index in span}
+    passed = sorted(
+        (message for message in passed if message.position not in had), key=attrgetter("position")
+    )
     return paired(without_positions(passed), (None,))
 
 
@@ -147,8 +150,10 @@ def kept_request(done: FilterPass, *versions: Message | None) -> Message | None:
         kept = next((m for m in done.kept if m.position == done.given[index].position), None)
     elif len(done.kept) == len(done.given):  # they made every message anew
         kept = done.kept[index]
-    else:
-        kept = last_request(done.kept) if index == len(done.given) - 1 else None
+    elif index == len(done.given) - 1:
+        kept = last_request(done.kept)
+    else:  # only its unchanged text can tell which it is
+        kept = next((m for m in reversed(done.kept) if _text_of(m) == _text_of(done.given[index])), None)
     return kept.replace(position=0) if kept else None
 
 

@@ -366,6 +366,7 @@ class History:
             is_foreign_reasoning = message.native and not visibility.is_exempt(message)
             visibility.shown.append(message.replace(native=None) if is_foreign_reasoning else message)
         visibility.start = len(self)
+        visibility.done = ()
         visibility.filtered_at = seq
 
     def _restart(self, change: ev.ViewChange, messages: list[Message], seq: int) -> None:

@@ -103,7 +103,8 @@ async def block_messages(
 
     A restricted member may hold filtered copies of them, so it keeps only the current one, if that passed.
     """
-    is_request_blocked = history.request(team) in blocked
+    request = history.request(team)
+    has_request_passed = request is not None and request not in blocked
     changes = []
     for member in _with_restricted_members(history, team):
         visibility = history.visibility(member)
@@ -111,7 +112,7 @@ async def block_messages(
         hidden = set(blocked)
         if member != team:
             hidden = {m for m in allowed.messages if m.role == "user" and m.agent is None}
-            hidden -= set() if is_request_blocked else {allowed.request}
+            hidden -= {allowed.request} if has_request_passed else set()
         shown = [message for message in allowed.messages if message not in hidden]
         change = ev.ViewChange(
             member=member,

@@ -60,6 +60,7 @@ class Visibility(Struct, kw_only=True):
         cut_at: The last event that did so other than by a filter, as a "none" or "summary" edge does.
         inputs_from: The first event whose input it may see.
         edge_at: The last restricted edge to it, even one that only added to `shown`.
+        done: The parts of the transcript after `start` that have been through its filters, in a branch.
         filtered_at: The event that last added to it what its filters had passed.
         opening: How many messages `shown` had then.
         digest: How many of those are presented as one summary.
@@ -73,6 +74,7 @@ class Visibility(Struct, kw_only=True):
     cut_at: int = 0
     inputs_from: int = 0
     edge_at: int = 0
+    done: tuple[range, ...] = ()
     filtered_at: int = 0
     opening: int = 0
     digest: int = 0
@@ -101,10 +103,11 @@ class Visibility(Struct, kw_only=True):
         """Move messages into `shown`, up to the first that must pass the filters."""
         while self.start < len(transcript):
             message = transcript[self.start]
-            if self.is_exempt(message):
-                self.shown.append(message)
-            elif content_for(message, self.member) is not None:
-                return
+            if not self.has_had(self.start):
+                if self.is_exempt(message):
+                    self.shown.append(message)
+                elif content_for(message, self.member) is not None:
+                    return
             self.start += 1
 
     def is_exempt(self, message: Message) -> bool:
@@ -117,6 +120,7 @@ class Visibility(Struct, kw_only=True):
         """Return a copy, for a transcript in which messages from index `after` stand `shift` places later."""
         copied = copy.copy(self)
         copied.start += shift
+        copied.done = tuple(range(span.start + shift, span.stop + shift) for span in self.done)
         if self.filter_input:
             start = self.filter_input.start
             copied.shown = self.shown.copy()
@@ -127,12 +131,13 @@ class Visibility(Struct, kw_only=True):
             )
         return copied
 
-    def rewound(self, start: int) -> Visibility:
-        """Return a copy as the event `since` left it, when the transcript had `start` messages."""
-        copied = self.copy()
-        copied.shown = self.shown[: self.opening]
-        copied.start = start
-        return copied
+    def reopen(self, missed_from: int, passed_from: int) -> None:
+        """Go back for messages that a join has put before those from `passed_from`, which it has had."""
+        self.done = (range(passed_from, self.start), *self.done)
+        self.start = missed_from
+
+    def has_had(self, index: int) -> bool:
+        return any(index in span for span in self.done)
 
 
 def restarted(

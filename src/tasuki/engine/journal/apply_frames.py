@@ -125,8 +125,8 @@ def _merge_branch(frame: Frame, branch: Frame, target: ev.Target, label: str) ->
     """Take over a branch's messages, writes and pending edges. Return the nodes that it leads on to."""
     child = branch.child
     assert child is not None and child.fork is not None  # noqa: PT018
-    sent_to = (*frame.team, target.node) if target.sent else ()
-    merge_child(child.fork, entered_at=branch.route.entered_at, sent_to=sent_to)
+    sent_at = branch.route.entered_at if target.sent else 0
+    merge_child(child.fork, sent_to=(*frame.team, target.node), sent_at=sent_at)
     frame.writes += [Write(label, write.changes, branch=branch.id) for write in branch.scope.log or ()]
     frame.route.path += branch.route.path
     frame.stand_at(branch.agent)
