@@ -19,6 +19,7 @@ _ROLES: dict[Any, Role] = {
     "developer": "system",
 }
 _SPEAKERS = {"user", "assistant"}
+_EMPTY = "The input is empty. Send text, a typed value or messages; to go on, call resume."
 _NO_RESULT = "No result of this call is shown. It may or may not have run."
 
 
@@ -29,13 +30,15 @@ def read_input(
 
     `position` is where the messages will stand in their thread, which keeps their calls' ids apart.
     """
+    if isinstance(value, str):
+        if not value.strip():
+            raise UsageError(_EMPTY)
+        return [Message("user", well_formed(value))], None
     if isinstance(value, Mapping) and value.keys() == {"messages"} and isinstance(value["messages"], list):
         raise UsageError("Pass the list of messages itself, not a dict that holds it.")
     if isinstance(value, Message | Attachment) or is_message_dict(value):
         value = [value]
-    if isinstance(value, str):
-        messages, typed = [Message("user", well_formed(value))], None
-    elif isinstance(value, list | tuple) and (not value or _is_message(value[0])):
+    if isinstance(value, list | tuple) and (not value or _is_message(value[0])):
         messages, typed = _import(value, position), None
     elif isinstance(value, list | tuple) and any(isinstance(part, Attachment) for part in value):
         messages, typed = [Message("user", *_read_parts(value))], None
@@ -43,7 +46,7 @@ def read_input(
         typed = _typed(value, plain)
         messages = [Message("user", to_text(typed))]
     if not any(m.attachments or m.content.strip() for m in reversed(messages)):
-        raise UsageError("The input is empty. Send text, a typed value or messages; to go on, call resume.")
+        raise UsageError(_EMPTY)
     return messages, typed
 
 

@@ -11,24 +11,20 @@ from msgspec.structs import force_setattr, replace
 
 from tasuki import events as ev
 from tasuki._utils.schema import Json, to_json
-from tasuki.agent import ModelChoice
 from tasuki.delegation import AgentTool
 from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.compile.team import CompiledTeam
 from tasuki.engine.compile.wiring import Exits
+from tasuki.engine.frame_options import FrameOptions
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.frame import Frame
 from tasuki.engine.journal.thread import Job
 from tasuki.engine.journal.writer import Journal
 from tasuki.engine.setup import Setup
-from tasuki.engine.state_type import StateType
 from tasuki.engine.stream import CallbackQueue, Sink, outgoing
 from tasuki.errors import ResumeError, nearest
-from tasuki.guardrails import Guardrail
 from tasuki.limits import Limits
-from tasuki.middleware import Stack
 from tasuki.nodes import Node
-from tasuki.routing import BaseRouter
 
 Originals = dict[int, tuple[Json, Any]]
 """By the id of a value's JSON: that JSON, and the value that it came from."""
@@ -72,51 +68,6 @@ class Run(Struct, kw_only=True):
         if has_own_id and (type(plain) is not type(value) or isinstance(plain, list)):
             self.originals[id(plain)] = (plain, value)
         return plain
-
-
-class FrameOptions(Struct, frozen=True, kw_only=True):
-    """The options that a frame inherits from its parent, and from the team that it runs in.
-
-    Attributes:
-        guardrails: Those of its team and of every team around that.
-        middleware: Likewise, with the outermost team's first.
-        delegation: The `as_tool` that opened the delegation that it is a part of.
-        is_team: The frame is a whole team's, so that team's entry and output type apply.
-        follows_graph: False in a delegate, which follows `then` but not the graph that it was borrowed from.
-        holds_text: An output guardrail has yet to pass its text.
-        is_draft: Its answer is not the run's.
-    """
-
-    team: CompiledTeam
-    state_type: StateType
-    model: ModelChoice | None = None
-    router: BaseRouter | None = None
-    guardrails: tuple[Guardrail, ...] = ()
-    middleware: Stack = Stack()
-    delegation: AgentTool | None = None
-    is_team: bool = True
-    follows_graph: bool = True
-    holds_text: bool = False
-    is_draft: bool = False
-
-    def within(self, team: CompiledTeam) -> FrameOptions:
-        """Return these options, with those of `team` on top."""
-        settings = team.settings
-        guardrails = self.guardrails
-        holds_text = self.holds_text
-        if settings.guardrails:
-            guardrails = tuple(dict.fromkeys((*guardrails, *settings.guardrails)))
-            holds_text = any(guardrail.on == "output" for guardrail in guardrails)
-        return replace(
-            self,
-            team=team,
-            state_type=settings.state if settings.state.kind else self.state_type,
-            model=settings.model or self.model,
-            router=settings.router or self.router,
-            guardrails=guardrails,
-            middleware=self.middleware.around(settings.middleware),
-            holds_text=holds_text,
-        )
 
 
 class FrameCursor:

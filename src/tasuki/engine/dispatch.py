@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from time import time
 from typing import Any, Literal
 
@@ -127,10 +127,13 @@ class Dispatcher:
         finally:
             await self._close(runner)
 
-    async def _open(self, thread_id: str | None, on_busy: WhenBusy) -> Journal:
+    def _open(self, thread_id: str | None, on_busy: WhenBusy) -> Awaitable[Journal]:
+        if on_busy == "reject" and thread_id is not None:
+            return self._open_unless_busy(thread_id)
+        return self.setup.journals.open(thread_id, "queue" if on_busy == "steer" else on_busy)
+
+    async def _open_unless_busy(self, thread_id: str) -> Journal:
         journals = self.setup.journals
-        if on_busy != "reject" or thread_id is None:
-            return await journals.open(thread_id, "queue" if on_busy == "steer" else on_busy)
         give_up_at = time() + _SECONDS_FOR_A_JOBS_WRITE
         while True:
             try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from tasuki import events as ev
 from tasuki.engine.journal.thread import Job, Thread
@@ -14,10 +14,16 @@ from tasuki.messages import Message
 from tasuki.result import BackgroundJob, Result, RunRecord
 
 
+class LoadOutput(Protocol):
+    """Gives an output its type, which may be that of the node that made it."""
+
+    def __call__(self, output: Any, by: ev.Producers) -> Any: ...
+
+
 def result_of(
     thread: Thread,
     thread_id: str | None,
-    load_output: Callable[[Any, ev.Producers], Any] | None = None,
+    load_output: LoadOutput | None = None,
     load_state: Callable[[Any], Any] = detached,
 ) -> Result[Any, Any]:
     """Return where the latest run stands.
@@ -26,7 +32,6 @@ def result_of(
     """
     root = thread.root
     run = thread.run
-    closed = (thread.asked[pending_id].asked for pending_id in (run.started.closed if run.started else ()))
     record = RunRecord(
         status=thread.status,
         agent=thread.holder or root.agent,
@@ -35,13 +40,13 @@ def result_of(
         events=thread.run_events(),
         messages=root.history.everything(run.first_message),
         pending=all_pending(thread),
-        jobs=[_summary(job) for job in thread.jobs.values() if job.is_open],
+        jobs=[_summary(job) for job in thread.open_jobs()] if thread.jobs else [],
         from_jobs=run.from_jobs.copy(),
-        closed=[asked for asked in closed if asked],
+        closed=_closed(thread, run.started.closed) if run.started and run.started.closed else [],
         output=run.ended.output if run.ended else None,
         state=root.scope.state,
     )
-    load = partial(_load, load_output, root.output.by) if load_output else detached
+    load = partial(load_output, by=root.output.by) if load_output else detached
     return Result(record, load, load_state)
 
 
@@ -61,5 +66,6 @@ def _summary(job: Job) -> BackgroundJob:
     )
 
 
-def _load(load_output: Callable[[Any, ev.Producers], Any], by: ev.Producers, output: Any) -> Any:
-    return load_output(output, by)
+def _closed(thread: Thread, pending_ids: tuple[str, ...]) -> list[ev.Asked]:
+    calls = [thread.asked[pending_id] for pending_id in pending_ids]
+    return [call.asked for call in calls if call.asked]

@@ -17,7 +17,7 @@ from tasuki import events as ev
 from tasuki._utils.blocking import on_calling_thread
 from tasuki.approvals import Decision
 from tasuki.engine.budget import exceeded
-from tasuki.engine.cursor import FrameCursor, FrameOptions, JobControl, Run
+from tasuki.engine.cursor import FrameCursor, JobControl, Run
 from tasuki.engine.halting import Held, Paused
 from tasuki.engine.journal.replay import replay
 from tasuki.engine.journal.thread import Job, Thread, new_id
@@ -58,13 +58,10 @@ class Runner:
         self, setup: Setup, journal: Journal, deps: Any = None, jobs: JobControl | None = None
     ) -> None:
         run = Run(setup=setup, journal=journal, driver=DRIVER, limits=setup.limits, deps=deps, jobs=jobs)
-        options = FrameOptions(
-            team=setup.team, state_type=setup.team.settings.state, model=setup.default_model
-        )
         self.setup = setup
         self.journal = journal
         self.thread = journal.thread
-        self.cursor = FrameCursor(run, self.thread.root, options.within(setup.team))
+        self.cursor = FrameCursor(run, self.thread.root, setup.root_options)
         self.has_run = False
         self.was_stopped = False
         self.has_lost_caller = False
@@ -84,6 +81,7 @@ class Runner:
         """Record a new message, closing any unfinished run. Nothing is recorded if an argument is refused."""
         cursor = self.cursor
         thread = self.thread
+        guardrails = cursor.options.guardrails
         state = options.get("state")
         messages, typed = read_run_input(cursor, given, has_state=state is not None)
         state_type = self._choose_state_type(state)
@@ -97,13 +95,13 @@ class Runner:
             limits=_named(options.get("limits")),
             unattended=bool(options.get("unattended")),
             request_id=request_id,
-            guarded=any(guardrail.on == "input" for guardrail in cursor.options.guardrails),
+            guarded=bool(guardrails) and any(guardrail.on == "input" for guardrail in guardrails),
             state_type=state_type,
             format=ev.JOURNAL_FORMAT,
             agent=self._first_agent(),
         )
         review = None
-        if rewriters(cursor.options.guardrails, "input"):
+        if event.guarded and rewriters(guardrails, "input"):
             event, review = await rewrite_run_input(cursor, event)
         if thread.events and not thread.root.is_closed:
             event = replace(event, closed=tuple(asked.id for asked in thread.pending()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tasuki import events as ev
@@ -12,6 +13,7 @@ from tasuki.completion import ChatModel
 from tasuki.engine.adhoc_handoffs import AdhocHandoffs
 from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.compile.team import CompiledTeam, TeamNode
+from tasuki.engine.frame_options import FrameOptions
 from tasuki.engine.journal.journals import Journals
 from tasuki.engine.state_type import StateType
 from tasuki.errors import TeamError
@@ -52,6 +54,12 @@ class Setup:
     state_types: dict[str, StateType] = field(default_factory=dict)
     models: dict[str, ChatModel] = field(default_factory=dict)
     adhoc_handoffs: AdhocHandoffs = field(default_factory=AdhocHandoffs)
+
+    @cached_property
+    def root_options(self) -> FrameOptions:
+        """The options with which each run's root frame starts."""
+        options = FrameOptions(team=self.team, state_type=self.team.settings.state, model=self.default_model)
+        return options.within(self.team)
 
     def model_named(self, name: str) -> ChatModel:
         """Return the team's one model of that name, so that its agents share it."""

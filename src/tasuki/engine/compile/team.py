@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -160,6 +160,11 @@ class CompiledTeam:
     def state_types(self) -> list[StateType]:
         """The state types that this team and the teams within it declare."""
         return [team.settings.state for team in self.nested() if team.settings.state.kind]
+
+    @cached_property
+    def nested_nodes(self) -> dict[str, Node]:
+        """The members of this team and of the teams within it. Of two with one name, the first stands."""
+        return dict(ChainMap(*(team.nodes for team in self.nested())))
 
     def nested(self) -> Iterator[CompiledTeam]:
         """Yield this team and all the teams within it."""

@@ -76,7 +76,10 @@ def _request_of(event: ev.RunStarted | ev.Steered, typed: Any = None) -> Value:
 
 
 def _last_text(event: ev.RunStarted | ev.Steered) -> str:
-    return next((message.content for message in reversed(event.messages) if message.role == "user"), "")
+    for message in reversed(event.messages):
+        if message.role == "user":
+            return message.content
+    return ""
 
 
 def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
@@ -86,7 +89,8 @@ def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
     root.abandoned = ""
     root.route = Route()
     # Outcomes that came before the message join the conversation before it.
-    must_wait = event.guarded or (event.messages and any(job.finished for job in thread.jobs.values()))
+    has_outcomes = thread.jobs and any(job.finished for job in thread.jobs.values())
+    must_wait = event.guarded or (event.messages and has_outcomes)
     root.begin_step(event.run, event.seq, CheckInput(event.messages) if must_wait else ACT)
     root.arrive(event.agent)
     root.sticky.entry_agents.add(event.agent)

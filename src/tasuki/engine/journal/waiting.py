@@ -9,8 +9,11 @@ from tasuki.engine.journal.thread import Job, Thread
 
 def all_pending(thread: Thread) -> list[tuple[ev.Asked, int]]:
     """Return each call that waits for a person, with the number of its job, or 0."""
-    own = [] if thread.status == "done" else [(asked, 0) for asked in thread.pending()]
-    return own + [(asked, job.id) for job in thread.open_jobs() for asked in job.thread.pending()]
+    pending = [] if thread.status == "done" else [(asked, 0) for asked in thread.pending()]
+    for job in thread.jobs.values():
+        if job.is_open:
+            pending += [(asked, job.id) for asked in job.thread.pending()]
+    return pending
 
 
 def overdue(thread: Thread, now: float) -> list[ev.Asked]:

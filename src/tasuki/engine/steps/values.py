@@ -61,7 +61,7 @@ def typed_output(team: CompiledTeam, value: Json, by: Producers) -> Any:
         if isinstance(value, list) and len(value) == len(by):  # unless a filter has rewritten it
             return [typed_output(team, item, producer) for item, producer in zip(value, by, strict=True)]
     elif by:
-        node = next((inner.nodes[by] for inner in team.nested() if by in inner.nodes), None)
+        node = team.nested_nodes.get(by)
         if node and node.output_schema:
             with suppress(SchemaValidationError):
                 return node.output_schema.load(value)
