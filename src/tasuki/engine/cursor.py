@@ -14,7 +14,6 @@ from tasuki._utils.schema import Json, to_json
 from tasuki.delegation import AgentTool
 from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.compile.team import CompiledTeam
-from tasuki.engine.compile.wiring import Exits
 from tasuki.engine.frame_options import FrameOptions
 from tasuki.engine.journal.fold import apply
 from tasuki.engine.journal.frame import Frame
@@ -74,12 +73,13 @@ class FrameCursor:
     """What each step is given. `record` is the only way in which a step changes anything.
 
     Attributes:
+        exits: Returns the forced and graph edges that lead on from a member, in this frame.
         outer: The cursor of the parent frame.
         sinks: The listeners to this frame's events.
         is_streaming: One of them wants text as it arrives.
     """
 
-    __slots__ = ("frame", "is_streaming", "options", "outer", "run", "sinks", "team", "thread")
+    __slots__ = ("exits", "frame", "is_streaming", "options", "outer", "run", "sinks", "team", "thread")
 
     def __init__(
         self, run: Run, frame: Frame, options: FrameOptions, outer: FrameCursor | None = None
@@ -89,6 +89,7 @@ class FrameCursor:
         self.frame = frame
         self.options = options
         self.team = options.team
+        self.exits = (self.team.exits if options.follows_graph else self.team.forced).get
         self.outer = outer
         self.sinks: Sequence[Sink] = outer.sinks if outer else ()
         self.is_streaming: bool = outer.is_streaming if outer else False
@@ -142,11 +143,6 @@ class FrameCursor:
         if compiled is None:
             raise ResumeError(f"{self.node!r} was an agent when this thread stopped. Send it a new message.")
         return compiled
-
-    def exits(self, name: str) -> Exits | None:
-        """Return the forced and graph edges that lead on from a member, in this frame."""
-        edges = self.team.exits if self.options.follows_graph else self.team.forced
-        return edges.get(name)
 
     @property
     def writes_draft(self) -> bool:

@@ -52,16 +52,17 @@ async def act(cursor: FrameCursor, _: Act) -> None:
         await take_messages(cursor)
     if frame.history.restricted:
         await apply_standing_filters(cursor)
-    await _runner_of(node)(cursor, node)
+    runner = RUNNERS.get(type(node)) or _nearest_runner(node)
+    await runner(cursor, node)
 
 
 def check_runners(team: CompiledTeam) -> None:
     """Refuse a team with a member that nothing can run."""
     for node in team.nodes.values():
-        _runner_of(node)
+        _nearest_runner(node)
 
 
-def _runner_of(node: Node) -> MemberRunner:
+def _nearest_runner(node: Node) -> MemberRunner:
     for kind in type(node).__mro__:
         if kind in RUNNERS:
             return RUNNERS[kind]

@@ -127,11 +127,12 @@ def _reply(step: Any) -> Reply:
         raise step
     if isinstance(step, Reply):
         return step
-    parts = step if isinstance(step, list | tuple) else (step,)
-    calls = [part for part in parts if isinstance(part, ToolCall)]
+    if isinstance(step, ToolCall):
+        return Reply("", [step], _ONE_REQUEST)
+    calls = [part for part in step if isinstance(part, ToolCall)] if isinstance(step, list | tuple) else ()
     if not calls:
         return Reply(to_text(to_json(step)), usage=_ONE_REQUEST)
-    return Reply("".join([part for part in parts if isinstance(part, str)]), calls, _ONE_REQUEST)
+    return Reply("".join([part for part in step if isinstance(part, str)]), calls, _ONE_REQUEST)
 
 
 def _check_messages(request: Request) -> None:

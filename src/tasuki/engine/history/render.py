@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from tasuki.engine.history.authors import is_hidden_from
 from tasuki.events import Member
@@ -12,8 +13,7 @@ from tasuki.messages import Message
 from tasuki.quoting import full_text, list_sources, quote, quote_hosted_call
 
 
-@dataclass(slots=True, kw_only=True)
-class View:
+class View(Struct, kw_only=True):
     """The messages that an agent is sent. It only ever grows, so that each step pays for what is new.
 
     Attributes:
@@ -26,7 +26,7 @@ class View:
     since: int
     rendered: int
     prefix: str = ""
-    memo: dict[Any, Any] = field(default_factory=dict)
+    memo: dict[Any, Any] = {}
     _tokens: int = 0
     _counted: int = 0
     _standing_note: str = ""  # the last handoff's note, if no other agent has spoken since

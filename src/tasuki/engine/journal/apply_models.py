@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tasuki import events as ev
 from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.due import ACT, RunCalls, TakeMove, ValidateReply
-from tasuki.engine.journal.frame import Frame
+from tasuki.engine.journal.frame import Frame, Step
 from tasuki.engine.journal.thread import Thread
 from tasuki.messages import Message
 
@@ -47,15 +47,13 @@ def replied(thread: Thread, frame: Frame, event: ev.Routed | ev.ModelReplied) ->
         frame.route.idle_edges.clear()
     if has_text or message.tool_calls:
         frame.history.add(message)
-    frame.begin_step(thread.run.id, event.seq, ValidateReply(message))
-    frame.step.reply = event
-    if message.tool_calls:
-        calls = frame.step.calls
-        for made in message.tool_calls:
-            calls[made.id] = Call(
-                made.id, made.name, made.arguments, control=made.control, from_model=True, caller=frame.caller
-            )
-        frame.due = RunCalls(list(calls.values()), unfinished=len(calls))
+    calls = {}
+    for made in message.tool_calls:
+        calls[made.id] = Call(
+            made.id, made.name, made.arguments, control=made.control, from_model=True, caller=frame.caller
+        )
+    frame.step = Step(thread.run.id, event.seq, reply=event, calls=calls)
+    frame.due = RunCalls(list(calls.values()), unfinished=len(calls)) if calls else ValidateReply(message)
 
 
 def model_spent(thread: Thread, frame: Frame, event: ev.ModelSpent) -> None:

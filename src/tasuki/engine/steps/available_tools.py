@@ -27,7 +27,7 @@ async def all_tools(cursor: FrameCursor, compiled: CompiledAgent) -> ToolsByName
 
 def with_hand_backs(cursor: FrameCursor, compiled: CompiledAgent, tools: ToolsByName) -> ToolsByName:
     """Add the edges that the engine offers, so that nobody is stranded."""
-    if not compiled.edges:
+    if not compiled.edges and cursor.frame.agent in cursor.frame.sticky.entry_agents:
         tools = _with_edge(tools, _edge_to_entry(cursor))
     if cursor.outer:
         tools = _with_edge(tools, edge_out_of_team(cursor))
@@ -40,9 +40,9 @@ async def available_tools(cursor: FrameCursor, compiled: CompiledAgent) -> Tools
     """Return those that no `when` hides."""
     if cursor.team.undescribed:
         await describe_remote_agents(cursor)
-    tools = await all_tools(cursor, compiled)
     if not compiled.is_conditional:
-        return tools
+        return with_hand_backs(cursor, compiled, compiled.tools)
+    tools = await all_tools(cursor, compiled)
     return {name: item for name, item in tools.items() if not item.when or await is_available(cursor, item)}
 
 

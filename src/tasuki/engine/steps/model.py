@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tasuki import events as ev
 from tasuki.agent import Agent
-from tasuki.completion import AgentPrompt, Reply, Request
+from tasuki.completion import Reply, Request
+from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
 from tasuki.engine.budget import check_model_call
 from tasuki.engine.compile.agent import CompiledAgent
@@ -43,7 +45,7 @@ async def run_agent(cursor: FrameCursor, agent: Agent, head_start: HeadStart | N
     if move:
         await take_move(cursor, TakeMove(move))
         return
-    compiled = cursor.agent
+    compiled = cursor.team.agents[agent.name]
     tools = await available_tools(cursor, compiled)
     turn = open_turn(cursor, compiled, tools) if compiled.router or cursor.options.router else None
     if turn and await route(cursor, turn, tools):
@@ -106,7 +108,11 @@ async def prepare_call(
     schema = output_schema(cursor, compiled)
     if schema and must_write_json(cursor):
         tools = {}
-    prompt, digest = compiled.prompt(await _instructions(cursor, agent), tools, schema)
+    delegation = cursor.options.delegation
+    instructions = _delegated_instructions(delegation, agent) if delegation else agent.instructions
+    if not isinstance(instructions, str):
+        instructions = await _call_instructions(cursor, agent, instructions)
+    prompt, digest = compiled.prompt(instructions, tools, schema)
     if frame.prompts.get(agent.name) != digest:
         is_stored = digest in cursor.thread.prompts
         cursor.record(ev.Briefed(digest=digest, brief=None if is_stored else without_keys(prompt)))
@@ -117,11 +123,13 @@ async def prepare_call(
     if not messages or messages[-1].role == "assistant":
         return None
     must_route = agent.must_route and must_route_now(cursor, prompt, tools)
+    # Text cannot be the answer yet if a typed one must come by a tool, or `must_call` names an unused one.
+    must_call = prompt.tools and (schema or (agent.must_call and unused_tools(cursor, agent)))
     request = Request(
         agent=agent.name,
         brief=prompt,
         messages=messages,
-        require_tool=must_route or _must_call_tool(cursor, agent, prompt, is_typed=schema is not None),
+        require_tool=must_route or bool(must_call),
         prefix=view.prefix,
         memo={} if unchecked else view.memo,
     )
@@ -145,13 +153,6 @@ async def _rewritten(
         raise
 
 
-def _must_call_tool(cursor: FrameCursor, agent: Agent, prompt: AgentPrompt, *, is_typed: bool) -> bool:
-    """Return True if text cannot be the answer yet: a typed one comes by a tool, as does `must_call`."""
-    if not prompt.tools:
-        return False
-    return is_typed or bool(agent.must_call and unused_tools(cursor, agent))
-
-
 def prompt_to_go_on(cursor: FrameCursor) -> str:
     """Return the note for an agent whose view ends on its own turn, which no provider takes."""
     history = cursor.frame.history
@@ -159,15 +160,15 @@ def prompt_to_go_on(cursor: FrameCursor) -> str:
     return prompts.REQUEST_HIDDEN if is_hidden else prompts.YOUR_TURN
 
 
-async def _instructions(cursor: FrameCursor, agent: Agent) -> str:
-    instructions = agent.instructions
-    delegation = cursor.options.delegation
-    if delegation and delegation.instructions is not None and delegation.target == agent.name:
-        instructions = delegation.instructions
-    if isinstance(instructions, str):
-        return instructions
+def _delegated_instructions(delegation: AgentTool, agent: Agent) -> str | Callable[..., Any]:
+    if delegation.instructions is not None and delegation.target == agent.name:
+        return delegation.instructions
+    return agent.instructions
+
+
+async def _call_instructions(cursor: FrameCursor, agent: Agent, function: Callable[..., Any]) -> str:
     role = f"The instructions of {agent.name!r}"
-    text = await call_read_only(cursor, role, instructions)
+    text = await call_read_only(cursor, role, function)
     if not isinstance(text, str):
         raise CallbackError(f"{role} must be text, not {type(text).__name__}.")
     return text

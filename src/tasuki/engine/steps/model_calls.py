@@ -84,7 +84,7 @@ class TextRelay:
         self._call = call
         self._has_relayed = False  # anything but text
         self._outlook = _outlook(cursor, call) if self.streaming else "open"
-        self._partial = self._new_reader()
+        self._partial = self._new_reader() if self.streaming else None
 
     def text(self, delta: str) -> None:
         if self.streaming and delta:
@@ -247,8 +247,10 @@ async def request_reply(
         raise TeamError(f"{type(model).__name__}.complete must be an `async def` that returns a Reply.")
     relay.finish(reply)
     reply.usage = priced(cursor, reply.usage, reply.model or model.name, started)
-    reply.response = _with_retries(reply.response, relay, started)
-    return Exchange(reply, round(time() - started, 4), request)
+    if relay.failures:
+        reply.response = _with_retries(reply.response, relay, started)
+    seconds = round((time() - started) * 10_000) / 10_000  # `round(x, 4)` goes through text, which is slow
+    return Exchange(reply, seconds, request)
 
 
 def _last_tried(model: ChatModel, relay: TextRelay) -> str:
@@ -282,17 +284,12 @@ def sent_as(cursor: FrameCursor, on_record: Request | None, request: Request) ->
 
 def reply_message(cursor: FrameCursor, reply: Reply, tools: ToolsByName) -> Message:
     """Return a reply as the message to record next, with an id for each call."""
-    stem = f"call_{cursor.thread.run.id}_{len(cursor.thread.events) + 1}"
-    calls = [
-        ToolCall(
-            id=f"{stem}-{index}",
-            name=call.name,
-            arguments=call.arguments,
-            provider_id=call.provider_id,
-            control=_is_control(call.name, tools),
-        )
-        for index, call in enumerate(reply.calls)
-    ]
+    thread = cursor.thread
+    calls = []
+    for index, call in enumerate(reply.calls):
+        call_id = f"call_{thread.run.id}_{len(thread.events) + 1}-{index}"
+        is_control = _is_control(call.name, tools)
+        calls.append(ToolCall(call_id, call.name, call.arguments, call.provider_id, is_control))
     return reply.as_message(cursor.frame.agent, tuple(calls))
 
 

@@ -7,6 +7,7 @@ from tasuki._utils.schema import SchemaValidationError, TypeSchema
 from tasuki.agent import Agent
 from tasuki.completion import FINAL_ANSWER, AgentPrompt
 from tasuki.engine import prompts
+from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.due import ValidateReply
 from tasuki.engine.steps.announcements import announces_transfer
@@ -27,11 +28,12 @@ async def validate_reply(cursor: FrameCursor, due: ValidateReply) -> None:
         event = ev.Repaired(slip="must_route", note=prompts.MUST_ROUTE.format(tools=names))
     elif agent.must_call and (unused := unused_tools(cursor, agent)):
         event = ev.Repaired(slip="must_call", note=prompts.MUST_CALL.format(tools=", ".join(unused)))
-    elif unmade := _announced_transfers(cursor, text, prompt):
+    elif unmade := _announced_transfers(cursor, compiled, text, prompt):
         event = ev.Repaired(slip="announced", note=prompts.NOT_TRANSFERRED.format(tools=", ".join(unmade)))
+    elif schema := output_schema(cursor, compiled):
+        event = _typed_answer(cursor, text, schema, prompt)
     else:
-        has_tools = bool(prompt.tools) and not must_write_json(cursor, repairs_to_come=1)
-        event = _answer(text, output_schema(cursor, compiled), has_tools=has_tools)
+        event = ev.Answered(output=text, spoken=True)
     cursor.record(event)
 
 
@@ -54,7 +56,9 @@ def must_write_json(cursor: FrameCursor, repairs_to_come: int = 0) -> bool:
     return cursor.frame.visit.repairs.count("output") + repairs_to_come >= 2
 
 
-def _announced_transfers(cursor: FrameCursor, text: str, prompt: AgentPrompt) -> list[str]:
+def _announced_transfers(
+    cursor: FrameCursor, compiled: CompiledAgent, text: str, prompt: AgentPrompt
+) -> list[str]:
     """Return the transfers on offer, if the reply only says that it makes one.
 
     That is a guess from its words, so it is sent back once at most, and never fails a run.
@@ -64,7 +68,7 @@ def _announced_transfers(cursor: FrameCursor, text: str, prompt: AgentPrompt) ->
         return []
     if cursor.exits(cursor.frame.agent) or cursor.frame.pending_edges:  # a forced edge makes it true
         return []
-    offered = _transfers(prompt, with_hand_backs(cursor, cursor.agent, cursor.agent.tools))
+    offered = _transfers(prompt, with_hand_backs(cursor, compiled, compiled.tools))
     return offered if offered and announces_transfer(text) else []
 
 
@@ -72,9 +76,12 @@ def _transfers(prompt: AgentPrompt, tools: ToolsByName) -> list[str]:
     return [spec.name for spec in prompt.tools if isinstance(tools.get(spec.name), Handoff)]
 
 
-def _answer(text: str, schema: TypeSchema | None, *, has_tools: bool) -> ev.Answered | ev.Repaired:
+def _typed_answer(
+    cursor: FrameCursor, text: str, schema: TypeSchema, prompt: AgentPrompt
+) -> ev.Answered | ev.Repaired:
     try:
-        return ev.Answered(output=schema.read(text) if schema else text, spoken=True)
+        return ev.Answered(output=schema.read(text), spoken=True)
     except SchemaValidationError as error:
+        has_tools = prompt.tools and not must_write_json(cursor, repairs_to_come=1)
         how = prompts.ANSWER_BY_TOOL.format(tool=FINAL_ANSWER) if has_tools else prompts.ANSWER_AS_JSON
         return ev.Repaired(slip="output", note=prompts.WRONG_TYPE.format(how=how), detail=str(error))
