@@ -34,9 +34,10 @@ class TypeSchema:
 
     def __init__(self, kind: Any) -> None:
         self.kind = kind
+        self._is_json_schema = isinstance(kind, Mapping)
 
     def __str__(self) -> str:
-        if isinstance(self.kind, Mapping):
+        if self._is_json_schema:
             return str(self.kind.get("title", "a JSON Schema"))
         return self.kind.__name__ if isinstance(self.kind, type) else str(self.kind)
 
@@ -61,7 +62,7 @@ class TypeSchema:
 
     @cached_property
     def schema(self) -> Schema:
-        if isinstance(self.kind, Mapping):
+        if self._is_json_schema:
             return dict(self._validator.schema)
         schema: Schema = self._adapter.json_schema(schema_generator=_schema_generator())
         if "$ref" in schema:  # a recursive model; providers want the object itself at the root
@@ -95,7 +96,7 @@ class TypeSchema:
 
     def load(self, data: Json) -> Any:
         """Return the typed value of plain JSON, or raise `SchemaValidationError`."""
-        if isinstance(self.kind, Mapping):
+        if self._is_json_schema:
             if problems := self._problems(data):
                 raise _validation_error(problems)
             return copy.deepcopy(data)

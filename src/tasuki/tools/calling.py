@@ -8,8 +8,9 @@ import inspect
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator
 from contextlib import aclosing, closing
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tasuki._utils.callbacks import SyncCall, call_quick, run_sync_call
@@ -27,7 +28,7 @@ MAX_ABANDONED = 1000
 _abandoned: dict[str, list[SyncCall]] = {}
 
 
-class Returned(NamedTuple):
+class Returned(Struct, frozen=True):
     """A function's return value, with the content of its result, if it has one."""
 
     value: Any
@@ -187,9 +188,10 @@ async def _relay_async(generator: AsyncGenerator[Any, None], ctx: Context) -> An
 
 def _emit(item: Any, ctx: Context) -> Any:
     """Emit an item's data, which is read as a result is. Return what to keep of it for the result."""
-    value, content = read(item)
+    returned = read(item)
+    content = returned.content
     if content is None or content.unsent:
-        return value
+        return returned.value
     ctx.emit(replace(content, attachments=()).data())
     return content.data()  # as it is now: the generator may go on to change the same object
 

@@ -15,6 +15,7 @@ from tasuki.delegation import AgentTool
 from tasuki.engine import prompts
 from tasuki.engine.compile.builtin_tools import JOB_TOOLS
 from tasuki.errors import TeamError
+from tasuki.events import Move, Trigger
 from tasuki.handoff import Handoff
 from tasuki.hosted import HostedTool, ProviderTool
 from tasuki.middleware import stack_of
@@ -36,6 +37,7 @@ class CompiledAgent:
         tools: Its tools, delegates and `transfers`, by name.
         hosted: The tools that its model's provider runs.
         is_conditional: Some tool has a `when`, or may have one.
+        moves: Its transfers that have no payload, each planned when it was first made.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class CompiledAgent:
         self.middleware = stack_of(agent.middleware, f"Agent {agent.name!r}")
         self.after_tool = with_context(agent.after_tool) if agent.after_tool else None
         self.router: BaseRouter | None = as_router(agent.router, f"Agent {agent.name!r}")
+        self.moves: dict[tuple[Handoff, Trigger], Move] = {}
         self._prompts: dict[Any, tuple[AgentPrompt, str]] = {}
 
     def with_toolsets(self, listed: Sequence[Sequence[Tool]]) -> dict[str, AgentCallable]:

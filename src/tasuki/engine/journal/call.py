@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +11,7 @@ from tasuki import events as ev
 from tasuki.tools.recorded import requested_arguments
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Struct, frozen=True):
     """The state as it was after event `seq`."""
 
     seq: int

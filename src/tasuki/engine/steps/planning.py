@@ -10,6 +10,7 @@ from tasuki._utils.schema import Json, to_json, to_text
 from tasuki.agent import Agent
 from tasuki.commands import Command
 from tasuki.engine.adhoc_handoffs import filter_name, sharing_of
+from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.cursor import FrameCursor
 from tasuki.errors import OutputError
 from tasuki.handoff import Handoff
@@ -48,6 +49,16 @@ def plan(
         needs_hook=edge.on_handoff is not None,
         filter=filter_name(edge.context),
     )
+
+
+def plan_transfer(compiled: CompiledAgent, edge: Handoff, trigger: ev.Trigger, payload: Json) -> ev.Move:
+    """Return the move for an agent's transfer. With no payload, it is the same each time."""
+    if payload is not NO_INPUT:
+        return plan(compiled.agent.name, edge, trigger, payload)
+    move = compiled.moves.get((edge, trigger))
+    if move is None:
+        move = compiled.moves[edge, trigger] = plan(compiled.agent.name, edge, trigger)
+    return move
 
 
 def plan_command(cursor: FrameCursor, command: Command, trigger: ev.Trigger, call_id: str) -> ev.Move:

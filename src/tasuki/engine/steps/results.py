@@ -21,6 +21,7 @@ from tasuki.errors import TeamError
 from tasuki.tools.results import Content, to_content
 
 _REPEATS = 3
+_NO_COMMAND = Command()
 
 
 class Moved(NamedTuple):
@@ -60,8 +61,8 @@ def finish_with_value(
     if isinstance(value, Question) and ctx:
         _ask(cursor, call, ctx, value)
         return
-    command = value if isinstance(value, Command) else Command(result=value)
-    result = command.result
+    command = value if isinstance(value, Command) else _NO_COMMAND
+    result = value.result if isinstance(value, Command) else value
     move = None
     changes: tuple[ev.Change, ...] = ()
     if isinstance(result, Moved):

@@ -48,7 +48,7 @@ async def run_tool_calls(cursor: FrameCursor, due: RunCalls) -> None:
         steps = [_run_call(cursor, call, tools) for call in ordinary]
         await gather_all(steps, cursor.run.limits.concurrency)
     for call in due.calls:
-        if cursor.run.journal.is_signalled:
+        if call.result is None and cursor.run.journal.is_signalled:
             await put_off(cursor, call)
         if call.result is None:
             await run_control_call(cursor, call, due.calls, tools)

@@ -16,7 +16,7 @@ from tasuki.engine.steps.available_tools import ToolsByName, output_schema
 from tasuki.engine.steps.effects import perform
 from tasuki.engine.steps.handoffs import hook_effect
 from tasuki.engine.steps.permission import apply_decision, may_run
-from tasuki.engine.steps.planning import NO_INPUT, plan
+from tasuki.engine.steps.planning import NO_INPUT, plan_transfer
 from tasuki.engine.steps.replies import unused_tools
 from tasuki.engine.steps.results import Moved, finish
 from tasuki.handoff import Handoff
@@ -30,7 +30,7 @@ async def run_control_call(cursor: FrameCursor, call: Call, calls: list[Call], t
     if edge is None and call.name != FINAL_ANSWER:
         finish(cursor, call, missing_tool(cursor, call), "invalid")
         return
-    winner = next((other.move for other in calls if other.move and other.succeeded), None)
+    winner = _winning_move(calls)
     if winner:
         dropped = ev.Move(to=edge.target, trigger="model") if edge else None
         finish(cursor, call, _not_taken(winner), "not_run", dropped)
@@ -47,13 +47,20 @@ async def run_control_call(cursor: FrameCursor, call: Call, calls: list[Call], t
 def _edge_called(cursor: FrameCursor, call: Call, tools: ToolsByName) -> Handoff | None:
     """Return the handoff that the call names, unless it was hidden from the model."""
     edge = tools.get(call.name)
-    if isinstance(edge, Handoff) and (_is_routed(cursor) or call.name in offered_names(cursor)):
+    if isinstance(edge, Handoff) and (call.name in offered_names(cursor) or _is_routed(cursor)):
         return edge
     return None
 
 
 def _is_routed(cursor: FrameCursor) -> bool:
     return type(cursor.frame.step.reply) is ev.Routed
+
+
+def _winning_move(calls: list[Call]) -> ev.Move | None:
+    for call in calls:
+        if call.move and call.succeeded:
+            return call.move
+    return None
 
 
 def _not_taken(winner: ev.Move) -> str:
@@ -82,7 +89,7 @@ async def _transfer(cursor: FrameCursor, call: Call, calls: list[Call], edge: Ha
         return
     schema = edge.input_schema
     payload = schema.from_arguments(arguments_of(call)) if schema else NO_INPUT
-    move = plan(frame.agent, edge, "router" if _is_routed(cursor) else "model", payload)
+    move = plan_transfer(cursor.agent, edge, "router" if _is_routed(cursor) else "model", payload)
     done = prompts.TRANSFERRED.format(target=edge.target)
     if move.needs_approval or move.needs_hook or cursor.options.guardrails:
         move = replace(move, needs_approval=False, needs_hook=False)
