@@ -147,13 +147,13 @@ class Reply(Struct):
         """Return it as the agent's turn. `calls` are its calls, with their ids."""
         return Message(
             role="assistant",
-            content=well_formed(self.text),
+            content=self.text and well_formed(self.text),
             agent=agent,
             tool_calls=calls,
             native=self.native,
             hosted_calls=tuple(self.hosted_calls),
             citations=tuple(self.citations),
-            commentary=well_formed(self.commentary),
+            commentary=self.commentary and well_formed(self.commentary),
         )
 
 

@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from tasuki import events as ev
 from tasuki.engine.journal.frame import Frame
 from tasuki.engine.journal.writer import Journal
@@ -31,16 +33,13 @@ def outgoing(event: E, frame: Frame, *, holds_text: bool) -> E:
     return detached(without_text(event, frame) if holds_text else event)
 
 
-class CallbackQueue:
+class CallbackQueue(Struct):
     """Calls users' listeners so that none can slow or break a run.
 
     Async ones queue up behind it, in order.
     """
 
-    __slots__ = ("last",)
-
-    def __init__(self) -> None:
-        self.last: asyncio.Future[None] | None = None
+    last: asyncio.Future[None] | None = None
 
     def sink(self, callback: Callable[[Any], Any]) -> Sink:
         def call(event: Any) -> None:

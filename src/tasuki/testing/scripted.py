@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from tasuki._utils.names import TRANSFER_PREFIX, tool_name
-from tasuki._utils.schema import to_json, to_text
+from tasuki._utils.schema import to_json, to_text, well_formed
 from tasuki.completion import Listener, Reply, Request, replay_steps
 from tasuki.errors import TasukiError
 from tasuki.messages import Message, ToolCall
@@ -123,12 +123,14 @@ class ScriptedModel:
 
 
 def _reply(step: Any) -> Reply:
-    if isinstance(step, BaseException):
-        raise step
-    if isinstance(step, Reply):
-        return step
+    if type(step) is str:
+        return Reply(well_formed(step), usage=_ONE_REQUEST)
     if isinstance(step, ToolCall):
         return Reply("", [step], _ONE_REQUEST)
+    if isinstance(step, Reply):
+        return step
+    if isinstance(step, BaseException):
+        raise step
     calls = [part for part in step if isinstance(part, ToolCall)] if isinstance(step, list | tuple) else ()
     if not calls:
         return Reply(to_text(to_json(step)), usage=_ONE_REQUEST)

@@ -94,10 +94,12 @@ def _as_seen_by(message: Message, reader: Member) -> Message | None:
     if message.job:
         author = reader[-1] if is_own else _author(message, reader)
         return None if is_hidden_from(message, reader) else _as_outcome(message, author)
+    if is_own and message.role != "user":
+        return message
+    if message.control:
+        return None
     if not is_own:
         return _as_quotation(message, _author(message, reader))
-    if message.role != "user":
-        return message
     if message.name == message.agent:
         return _as_quotation(message, message.name)
     return None  # it wrote this payload, and has it in its own call
@@ -128,8 +130,6 @@ def _author(message: Message, reader: Member) -> str:
 
 
 def _as_quotation(message: Message, author: str) -> Message | None:
-    if message.control:
-        return None
     if message.role == "user":
         parts = [quote(message.content, author, "task" if message.name else "summary")]
     elif message.role == "tool":

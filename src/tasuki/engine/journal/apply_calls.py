@@ -134,18 +134,19 @@ def _finish_reply(frame: Frame, calls: list[Call]) -> None:
     results = []
     has_invalid = False
     for call in calls:
-        assert call.result is not None
-        if call.result.outcome == "ok":
+        result = call.result
+        assert result is not None
+        if result.outcome == "ok":
             frame.visit.used_tools.add(call.name)
-        if call.result.outcome == "invalid":
+        if result.outcome == "invalid":
             has_invalid = True
         elif not call.control:
             frame.route.idle_edges.clear()
-            frame.visit.count_result(call, call.result.content)
+            frame.visit.count_result(call, result.content)
         if call.changes:
             frame.writes.append(Write(call.name, call.changes, call=call))
         remark = _queue_move(frame, call, call.move) if call.move else ""
-        results.append(_result_message(frame, call, call.result, remark))
+        results.append(_result_message(frame, call, result, remark))
     frame.history.add_results(results)
     frame.visit.invalid_replies = frame.visit.invalid_replies + 1 if has_invalid else 0
 

@@ -71,8 +71,8 @@ def _follow_up(thread: Thread, event: ev.RunStarted) -> None:
         job.is_announced |= job.finished is not None
 
 
-def _request_of(event: ev.RunStarted | ev.Steered, typed: Any = None) -> Value:
-    return Value(data=_last_text(event) if typed is None else typed, seq=event.seq, is_request=True)
+def _request_of(event: ev.RunStarted | ev.Steered, data: Any) -> Value:
+    return Value(data=data, seq=event.seq, is_request=True)
 
 
 def _last_text(event: ev.RunStarted | ev.Steered) -> str:
@@ -83,8 +83,11 @@ def _last_text(event: ev.RunStarted | ev.Steered) -> str:
 
 
 def _start_root(thread: Thread, root: Frame, event: ev.RunStarted) -> None:
-    thread.title = thread.title or _last_text(event)[:80]
-    root.input = thread.request if event.job else _request_of(event, event.input)
+    text = _last_text(event)
+    thread.title = thread.title or text[:80]
+    root.input = (
+        thread.request if event.job else _request_of(event, text if event.input is None else event.input)
+    )
     root.output = NO_VALUE
     root.abandoned = ""
     root.route = Route()
@@ -121,7 +124,7 @@ def run_resumed(thread: Thread, root: Frame, event: ev.RunResumed) -> None:
 def steered(thread: Thread, frame: Frame, event: ev.Steered) -> None:
     note_request(thread, event, thread.run.started)
     if frame.input.is_request and isinstance(frame.input.data, str):
-        frame.input = thread.request = _request_of(event)
+        frame.input = thread.request = _request_of(event, _last_text(event))
     frame.history.add_input(event.messages)
     frame.route.idle_edges.clear()
 

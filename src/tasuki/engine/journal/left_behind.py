@@ -34,12 +34,11 @@ class EarlierCall(Struct, kw_only=True):
         return self.result.outcome if self.result else "unknown"
 
 
-class LeftBehind:
-    def __init__(self) -> None:
-        self.by_tool: dict[str, list[EarlierCall]] = {}
-        self._by_id: dict[str, EarlierCall] = {}
-        self._job_runs: dict[int, ev.RunStarted | None] = {}
-        self._job_calls: set[str] = set()
+class LeftBehind(Struct):
+    by_tool: dict[str, list[EarlierCall]] = {}
+    _by_id: dict[str, EarlierCall] = {}
+    _job_runs: dict[int, ev.RunStarted | None] = {}
+    _job_calls: set[str] = set()
 
     def add(self, event: ev.StoredEvent, run: ev.RunStarted | None) -> None:
         """Take note of an event of `run` that is not in the thread's lineage."""

@@ -92,7 +92,8 @@ async def _execute(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Reb
         journal.leave_effect(token)
         if not call.in_flight:
             journal.must_sync |= not effect.is_repeatable
-            await journal.save()
+            if journal.claim:
+                await journal.save()
     if call.result is None:  # it asked a question
         raise Paused
     return returned.value if outcome == "ok" else None
@@ -162,7 +163,8 @@ async def _record_start(
         )
     )
     journal.must_sync |= not effect.is_repeatable
-    await journal.save()
+    if journal.claim:
+        await journal.save()
 
 
 async def _edit_remark(cursor: FrameCursor, edit: ev.Decided) -> str:

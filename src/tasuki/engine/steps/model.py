@@ -118,7 +118,7 @@ async def prepare_call(
         cursor.record(ev.Briefed(digest=digest, brief=None if is_stored else without_keys(prompt)))
     if agent.window and not unchecked:
         await fit_window(cursor, model, agent.window, digest)
-    view = frame.history.view(frame.member, digest)
+    view = frame.history.view(frame.visit.member, digest)
     messages = [*view.messages, *unchecked] if unchecked else view.messages
     if not messages or messages[-1].role == "assistant":
         return None

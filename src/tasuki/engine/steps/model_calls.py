@@ -180,7 +180,9 @@ async def choose_model(cursor: FrameCursor, own: ModelChoice | None) -> ChatMode
     """Return the model for the agent in control, given its `own` choice."""
     setup = cursor.run.setup
     choice: Any = setup.forced_model or own or cursor.options.model
-    if callable(choice) and not hasattr(choice, "complete"):
+    if hasattr(choice, "complete"):
+        return choice  # type: ignore[no-any-return]
+    if callable(choice):
         choice = await call_read_only(cursor, f"The model function of {cursor.frame.agent!r}", choice)
     if isinstance(choice, str):
         return setup.model_named(choice)
@@ -246,7 +248,8 @@ async def request_reply(
     if not isinstance(reply, Reply):
         raise TeamError(f"{type(model).__name__}.complete must be an `async def` that returns a Reply.")
     relay.finish(reply)
-    reply.usage = priced(cursor, reply.usage, reply.model or model.name, started)
+    if cursor.run.limits.cost is not None:
+        reply.usage = priced(cursor, reply.usage, reply.model or model.name, started)
     if relay.failures:
         reply.response = _with_retries(reply.response, relay, started)
     seconds = round((time() - started) * 10_000) / 10_000  # `round(x, 4)` goes through text, which is slow

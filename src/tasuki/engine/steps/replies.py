@@ -63,13 +63,15 @@ def _announced_transfers(
 
     That is a guess from its words, so it is sent back once at most, and never fails a run.
     """
+    offered = _transfers(prompt, with_hand_backs(cursor, compiled, compiled.tools))
+    if not offered:
+        return []
     visit = cursor.frame.visit
     if visit.repairs or visit.invalid_replies or visit.must_answer or cursor.run.limits.repairs == 0:
         return []
     if cursor.exits(cursor.frame.agent) or cursor.frame.pending_edges:  # a forced edge makes it true
         return []
-    offered = _transfers(prompt, with_hand_backs(cursor, compiled, compiled.tools))
-    return offered if offered and announces_transfer(text) else []
+    return offered if announces_transfer(text) else []
 
 
 def _transfers(prompt: AgentPrompt, tools: ToolsByName) -> list[str]:

@@ -44,9 +44,10 @@ async def run_tool_calls(cursor: FrameCursor, due: RunCalls) -> None:
     ordinary = [call for call in due.calls if not call.control]
     if not compiled.agent.parallel_calls:
         await _run_in_order(cursor, due, ordinary, tools)
+    elif len(ordinary) == 1:
+        await _run_call(cursor, ordinary[0], tools)
     elif ordinary:
-        steps = [_run_call(cursor, call, tools) for call in ordinary]
-        await gather_all(steps, cursor.run.limits.concurrency)
+        await _run_at_once(cursor, ordinary, tools)
     for call in due.calls:
         if call.result is None and cursor.run.journal.is_signalled:
             await put_off(cursor, call)
@@ -87,6 +88,10 @@ async def _run_in_order(cursor: FrameCursor, due: RunCalls, calls: list[Call], t
             merge_call_writes(cursor, call)
 
 
+async def _run_at_once(cursor: FrameCursor, calls: list[Call], tools: ToolsByName) -> None:
+    await gather_all([_run_call(cursor, call, tools) for call in calls], cursor.run.limits.concurrency)
+
+
 async def _run_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> None:
     if cursor.run.journal.is_signalled:
         await put_off(cursor, call)
@@ -111,18 +116,18 @@ async def _answer_call(cursor: FrameCursor, call: Call, tools: ToolsByName) -> A
 
 async def _perform_call(cursor: FrameCursor, call: Call, tool: AgentCallable | None) -> Any:
     """Perform a model's call, or tell the model why it is invalid."""
-    is_hidden = tool and tool.when and not call.attempts and not await is_available(cursor, tool, call.id)
-    if is_hidden and call.name in offered_names(cursor):
-        finish(cursor, call, prompts.UNAVAILABLE, "invalid")
+    if tool and tool.when and not call.attempts and not await is_available(cursor, tool, call.id):
+        was_offered = call.name in offered_names(cursor)
+        finish(cursor, call, prompts.UNAVAILABLE if was_offered else missing_tool(cursor, call), "invalid")
         return None
-    if is_hidden or not isinstance(tool, Tool | AgentTool):
+    build: Rebuild
+    if isinstance(tool, Tool):
+        build = partial(_tool_effect, tool)
+    elif isinstance(tool, AgentTool):
+        build = partial(delegation_effect, cursor, call, tool)
+    else:
         finish(cursor, call, missing_tool(cursor, call), "invalid")
         return None
-    build = (
-        partial(_tool_effect, tool)
-        if isinstance(tool, Tool)
-        else partial(delegation_effect, cursor, call, tool)
-    )
     try:
         written = arguments_of(call)
         effect = build(written)
