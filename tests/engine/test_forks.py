@@ -7,20 +7,27 @@ from dataclasses import dataclass
 import pytest
 from engine.planted_teams import ENDINGS, World, secrets_in
 from engine.test_format1 import RECORDS, assert_past_requests_stand, can_still_be_built
+from helpers import approve_all, of_type, results_shown
 
 from tasuki import (
     END,
     START,
     Agent,
+    Answer,
     Approve,
     Command,
     Context,
     Graph,
     Handoff,
     Human,
+    Message,
     OutcomeUnknown,
+    Question,
+    Reject,
     Team,
+    ToolError,
     UsageError,
+    pipeline,
     tool,
 )
 from tasuki.testing import ScriptedModel, call, transfer
@@ -184,3 +191,193 @@ async def test_a_journal_of_the_first_release_forks(record):
     if (await team.threads.info("t")).status != "held":
         await forked_turn(world, team, max(e.seq for e in events if e.type == "run_started") - 1)
     await assert_past_requests_stand(team.threads, "t", record, len(events))
+
+
+async def test_the_latest_result_is_the_one_that_is_reused():
+    pay = call("pay", to="x")
+    payer = Payer([pay, "Paid.", "Hello.", pay, "Paid again.", pay, "Paid."])
+    await payer.team.run("Pay", thread="t")
+    await payer.team.run("Hello", thread="t", fork_at=0)
+    await approve_all(payer.team, await payer.team.run("Pay", thread="t"))
+    await payer.team.run("Pay", thread="t", fork_at=0)
+    assert (results_shown(payer.model, "a"), payer.log) == (["Payment 2"], ["x", "x"])
+
+
+async def test_after_another_message_a_different_call_simply_runs():
+    payer = Payer([call("pay", to="x"), "Paid.", call("pay", to="y"), "Paid."])
+    await payer.team.run("Pay x", thread="t")
+    await payer.team.run("Pay y", thread="t", fork_at=0)
+    assert payer.log == ["x", "y"]
+
+
+@pytest.mark.parametrize(("last", "paid"), [("Pay", ["x"]), ("Pay again", ["x", "y"])])
+async def test_only_the_last_message_of_an_input_says_whether_it_is_answered_again(last, paid):
+    payer = Payer([call("pay", to="x"), "Paid.", call("pay", to="y"), "Paid."])
+    await payer.team.run([Message("system", "It is Monday."), Message("user", "Pay")], thread="t")
+    await payer.team.run([Message("system", "It is Friday."), Message("user", last)], thread="t", fork_at=0)
+    assert payer.log == paid
+
+
+async def test_a_call_that_had_failed_simply_runs_again():
+    outcomes = [ToolError("The bank is closed."), None]
+
+    def pay() -> str:
+        if error := outcomes.pop(0):
+            raise error
+        return "Paid."
+
+    model = ScriptedModel([call("pay"), "Done."], repeat=True)
+    team = Team(Agent("a", tools=[pay]), model=model)
+    await team.run("Pay", thread="t")
+    assert (await team.run("Pay", thread="t", fork_at=0)).status == "done"
+    assert results_shown(model, "a") == ["Paid."]
+
+
+async def test_one_doubtful_call_among_the_earlier_ones_is_more_than_a_mere_repeat():
+    payer = Payer([call("pay", to="x"), call("pay", to="lost"), "Paid.", call("pay", to="y")])
+    await payer.team.run("Pay", thread="t")
+    [pending] = (await payer.team.run("Pay", thread="t", fork_at=0)).pending
+    assert not pending.repeat
+
+
+async def test_a_model_is_told_that_a_call_stands_when_its_repeat_is_rejected():
+    payer = Payer([call("pay", to="x"), "Paid.", call("pay", to="y"), "Not paid."])
+    await payer.team.run("Pay", thread="t")
+    [pending] = (await payer.team.run("Pay", thread="t", fork_at=0)).pending
+    await payer.team.resume("t", {pending.id: Reject(by="Dana")})
+    assert results_shown(payer.model, "a")[0].endswith("that call stands. Dana chose not to call it again.")
+
+
+async def test_a_repeat_that_was_approved_is_not_given_an_earlier_result_instead():
+    payer = Payer([call("pay", to="x"), "Paid.", call("pay", to="y"), "Paid."])
+    await payer.team.run("Pay", thread="t")
+    [pending] = (await payer.team.run("Pay", thread="t", fork_at=0)).pending
+    result = await payer.team.resume("t", {pending.id: Approve({"to": "x"})})
+    assert (result.status, payer.log) == ("done", ["x", "x"])
+
+
+async def test_a_stand_in_needs_no_approval_to_repeat_a_call():
+    payer = Payer([call("pay", to="x"), "Paid.", call("pay", to="y"), "Paid."])
+    team = payer.team.override(stand_in=lambda use: f"As if to {use.arguments['to']}.")
+    await team.run("Pay", thread="t")
+    await team.run("Pay", thread="t", fork_at=0)
+    assert results_shown(payer.model, "a") == ["As if to y."]
+
+
+async def test_a_node_with_no_effects_of_its_own_simply_runs_again():
+    team = pipeline(lambda ctx: ctx.input.upper())
+    await team.run("one", thread="t")
+    assert (await team.run("two", thread="t", fork_at=0)).output == "TWO"
+
+
+async def test_a_node_needs_approval_each_time_that_the_thread_goes_back():
+    log = []
+    team = pipeline(lambda ctx: log.append(ctx.input))
+    await team.run("one", thread="t")
+    await approve_all(team, await team.run("two", thread="t", fork_at=0))
+    await team.run("three", thread="t", fork_at=0)
+    assert log == ["one", "two"]
+
+
+async def test_a_node_needs_approval_to_run_again_though_its_own_approval_would_let_the_new_input_pass():
+    log = []
+    graph = Graph().add_node("pay", lambda ctx: log.append(ctx.input), approval=lambda arguments: False)
+    team = graph.add_edge(START, "pay").compile()
+    await team.run("one", thread="t")
+    assert (await team.run("two", thread="t", fork_at=0)).status == "paused"
+    assert log == ["one"]
+
+
+async def test_an_answer_is_reused_with_what_its_tool_wrote_before_it_asked():
+    def how_many(ctx: Context) -> Question:
+        ctx.state.paid += 1
+        return Question("How many?")
+
+    model = ScriptedModel([call("how_many"), "Done."], repeat=True)
+    team = Team(Agent("a", tools=[how_many]), state=Tally, model=model)
+    [pending] = (await team.run("Pay", thread="t")).pending
+    await team.resume("t", {pending.id: Answer("Three.")})
+    result = await team.run("Pay", thread="t", fork_at=0)
+    assert (result.status, result.state.paid) == ("done", 1)
+    assert results_shown(model, "a")[0].endswith("Three.")
+
+
+async def test_a_call_that_left_no_result_needs_approval():
+    payer = Payer([call("pay", to="x"), "Paid.", call("pay", to="x")])
+    first = await payer.team.run("Pay", thread="t")
+    crashed = await payer.team.threads.fork("t", of_type(first.events, "tool_started")[0].seq)
+    [pending] = (await payer.team.run("Pay", thread=crashed, fork_at=0)).pending
+    assert (pending.repeat, payer.log) == (False, ["x"])
+
+
+@pytest.mark.parametrize(("goto", "status"), [("b", "done"), (Handoff("b", context=list), "paused")])
+async def test_a_result_that_moved_control_is_reused_unless_it_brought_its_own_edge(goto, status):
+    log = []
+
+    def escalate() -> Command:
+        log.append("escalated")
+        return Command(goto)
+
+    model = ScriptedModel([call("escalate"), "Done."], repeat=True)
+    team = Team(Agent("a", tools=[escalate]), Agent("b"), model=model)
+    await team.run("Go", thread="t")
+    assert (await team.run("Go", thread="t", fork_at=0)).status == status
+    assert log == ["escalated"]
+
+
+@pytest.mark.parametrize(("second", "status"), [("informed", "done"), ("blind", "paused")])
+async def test_a_delegates_result_is_reused_only_behind_the_same_tool(second, status):
+    payer = Payer([])
+    b = Agent("b", tools=[payer.pay])
+    find = tool(lambda: "Found.", name="find", idempotent=True)
+    entry = Agent("a", tools=[b.as_tool("informed", context="full"), b.as_tool("blind"), find])
+    script = {
+        "a": [[call("informed", task="Pay"), call("find")], "Done.", call(second, task="Pay"), "Done."],
+        "b": [call("pay", to="x"), "Paid."] * 2,
+    }
+    team = Team(entry, state=Tally, model=ScriptedModel(script))
+    await team.run("Pay", thread="t")
+    assert (await team.run("Pay", thread="t", fork_at=0)).status == status
+    assert payer.log == ["x"]
+
+
+async def test_a_delegates_result_is_not_reused_for_another_caller():
+    payer = Payer([])
+    clerk = Agent("clerk", tools=[payer.pay]).as_tool(context="full")
+    entry = Agent("a", tools=[clerk], handoffs=[Agent("b", tools=[clerk])])
+    asks = [call("clerk", task="Pay"), call("pay", to="x")]
+    team = Team(entry, state=Tally, model=ScriptedModel([*asks, "Paid.", "Done.", transfer("b"), *asks]))
+    await team.run("Pay", thread="t")
+    assert (await team.run("Pay", thread="t", fork_at=0)).status == "paused"
+
+
+async def test_a_result_is_reused_however_control_came_if_no_edge_of_that_run_hid_anything():
+    payer = Payer([])
+    b = Agent("b", tools=[payer.pay])
+    entry = Agent("a", handoffs=[b, Agent("c", handoffs=[b])])
+    pays = [transfer("b"), call("pay", to="x"), "Paid."]
+    team = Team(entry, state=Tally, model=ScriptedModel([*pays, transfer("c"), *pays]))
+    await team.run("Pay", thread="t")
+    assert (await team.run("Pay", thread="t", fork_at=0)).status == "done"
+    assert payer.log == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("route", "status"),
+    [
+        ([call("brief")], "done"),
+        ([call("blind")], "paused"),
+        ([transfer("c"), call("brief")], "paused"),
+    ],
+)
+async def test_behind_a_restricted_edge_a_result_is_reused_only_after_the_same_edge(route, status):
+    payer = Payer([])
+    b = Agent("b", tools=[payer.pay])
+    c = Agent("c", handoffs=[Handoff(b, name="brief", context="none")])
+    edges = [Handoff(b, name="brief", context="summary"), Handoff(b, name="blind", context="none"), c]
+    pays = [call("pay", to="x"), "Paid."]
+    model = ScriptedModel([call("brief"), *pays, *route, *pays])
+    team = Team(Agent("a", handoffs=edges), state=Tally, model=model)
+    await team.run("Pay", thread="t")
+    assert (await team.run("Pay", thread="t", fork_at=0)).status == status
+    assert payer.log == ["x"]
