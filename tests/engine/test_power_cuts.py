@@ -1,8 +1,12 @@
 """What must survive a power cut is synced to disk in time, and nothing else pays for a sync."""
 
-import pytest
+import asyncio
+import itertools
 
-from tasuki import START, Agent, Approve, Deadline, Graph, Handoff, Human, Team, tool
+import pytest
+from helpers import of_type, results_shown
+
+from tasuki import START, Agent, Approve, Context, Deadline, Graph, Handoff, Human, Team, tool
 from tasuki.stores import MemoryStore
 from tasuki.testing import ScriptedModel, call, transfer
 
@@ -119,3 +123,84 @@ async def test_a_tool_costs_two_syncs_and_later_steps_none():
     agent = Agent("a", tools=[tool(lambda: "Paid.", name="pay")], handoffs=[Agent("b")])
     await Team(agent, model=model, store=disk).run("Go.", thread="t")
     assert disk.syncs == 2
+
+
+async def test_a_result_is_synced_while_the_call_beside_it_is_still_at_work():
+    disk = Disk()
+    paid = asyncio.Event()
+
+    async def pay() -> str:
+        paid.set()
+        return "Paid."
+
+    @tool(idempotent=True)
+    async def watch() -> bool:
+        await paid.wait()
+        for _ in range(20):
+            await asyncio.sleep(0)
+        return disk.has("tool_finished")
+
+    model = ScriptedModel([[call("pay"), call("watch")], "Done."])
+    await Team(Agent("a", tools=[pay, watch]), model=model, store=disk).run("Go.", thread="t")
+    assert results_shown(model, "a") == ["Paid.", "true"]
+
+
+class SlowDisk(Disk):
+    """Takes longer over a durable write, and notes how many writes it had at once."""
+
+    def __init__(self):
+        super().__init__()
+        self.writing = 0
+        self.most_at_once = 0
+
+    async def claim(self, thread, on_busy, on_interrupt):
+        claim = await super().claim(thread, on_busy, on_interrupt)
+        append = claim.append
+
+        async def slowly(events, info, *, durable):
+            self.writing += 1
+            self.most_at_once = max(self.most_at_once, self.writing)
+            for _ in range(10 if durable else 3):
+                await asyncio.sleep(0)
+            await append(events, info, durable=durable)
+            self.writing -= 1
+
+        claim.append = slowly
+        return claim
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["find", "pay", "look"])), ids="-".join)
+async def test_calls_that_share_a_write_keep_its_order_and_its_sync(order):
+    disk = SlowDisk()
+    unsynced = []
+
+    async def pay(ctx: Context) -> str:
+        if ctx.call_id not in [event.call_id for event in of_type(disk.synced, "tool_started")]:
+            unsynced.append(ctx.call_id)
+        return "Paid."
+
+    async def find() -> str:
+        return "Found."
+
+    tools = [pay, tool(find, idempotent=True), tool(find, name="look", idempotent=True)]
+    model = ScriptedModel([[call(name) for name in order], "Done."])
+    result = await Team(Agent("a", tools=tools), model=model, store=disk).run("Go.", thread="t")
+    assert (unsynced, disk.most_at_once) == ([], 1)
+    assert "pay" in [event.tool for event in of_type(disk.synced, "tool_finished")]
+    assert disk.written == result.events
+
+
+async def test_a_result_is_synced_though_an_idempotent_one_is_saved_in_the_same_write():
+    disk = SlowDisk()
+    started = asyncio.Barrier(3)
+
+    async def work() -> str:
+        await started.wait()
+        return "Done."
+
+    tools = [tool(work, name="pay"), tool(work, name="find", idempotent=True)]
+    for order in itertools.permutations(["find", "pay", "find"]):
+        model = ScriptedModel([[call(name) for name in order], "Done."])
+        await Team(Agent("a", tools=tools), model=model, store=disk).run("Go.", thread="t")
+        paid = [event for event in of_type(disk.written, "tool_finished") if event.tool == "pay"]
+        assert paid[-1] in disk.synced
