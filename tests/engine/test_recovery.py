@@ -5,7 +5,18 @@ import re
 import pytest
 from helpers import of_type, text_of
 
-from tasuki import Agent, Attachment, ContextOverflow, ModelError, ModelRefusal, RateLimitError, Team, Window
+from tasuki import (
+    Agent,
+    Attachment,
+    ContextOverflow,
+    Message,
+    ModelError,
+    ModelRefusal,
+    RateLimitError,
+    Team,
+    Window,
+    swarm,
+)
 from tasuki.testing import ScriptedModel, call, transfer
 
 FACT = re.compile(r"FACT-\d+")
@@ -164,3 +175,113 @@ async def test_a_refusal_that_was_not_about_the_input_costs_the_thread_nothing()
     assert [(m.content, m.attachments) for m in model.requests[-1].messages] == [
         *(("FACT-1", (GOOD,)), ("FACT-2", ()), ("FACT-3", ()))
     ]
+
+
+def attachments_sent(model):
+    return [attachment for message in model.requests[-1].messages for attachment in message.attachments]
+
+
+async def test_an_outage_costs_no_earlier_input():
+    model = ScriptedModel(["ok", RateLimitError("429")])
+    team = helpdesk(model)
+    await team.run(["See.", GOOD], thread="t")
+    with pytest.raises(RateLimitError):
+        await team.run("Again.", thread="t")
+    assert attachments_sent(model) == [GOOD]
+
+
+async def test_a_summary_that_was_paid_for_outlasts_an_outage():
+    errors = []
+    model = provider(refuses=lambda message: "Summary:" in message.content and errors and errors.pop())
+    team = helpdesk(model)
+    errors.append(RateLimitError("429"))
+    with pytest.raises(RateLimitError):
+        await team.run([Message("user", f"FACT-{turn} " + "blah " * 40) for turn in range(70)], thread="t")
+    before = len(model.requests)
+    assert (await team.resume("t")).output == "ok"
+    assert len(model.requests) == before + 1
+
+
+async def test_an_outage_undoes_a_remedy_that_was_on_trial():
+    model = ScriptedModel(["ok", ModelError("bad request", status=400), RateLimitError("429"), "ok"])
+    team = helpdesk(model)
+    await team.run(["See.", GOOD], thread="t")
+    with pytest.raises(RateLimitError):
+        await team.run("Again.", thread="t")
+    await team.resume("t")
+    trims = of_type(await team.threads.events("t"), "trimmed")
+    assert attachments_sent(model) == [GOOD]
+    assert [(trim.reason, trim.left_out) for trim in trims] == [("refused", 1), ("undone", 0)]
+
+
+async def test_a_later_failure_does_not_undo_a_remedy_that_helped():
+    errors = []
+    model = provider(refuses=lambda message: errors.pop() if errors else refusal(message))
+    team = helpdesk(model)
+    with pytest.raises(ModelError):
+        await team.run("A forbidden word.", thread="t")
+    await team.run("Never mind.", thread="t")
+    errors.append(ModelError("bad key", status=401))
+    with pytest.raises(ModelError):
+        await team.run("Again.", thread="t")
+    before = len(model.requests)
+    await team.resume("t")
+    assert len(model.requests) == before + 1
+    assert [trim.reason for trim in of_type(await team.threads.events("t"), "trimmed")] == ["refused"]
+
+
+async def test_remedies_are_tried_one_at_a_time_and_the_mildest_first():
+    link = Attachment.from_url("https://example.com/a.png")
+    model = ScriptedModel([ModelError("bad request", status=400)], repeat=True)
+    given = [
+        Message("user", "Linked.", attachments=(link, GOOD)),
+        Message("assistant", "Yes."),
+        Message("user", "Answered.", attachments=(GOOD,)),
+        Message("assistant", "Yes."),
+        Message("system", "It is Monday."),
+        Message("user", "Failed.", attachments=(BAD,)),
+        Message("user", "Now."),
+    ]
+    with pytest.raises(ModelError):
+        await helpdesk(model).run(given)
+    tries = [
+        ([len(m.attachments) for m in request.messages if m.role == "user"], "Failed." in text_of(request))
+        for request in model.requests
+    ]
+    assert tries == [
+        ([2, 1, 1, 0], True),
+        ([2, 1, 0, 0], True),
+        ([0, 1, 1, 0], True),
+        ([2, 1, 0, 0], False),
+        ([0, 0, 0, 0], True),
+        ([0, 0, 0, 0], False),
+    ]
+    assert all("Answered." in text_of(request) for request in model.requests)
+
+
+async def test_a_refused_result_goes_and_the_agents_own_words_and_its_transfer_stay():
+    def read() -> str:
+        return "A forbidden word."
+
+    def reply(request):
+        return next(filter(None, map(refusal, request.messages)), "ok")
+
+    script = [transfer("b"), transfer("a"), ["Let me see.", call("read")], *[reply] * 9]
+    model = ScriptedModel(script)
+    team = swarm(Agent("a", tools=[read]), Agent("b"), model=model)
+    with pytest.raises(ModelError):
+        await team.run("Read it.", thread="t")
+    assert (await team.run("Never mind.", thread="t")).output == "ok"
+    assert all(text in text_of(model.requests[-1]) for text in ("Let me see.", "Transferred to b."))
+
+
+async def test_a_refused_payload_fails_its_own_turn_alone():
+    def reply(request):
+        return next(filter(None, map(refusal, request.messages)), "ok")
+
+    model = ScriptedModel([transfer("b", value="A forbidden word."), *[reply] * 9])
+    team = Team(Agent("a", handoffs=[Agent("b", input=str)]), model=model)
+    with pytest.raises(ModelError):
+        await team.run("Pass it on.", thread="t")
+    assert len(model.requests) == 2
+    assert (await team.run("Never mind.", thread="t")).output == "ok"
