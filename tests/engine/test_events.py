@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from helpers import of_type
 
-from tasuki import END, Agent, Command, Context, Graph, Guardrail, Team, UsageError, pipeline
+from tasuki import END, START, Agent, Command, Context, Graph, Guardrail, Team, UsageError, pipeline, tool
 from tasuki.stores import MemoryStore
 from tasuki.testing import ScriptedModel, call
 
@@ -119,3 +119,80 @@ async def test_a_reader_who_stops_at_the_result_finds_the_thread_free(tmp_path):
                 break
         assert (await team.run("Again.", thread="t")).output == "Two."
         await stream.aclose()
+
+
+async def test_a_listener_that_fails_is_logged_and_breaks_nothing(caplog):
+    async def fail(event):
+        raise ValueError
+
+    result = await Team(Agent("a"), model=ScriptedModel(["ok"])).run("Hi.", on_event=fail)
+    assert result.output == "ok"
+    assert "An on_event callback raised" in caplog.text
+
+
+async def test_what_a_listener_returns_is_ignored(caplog):
+    result = await Team(Agent("a"), model=ScriptedModel(["ok"])).run("Hi.", on_event=repr)
+    assert (result.output, caplog.text) == ("ok", "")
+
+
+async def test_saved_only_keeps_streamed_events_in_their_place():
+    async def heard_with(saved_only):
+        heard = []
+        model = ScriptedModel([["Let me ask.", call("b", task="Well?")], "Yes.", "It is so."])
+        team = Team(Agent("a", tools=[Agent("b").as_tool()]), model=model)
+        await team.run("Go.", thread="t", on_event=heard.append, saved_only=saved_only)
+        return [event.type for event in heard]
+
+    assert await heard_with(saved_only=True) == await heard_with(saved_only=False)
+
+
+async def test_saved_only_holds_progress_back_only_behind_the_events_of_its_own_frame():
+    heard, heard_at_once = [], []
+    started, answered = asyncio.Event(), asyncio.Event()
+
+    async def report(ctx: Context) -> None:
+        started.set()
+        await answered.wait()
+        ctx.emit("Half-way.")
+        heard_at_once.extend(of_type(heard, "custom"))
+
+    async def reply(request):
+        await started.wait()
+        answered.set()
+        return "Done."
+
+    graph = Graph().add_node("report", report).add_node(Agent("b"))
+    team = graph.add_edge(START, "report").add_edge(START, "b").compile(model=ScriptedModel([reply]))
+    await team.run("Go.", thread="t", on_event=heard.append, saved_only=True)
+    assert [event.data for event in heard_at_once] == ["Half-way."]
+
+
+async def test_a_reader_who_gets_the_result_finds_the_thread_free_however_slowly_it_is_released():
+    class Slow(MemoryStore):
+        async def claim(self, *args):
+            claim = await super().claim(*args)
+            release = claim.release
+
+            async def slowly():
+                for _ in range(20):
+                    await asyncio.sleep(0)
+                await release()
+
+            claim.release = slowly
+            return claim
+
+    team = Team(Agent("a"), model=ScriptedModel(["One.", "Two."]), store=Slow(), on_busy="reject")
+    async for event in team.stream("Go.", thread="t"):
+        if event.type == "result":
+            assert (await team.run("Again.", thread="t")).output == "Two."
+
+
+async def test_events_from_outside_a_run_have_their_time_too():
+    async def export() -> str:
+        return "Done."
+
+    model = ScriptedModel([call("export"), "It has started.", "It is done."])
+    async with Team(Agent("a", tools=[tool(export, background=True)]), model=model) as team:
+        await team.run("Go.", thread="t")
+        await team.threads.wait("t")
+        assert all(event.time > 0 for event in await team.threads.events("t"))

@@ -2,10 +2,26 @@
 
 import asyncio
 
+import msgspec
 import pytest
 from helpers import of_type, results_shown, seen
 
-from tasuki import Agent, Approve, CallbackError, Guardrail, GuardrailTripped, Human, Team, pipeline, tool
+from tasuki import (
+    Agent,
+    Approve,
+    CallbackError,
+    Graph,
+    Guardrail,
+    GuardrailTripped,
+    Handoff,
+    Human,
+    Question,
+    Send,
+    Team,
+    pipeline,
+    redact,
+    tool,
+)
 from tasuki.testing import ScriptedModel, call, transfer
 
 
@@ -148,3 +164,62 @@ async def test_blocked_output_is_not_streamed_by_way_of_the_code_that_handles_it
         await team.run("go", on_event=heard.append)
     assert [event.type for event in heard if "the secret" in repr(event)] == []
     assert of_type(heard, "tool_started")[0].arguments == {"amount": 7}
+
+
+async def test_guardrails_on_tools_leave_a_graphs_functions_alone():
+    guardrails = [Guardrail(lambda use: False, on="tool"), Guardrail(lambda done: False, on="tool_result")]
+    assert (await pipeline(lambda ctx: "Done.", guardrails=guardrails).run("go")).output == "Done."
+
+
+async def test_a_check_on_results_is_not_asked_about_a_question():
+    ask = tool(lambda: Question("Which?"), name="ask")
+    guardrails = [Guardrail(lambda done: False, on="tool_result")]
+    team = Team(Agent("a", tools=[ask]), model=ScriptedModel([call("ask")]), guardrails=guardrails)
+    assert [pending.question for pending in (await team.run("go")).pending] == ["Which?"]
+
+
+async def test_held_back_events_keep_their_place_and_their_calls_and_share_nothing_with_the_journal():
+    heard = []
+    child = Agent("child", tools=[pay], output=list[str])
+    script = [call("child", task="x"), call("pay", amount=7), call("final_answer", value=["Paid."]), "Done."]
+    guardrails = [Guardrail(no_secrets, on="output")]
+    team = Team(Agent("a", tools=[child.as_tool()]), model=ScriptedModel(script), guardrails=guardrails)
+    await team.run("go", thread="t", on_event=heard.append)
+    of_type(heard, "tool_started")[1].arguments.clear()
+    stored = await team.threads.events("t")
+
+    assert [(e.seq, e.frame, e.time) for e in heard if e.seq] == [(e.seq, e.frame, e.time) for e in stored]
+    assert of_type(stored, "tool_started")[1].arguments == {"amount": 7}
+    assert of_type(heard, "tool_started")[0].arguments == {"task": "x"}
+    _, paying, answering, _ = (event.message for event in of_type(heard, "model_replied"))
+    assert paying == of_type(stored, "model_replied")[1].message
+    assert [made.arguments for made in answering.tool_calls] == ["{}"]
+    assert {event.content for event in of_type(heard, "tool_finished")} == {""}
+    assert of_type(heard, "answered")[0].silent
+
+
+async def test_held_back_events_keep_the_shape_of_a_graph_and_are_valid():
+    heard = []
+    graph = Graph().add_node("plan", lambda ctx: "Plan.").add_node(Agent("work")).set_entry_point("plan")
+    graph.add_conditional_edges("plan", lambda ctx: [Send("work", "one"), Send("work", "two")], ["work"])
+    graph.add_node(Agent("sum")).add_edge("work", "sum")
+    model = ScriptedModel(["Done."], repeat=True)
+    team = graph.compile(model=model, guardrails=[Guardrail(no_secrets, on="output")])
+    await team.run("go", on_event=heard.append)
+
+    branches = of_type(heard, "fanned_out")[0].branches
+    assert [(b.node, b.source, b.sent, b.input) for b in branches] == [("work", "plan", True, None)] * 2
+    assert [target.node for event in of_type(heard, "frame_closed") for target in event.next] == ["sum"] * 2
+    for event in (event for event in heard if event.seq):
+        assert msgspec.json.decode(msgspec.json.encode(event), type=type(event)) == event
+
+
+async def test_a_held_back_event_says_whose_filter_ran_but_not_what_it_kept():
+    heard = []
+    entry = Agent("a", handoffs=[Handoff(Agent("b"), context=redact("4111"))])
+    model = ScriptedModel([transfer("b"), "One.", "Two."])
+    team = Team(entry, model=model, guardrails=[Guardrail(no_secrets, on="output")])
+    await team.run("Hi.", thread="t")
+    await team.run("It is 4111.", thread="t", on_event=heard.append)
+    [filtered] = of_type(heard, "filtered")
+    assert (filtered.view.member, filtered.view.messages) == (("b",), ())
