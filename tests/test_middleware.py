@@ -1,6 +1,7 @@
 """Middleware around model calls and tool calls."""
 
 import asyncio
+import contextlib
 
 import pytest
 from helpers import of_type, results_shown, seen
@@ -17,6 +18,7 @@ from tasuki import (
     ModelError,
     Reply,
     StateError,
+    StoreError,
     Team,
     TeamError,
     ToolError,
@@ -25,6 +27,7 @@ from tasuki import (
     pipeline,
     tool,
 )
+from tasuki.stores import MemoryStore
 from tasuki.testing import ScriptedModel, StrictProvider, call
 
 
@@ -321,3 +324,37 @@ async def test_a_forgotten_return_is_named():
 
     with pytest.raises(CallbackError, match="must return a Reply"):
         await Team(Agent("a"), model=ScriptedModel(["ok"]), middleware=[around_model(forgetful)]).run("go")
+
+
+async def test_middleware_cannot_swallow_a_start_that_was_not_saved():
+    class Full(MemoryStore):
+        async def claim(self, *args):
+            claim = await super().claim(*args)
+            append = claim.append
+
+            async def unless_a_start(events, info, *, durable):
+                if of_type(events, "tool_started"):
+                    raise StoreError("disk full")
+                await append(events, info, durable=durable)
+
+            claim.append = unless_a_start
+            return claim
+
+    async def forgive(ctx, use, call_next):
+        with contextlib.suppress(StoreError):
+            return await call_next(use)
+        return "Never mind."
+
+    paid, heard = [], []
+    agent = Agent("a", tools=[tool(lambda: paid.append(1), name="pay")], middleware=[around_tool(forgive)])
+    team = Team(agent, model=ScriptedModel([call("pay")]), store=Full())
+    with pytest.raises(StoreError):
+        await team.run("go", thread="t", on_event=heard.append)
+    assert paid == []
+    assert "Never mind." not in repr(heard)
+
+
+async def test_a_start_has_requested_arguments_only_if_middleware_changed_them():
+    agent = Agent("a", tools=[pay], middleware=[Log("log", [])])
+    result = await Team(agent, model=ScriptedModel([call("pay", cents=5), "ok"])).run("go")
+    assert of_type(result.events, "tool_started")[0].requested is None

@@ -388,3 +388,47 @@ async def test_code_beside_a_parallel_check_starts_no_tool_before_it_passes():
     with pytest.raises(GuardrailTripped):
         await Team(Agent("a", instructions), model=ScriptedModel([]), guardrails=guardrails).run("go")
     assert ran == []
+
+
+@pytest.mark.parametrize("final", [False, True])
+async def test_a_delegates_answer_is_rewritten_as_a_tools_result_is(final):
+    model = ScriptedModel({"a": [call("b", task="Look."), "Done."], "b": [f"It is {CARD}."]})
+    guardrails = [Guardrail(lambda done: mask(done.output), on="tool_result")]
+    team = Team(Agent("a", tools=[Agent("b").as_tool(final=final)]), model=model, guardrails=guardrails)
+    result = await team.run("go")
+    assert of_type(result.events, "tool_finished")[0].content == "It is [card]."
+    assert result.output == ("It is [card]." if final else "Done.")
+
+
+async def test_a_final_delegates_answer_that_is_blocked_is_not_the_runs_answer():
+    model = ScriptedModel({"a": [call("b", task="Look."), "Sorry."], "b": [f"It is {CARD}."]})
+    guardrails = [Guardrail(lambda done: CARD not in done.output, on="tool_result")]
+    team = Team(Agent("a", tools=[Agent("b").as_tool(final=True)]), model=model, guardrails=guardrails)
+    assert (await team.run("go")).output == "Sorry."
+    assert CARD not in seen(model, "a")
+
+
+async def test_a_result_that_passes_its_check_keeps_its_attachments():
+    photo = Attachment("image/png", b"\x89PNG")
+    model = ScriptedModel([call("look"), "A cat."])
+    guardrails = [Guardrail(lambda done: True, on="tool_result")]
+    look = tool(lambda: Command(result=["See.", photo]), name="look")
+    await Team(Agent("a", tools=[look]), model=model, guardrails=guardrails).run("go")
+    assert model.shown("a").messages[-1].attachments == (photo,)
+
+
+async def test_a_call_from_code_that_a_rewriter_blocks_does_not_run():
+    paid = []
+
+    def pay(card: str) -> None:
+        paid.append(card)
+
+    def check(use):
+        return "no cards" if CARD in str(use.arguments) else Rewrite(use.arguments)
+
+    async def checkout(ctx):
+        with pytest.raises(ToolError, match="no cards"):
+            await ctx.call(pay, card=CARD)
+
+    await pipeline(checkout, guardrails=[Guardrail(check, on="tool")]).run("go")
+    assert paid == []

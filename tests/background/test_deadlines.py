@@ -18,6 +18,7 @@ from tasuki import (
     Graph,
     Handoff,
     Human,
+    OutcomeUnknown,
     Question,
     Reject,
     StoreError,
@@ -240,3 +241,31 @@ async def test_a_notice_may_decide_and_one_that_raises_harms_nothing(caplog):
 def test_a_deadline_that_cannot_be_kept_fails_at_once(build, problem):
     with pytest.raises(TeamError, match=problem):
         build()
+
+
+@pytest.mark.parametrize(
+    ("then", "told"),
+    [(None, "Not done: no person decided on it before its deadline."), (Answer("queued"), "queued")],
+)
+async def test_a_deadline_that_runs_nothing_also_holds_for_a_call_that_may_be_a_repeat(then, told):
+    def refund() -> str:
+        raise OutcomeUnknown("No reply.")
+
+    desk = Desk()
+    team = desk.team(
+        Agent("desk", tools=[Tool(refund, deadline=Deadline(SOON, then), approval=lambda _: False)])
+    )
+    await team.run("!refund", thread="t")
+    await team.run("!refund", thread="t")
+    assert (await desk.next_notice("answered")).result.output.endswith(told)
+
+
+async def test_a_run_that_a_deadline_took_up_is_listed_as_unattended_until_it_ends():
+    async def refund() -> bool:
+        return (await team.threads.info("t")).is_unattended
+
+    desk = Desk()
+    team = desk.team(Agent("desk", tools=[Tool(refund, approval=True, deadline=Deadline(SOON, Approve()))]))
+    await team.run("!refund", thread="t")
+    assert (await desk.next_notice("answered")).result.output.endswith("true")
+    assert not (await team.threads.info("t")).is_unattended

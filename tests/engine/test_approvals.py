@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from helpers import assert_every_call_has_one_result, of_type, results_shown, seen
+from helpers import approve_all, assert_every_call_has_one_result, of_type, results_shown, seen
 from pydantic import BaseModel
 
 from tasuki import (
@@ -12,6 +12,7 @@ from tasuki import (
     Approve,
     Command,
     Context,
+    Guardrail,
     Handoff,
     Limits,
     OutputError,
@@ -325,3 +326,158 @@ async def test_a_handoff_whose_payload_was_corrected_can_be_approved():
     paused = await team.run("Refund A1.")
     await team.resume(paused.thread, {paused.pending[0].id: Approve()})
     assert model.shown("billing").instructions == "Ticket(orders=['A1'])"
+
+
+@pytest.mark.parametrize(
+    ("decision", "shown"),
+    [
+        (Reject(), "Refused by a human: a person rejected this call, so it did not run."),
+        (Approve({"to": "y"}), '[A person changed the arguments, and the call ran with: {"to":"y"}]'),
+        (Answer("Posted."), "[Result given by a person.]"),
+    ],
+)
+async def test_the_model_is_told_what_a_person_with_no_name_decided(send, decision, shown):
+    model = ScriptedModel([call("send", to="x"), "ok"])
+    team = Team(Agent("a", tools=[send]), model=model)
+    [pending] = (await team.run("go", thread="t")).pending
+    await team.resume("t", {pending.id: decision})
+    assert results_shown(model, "a")[0].splitlines()[0] == shown
+
+
+@pytest.mark.parametrize(
+    ("decision", "outcome", "shown"),
+    [
+        (Answer("Blue.", by="Dana"), "ok", "[This is an answer from Dana.]"),
+        (Reject(by="Dana"), "rejected", "Refused by a human: Dana declined to answer."),
+    ],
+)
+async def test_the_model_is_told_who_answered_its_question_or_declined_to(decision, outcome, shown):
+    model = ScriptedModel([call("ask"), "ok"])
+    team = Team(Agent("a", tools=[Tool(lambda: Question("Which?"), name="ask")]), model=model)
+    [pending] = (await team.run("go", thread="t")).pending
+    result = await team.resume("t", {pending.id: decision})
+    assert results_shown(model, "a")[0].splitlines()[0] == shown
+    assert of_type(result.events, "tool_finished")[0].outcome == outcome
+
+
+async def test_a_result_that_a_person_gave_goes_through_the_after_tool_hook(send):
+    model = ScriptedModel([call("send", to="x"), "ok"])
+    agent = Agent("a", tools=[send], after_tool=lambda done: Command(result=done.output.upper()))
+    team = Team(agent, model=model)
+    [pending] = (await team.run("go", thread="t")).pending
+    await team.resume("t", {pending.id: Answer("posted")})
+    assert results_shown(model, "a")[0].endswith("POSTED")
+
+
+async def test_the_after_tool_hook_gets_the_tools_own_value():
+    class Receipt(BaseModel):
+        cents: int
+
+    outputs = []
+    pay = Tool(lambda: Receipt(cents=5), name="pay")
+    agent = Agent("a", tools=[pay], after_tool=lambda done: outputs.append(done.output))
+    await Team(agent, model=ScriptedModel([call("pay"), "ok"])).run("go")
+    assert outputs == [Receipt(cents=5)]
+
+
+async def test_a_crashed_call_that_is_not_repeated_stays_in_doubt(send, sent):
+    model = ScriptedModel([call("send", to="x"), "ok", call("send", to="x")])
+    team = Team(Agent("a", tools=[send.replace(approval=False)]), model=model)
+    await team.run("go", thread="t")
+    crashed = await crash_in(team, "send")
+    [unknown] = (await team.resume(crashed)).pending
+    result = await team.resume(crashed, {unknown.id: Reject()})
+    assert unknown.question == ""
+    assert ([pending.kind for pending in result.pending], sent) == (["approval"], ["x"])
+
+
+@pytest.mark.parametrize(("idempotent", "status", "runs"), [(False, "paused", 1), (True, "done", 2)])
+async def test_a_call_that_timed_out_needs_approval_to_run_again_unless_it_is_idempotent(
+    idempotent, status, runs
+):
+    started = []
+
+    async def slow() -> None:
+        started.append(1)
+        await asyncio.Event().wait()
+
+    model = ScriptedModel([call("slow"), call("slow"), "ok"])
+    result = await Team(Agent("a", tools=[Tool(slow, timeout=0.01, idempotent=idempotent)]), model=model).run(
+        "go"
+    )
+    assert (result.status, len(started)) == (status, runs)
+    assert not results_shown(model, "a")[0].startswith("The call may have run")
+
+
+@pytest.mark.parametrize(("to", "is_sent"), [("y", True), ("enemy", False)])
+async def test_an_edit_after_a_crash_meets_the_tool_guardrails(send, sent, to, is_sent):
+    guardrail = Guardrail(lambda use: use.arguments["to"] != "enemy", on="tool")
+    model = ScriptedModel([call("send", to="x"), "ok", "ok"])
+    team = Team(Agent("a", tools=[send.replace(approval=False)]), model=model, guardrails=[guardrail])
+    await team.run("go", thread="t")
+    crashed = await crash_in(team, "send")
+    [unknown] = (await team.resume(crashed)).pending
+    await team.resume(crashed, {unknown.id: Approve({"to": to})})
+    assert (to in sent) is is_sent
+
+
+@pytest.mark.parametrize("edit", [None, {"to": "y"}])
+async def test_a_call_that_its_guardrails_passed_is_not_judged_again_after_a_crash(send, sent, edit):
+    is_open = [True]
+    guardrail = Guardrail(lambda use: bool(is_open), on="tool")
+    model = ScriptedModel([call("send", to="x"), "ok", "ok"])
+    team = Team(Agent("a", tools=[send]), model=model, guardrails=[guardrail])
+    [pending] = (await team.run("go", thread="t")).pending
+    await team.resume("t", {pending.id: Approve(edit)})
+    crashed = await crash_in(team, "send")
+    is_open.clear()
+    await approve_all(team, await team.resume(crashed))
+    assert len(sent) == 2
+
+
+@pytest.mark.parametrize("who", ["predicate", "result check", "stand-in"])
+async def test_code_that_is_shown_a_calls_arguments_cannot_change_them(who):
+    def save(rows: list[int]) -> str:
+        return "saved"
+
+    def empty(arguments):
+        arguments["rows"].clear()
+
+    gated = Tool(save, approval=empty if who == "predicate" else False)
+    checks = [Guardrail(lambda done: empty(done.arguments), on="tool_result")] * (who == "result check")
+    team = Team(
+        Agent("a", tools=[gated]), model=ScriptedModel([call("save", rows=[1]), "ok"]), guardrails=checks
+    )
+    if who == "stand-in":
+        team = team.override(stand_in=lambda use: empty(use.arguments))
+    [started] = of_type((await team.run("go")).events, "tool_started")
+    assert started.arguments == {"rows": [1]}
+
+
+async def test_a_predicate_that_asks_a_model_asks_anew_about_each_call(send, sent):
+    async def is_risky(ctx: Context, arguments) -> bool:
+        return await ctx.run(Agent("judge", output=bool), "Is it risky?")
+
+    script = {"a": [[call("send", to="x"), call("send", to="y")]], "judge": ["false", "true"]}
+    team = Team(Agent("a", tools=[send.replace(approval=is_risky)]), model=ScriptedModel(script))
+    result = await team.run("go")
+    assert (len(result.pending), len(sent)) == (1, 1)
+
+
+async def test_a_listing_counts_the_calls_that_wait_and_names_the_agent_and_its_team(send):
+    model = ScriptedModel([transfer("b"), [call("send", to="x"), call("send", to="y")]])
+    team = Team(Agent("a", handoffs=[Agent("b", tools=[send])]), model=model)
+    await team.run("go", thread="t")
+    [info] = await team.threads.list()
+    assert (info.status, info.pending, info.agent, info.team) == ("paused", 2, "b", "a")
+
+
+async def test_a_thread_at_work_is_listed_with_nothing_pending():
+    async def look() -> list:
+        info = await team.threads.info("t")
+        return [info.status, info.pending, info.is_unattended]
+
+    model = ScriptedModel([call("look"), "ok"])
+    team = Team(Agent("a", tools=[look]), model=model)
+    await team.run("go", thread="t")
+    assert results_shown(model, "a") == ['["running",0,false]']

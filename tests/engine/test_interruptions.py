@@ -1,6 +1,7 @@
 """Stops, outages and restarts at awkward moments."""
 
 import asyncio
+import contextlib
 import dataclasses
 
 import pytest
@@ -198,3 +199,21 @@ async def test_declining_to_repeat_a_crashed_call_closes_what_it_had_started():
     [unknown] = [p for p in (await team.resume(crashed)).pending if p.kind == "unknown"]
     result = await team.resume(crashed, {unknown.id: Reject()})
     assert [(p.kind, p.tool) for p in result.pending] == [("approval", "charge")]
+
+
+async def test_a_tool_that_swallows_a_cancel_can_start_no_other_call(work, ran):
+    started = asyncio.Event()
+
+    async def stubborn(ctx: Context) -> str:
+        started.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        return await ctx.call(work)
+
+    team = Team(Agent("a", tools=[stubborn]), model=ScriptedModel([call("stubborn"), "ok"]))
+    run = asyncio.create_task(team.run("go", thread="t"))
+    await started.wait()
+    await team.threads.cancel("t")
+    with pytest.raises(RunCancelled):
+        await run
+    assert ran == []

@@ -21,6 +21,7 @@ from tasuki import (
     Limits,
     RunCancelled,
     Team,
+    ThreadBusy,
     Tool,
     UsageError,
     pipeline,
@@ -268,3 +269,71 @@ async def test_deep_delegation_ends_at_its_limit_not_at_pythons():
         await team.run("go", thread="t", limits=Limits(depth=400))
     await team.run("again", thread="t")
     assert len(of_type(await team.threads.events("t"), "frame_closed")) == 400
+
+
+async def test_a_child_that_its_caller_did_not_wait_for_still_finishes():
+    started, tasks = asyncio.Event(), []
+
+    async def slow() -> str:
+        started.set()
+        for _ in range(20):
+            await asyncio.sleep(0)
+        return "done"
+
+    async def spawn(ctx: Context) -> None:
+        tasks.append(asyncio.create_task(ctx.call(slow)))
+        await started.wait()
+
+    result = await pipeline(spawn).run("go")
+    finished = [(event.tool, event.outcome) for event in of_type(result.events, "tool_finished")]
+    assert finished == [("slow", "ok"), ("spawn", "ok")]
+
+
+async def test_a_tool_can_wait_for_another_thread_that_is_busy():
+    entered, leave = asyncio.Event(), asyncio.Event()
+
+    async def hold() -> None:
+        entered.set()
+        await leave.wait()
+
+    async def tell() -> None:
+        asyncio.get_running_loop().call_soon(leave.set)
+        await team.post("busy", "Hello.")
+
+    model = ScriptedModel([call("hold"), call("tell"), "ok", "ok"])
+    team = Team(Agent("a", tools=[hold, tell]), model=model)
+    busy = asyncio.create_task(team.run("go", thread="busy"))
+    await entered.wait()
+    await soon(team.run("go", thread="t"))
+    await busy
+    assert (await team.threads.messages("busy"))[-1].content == "Hello."
+
+
+async def test_instructions_cannot_wait_for_their_own_thread():
+    async def instructions(ctx: Context) -> str:
+        with pytest.raises(ThreadBusy):
+            await team.post("t", "Hello.")
+        return "Help."
+
+    team = Team(Agent("a", instructions), model=ScriptedModel(["ok"]))
+    assert (await soon(team.run("go", thread="t"))).output == "ok"
+
+
+async def test_a_tool_cannot_wait_for_its_own_thread_on_another_event_loop():
+    def post() -> None:
+        asyncio.run(asyncio.wait_for(team.post("t", "Hello."), 3))
+
+    model = ScriptedModel([call("post"), "ok"])
+    team = Team(Agent("a", tools=[post]), model=model)
+    await team.run("go", thread="t")
+    assert results_shown(model, "a") == ["Error: the tool raised ThreadBusy."]
+
+
+def test_a_tool_of_a_blocking_run_cannot_block_on_its_own_thread():
+    def nested() -> None:
+        team.run_sync("Hello.", thread="t")
+
+    model = ScriptedModel([call("nested"), "ok"])
+    team = Team(Agent("a", tools=[nested]), model=model)
+    team.run_sync("go", thread="t")
+    assert results_shown(model, "a") == ["Error: the tool raised ThreadBusy."]
