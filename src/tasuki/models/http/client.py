@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-from contextlib import nullcontext
+from collections.abc import Awaitable, Coroutine
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from tasuki.models import prices
 from tasuki.models.hosts import HOSTS
 from tasuki.models.http import retries
 from tasuki.models.http.errors import Failure
+from tasuki.models.http.idle_timeout import IdleTimeout
 from tasuki.models.http.response import Response, Transport
 from tasuki.models.http.throttle import Backoff, RateCap, Semaphore, shared_backoff
 from tasuki.models.providers import locate
@@ -50,7 +51,7 @@ class RemoteModel:
         self._client = client
         self._host, self._url, self.codec = locate(name, settings, base_url, client)
         self._vertex = self._host.name == "vertex"
-        self.slots = Semaphore(settings.max_concurrency) if settings.max_concurrency else nullcontext()
+        self.slots = Semaphore(settings.max_concurrency) if settings.max_concurrency else None
         self.rate_cap: RateCap | None = None
         if settings.requests_per_minute or settings.tokens_per_minute:
             self.rate_cap = RateCap(settings.requests_per_minute, settings.tokens_per_minute)
@@ -64,8 +65,8 @@ class RemoteModel:
     def preview(self, request: Request) -> dict[str, Any]:
         return msgspec.json.decode(self.codec.encode(request, self.codec.must_stream), type=dict[str, Any])
 
-    async def complete(self, request: Request, listener: Listener) -> Reply:
-        return await _Call(self, request, listener).run()
+    def complete(self, request: Request, listener: Listener) -> Coroutine[Any, Any, Reply]:
+        return _Call(self, request, listener).run()
 
     async def aclose(self) -> None:
         if "transport" in self.__dict__:
@@ -151,10 +152,7 @@ class _Call:
         self._refusals = 0
         self._adaptations = 0
         self._spent: Usage | None = None
-
-    @property
-    def _stream(self) -> bool:
-        return self._listener.streaming or self._codec.must_stream
+        self._stream = False  # whether the current attempt does
 
     async def run(self) -> Reply:
         while True:
@@ -171,6 +169,7 @@ class _Call:
                 await asyncio.sleep(delay)
 
     async def _attempt(self) -> Reply | Failure:
+        self._stream = self._listener.streaming or self._codec.must_stream
         if self._listener.streaming:
             reader = self._codec.reader(self._request, self._listener.text, self._listener)
         else:
@@ -189,20 +188,25 @@ class _Call:
             reply.usage = self._add_spent(reply.usage)
         return reply
 
-    async def _exchange(self, reader: Reader, more: Continuation | None) -> None:
+    def _exchange(self, reader: Reader, more: Continuation | None) -> Awaitable[None]:
         """Wait until a request may be sent, send it, and read its response."""
         body = self._codec.encode(self._request, self._stream, more)
         backoff = self._model.backoff
         if self._first_round is None:
             self._first_round = backoff.round
-        async with self._model.slots:
-            # Without retries, a call neither waits nor is failed for the sake of others.
-            if self._retries and backoff.active:
-                await backoff.wait(self._first_round, self._retries)
+        if self._model.slots:
+            return self._send_in_turn(self._model.slots, body, reader, backoff)
+        return self._send(body, reader, backoff)
+
+    async def _send_in_turn(self, slots: Semaphore, body: bytes, reader: Reader, backoff: Backoff) -> None:
+        async with slots:
             await self._send(body, reader, backoff)
 
     async def _send(self, body: bytes, reader: Reader, backoff: Backoff) -> None:
-        """Send a request within the caps, and tell the back-off how it went."""
+        """Send a request after any back-off and within the caps, and tell the back-off how it went."""
+        # Without retries, a call neither waits nor is failed for the sake of others.
+        if self._retries and backoff.active:
+            await backoff.wait(self._first_round or 0, self._retries)
         rate_cap = self._model.rate_cap
         reservation = await rate_cap.reserve(len(body) // _BYTES_PER_TOKEN) if rate_cap else None
         sent_in = backoff.start()
@@ -226,8 +230,8 @@ class _Call:
         seconds = model.settings.timeout
         headers = model.request_headers(self._codec, self._request)
         try:
-            async with asyncio.timeout(seconds) as deadline:
-                response = Response(reader, len(body), deadline, seconds)
+            with IdleTimeout(seconds) as timeout:
+                response = Response(reader, len(body), timeout)
                 await model.transport.post(self._codec.path(self._stream), body, headers, response)
         except TimeoutError:
             raise Failure(

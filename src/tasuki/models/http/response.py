@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
 from tasuki.models.http import errors
+from tasuki.models.http.idle_timeout import IdleTimeout
 from tasuki.models.http.sse import EventStream
 from tasuki.models.providers.reader import Reader
 
@@ -14,16 +14,15 @@ _LARGEST_REPLY = 256 * 2**20
 
 
 class Response:
-    """Takes what comes back, and restarts `deadline` whenever the reply advances.
+    """Takes what comes back, and restarts `timeout` whenever the reply advances.
 
     Comments, pings, empty events and padding only keep a connection open, so they do not restart it.
     """
 
-    def __init__(self, reader: Reader, sent: int, deadline: asyncio.Timeout, seconds: float) -> None:
+    def __init__(self, reader: Reader, sent: int, timeout: IdleTimeout) -> None:
         self._reader = reader
         self._sent = sent
-        self._deadline = deadline
-        self._seconds = seconds
+        self._timeout = timeout
         self._chunks: list[bytes] = []
         self._size = 0
 
@@ -44,7 +43,7 @@ class Response:
             self._chunks.append(chunk)
             advanced = not chunk.isspace()
         if advanced:
-            self._restart_deadline()
+            self._timeout.restart()
 
     def end(self) -> None:
         if self._stream:
@@ -53,12 +52,6 @@ class Response:
             self._reader.body(b"".join(self._chunks))
         else:
             raise errors.from_response(self._status, self._headers, b"".join(self._chunks), self._sent)
-
-    def _restart_deadline(self) -> None:
-        """Move the timer, unless it would move by under a hundredth, which is not worth a new timer."""
-        due = asyncio.get_running_loop().time() + self._seconds
-        if due - (self._deadline.when() or 0) > self._seconds / 100 and not self._deadline.expired():
-            self._deadline.reschedule(due)
 
 
 class Transport(Protocol):

@@ -10,7 +10,7 @@ import copy
 import os
 import random
 import threading
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 from collections.abc import Hashable
 from time import monotonic
 from weakref import WeakValueDictionary
@@ -89,7 +89,7 @@ class Backoff:
         self._last_refusal = Failure("")
         self._fruitless_rounds = 0
         self._served = False  # whether a call has succeeded in this round
-        self._in_flight: Counter[int] = Counter()  # by the round in which each was sent
+        self._in_flight: dict[int, int] = {0: 0}  # by the round in which each was sent
         self._pause = 0.0
         self._resume_at = 0.0
         self._next_at = 0.0
@@ -158,9 +158,10 @@ class Backoff:
         if not (self._served or accepted):
             self._fruitless_rounds += 1
         self._interval = 2 * self._current_interval()
-        self._in_flight += Counter()  # drops the rounds that have no request left
+        self._in_flight = {sent_in: count for sent_in, count in self._in_flight.items() if count}
         self._served = False
         self.round += 1
+        self._in_flight[self.round] = 0
         self._pause = failure.wait if failure.wait is not None else backoff_delay(self._fruitless_rounds + 1)
         # The jitter keeps other processes from coming back at the same moment.
         self._resume_at = monotonic() + self._pause + min(self._pause, 5) * random.uniform(0, 0.1)

@@ -31,7 +31,7 @@ class HttpTransport:
         self._base = base.with_path(default_path).with_query(base.query) if base.path == "/" else base
         self._origin = str(base.origin())
         self._urls: dict[str, URL] = {}
-        self.headers = CIMultiDict({"content-type": "application/json", "user-agent": "tasuki", **headers})
+        self.headers = CIMultiDict({"user-agent": "tasuki", **headers})
         self.headers.update(settings.headers)
         for name, value in self.headers.items():
             if not (name + value).isprintable() or not (name + value).isascii():
@@ -58,21 +58,19 @@ class HttpTransport:
         if headers:
             all_headers = self.headers.copy()
             all_headers.update(headers)
+        url = self._urls[path] if path in self._urls else self._url(path)
         pool = await pools.borrow(self._origin)
         try:
             answer = await pool.session.post(
-                self._urls.get(path) or self._url(path),
-                data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
+                url,
+                data=_payload(body),
                 headers=all_headers,
                 allow_redirects=False,
                 proxy=self._proxy,
                 ssl=self._ssl,
                 timeout=self._timeout,
             )
-            async with answer:
-                response.start(answer.status, answer.headers)
-                while chunk := await answer.content.readany():
-                    response.feed(chunk)
+            await _read(answer, response)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError) as error:
             raise self._failure(error) from None
         finally:
@@ -101,6 +99,24 @@ class HttpTransport:
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return Failure(f"The proxy answered {error.status} {error.message}.", retry=error.status >= 500)
         return Failure(f"The connection to {self._origin} failed: {error}", retry=True)
+
+
+def _payload(body: bytes) -> aiohttp.Payload:
+    if len(body) < _LARGE_BODY:
+        return aiohttp.BytesPayload(body, content_type="application/json")
+    return aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
+
+
+async def _read(answer: aiohttp.ClientResponse, response: Response) -> None:
+    """Pass on an answer. aiohttp frees its connection at its end, so only one that is cut short needs it."""
+    try:
+        response.start(answer.status, answer.headers)
+        while not answer.content.at_eof():
+            response.feed(await answer.content.readany())
+    except BaseException:
+        answer.release()
+        await answer.wait_for_close()
+        raise
 
 
 def _parse(address: str, what: str) -> URL:
