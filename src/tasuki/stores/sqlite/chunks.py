@@ -52,7 +52,8 @@ def _extend_last(connection: Connection, thread: int, lines: bytes) -> bool:
     last = connection.execute(_LAST, (thread,)).fetchone()
     if last is None or not _is_plain(last[1]):
         return False
-    data = padded(last[1].strip(b" ") + lines, least_pages=_PLAIN_PAGES)
+    earlier = last[1][MARGIN : last[1].rfind(b"\n") + 1]  # far quicker than stripping pages of padding
+    data = padded(earlier + lines, least_pages=_PLAIN_PAGES)
     if len(data) > _PLAIN_SIZE:
         return False
     # The size is unchanged, so SQLite writes only the pages that differ.
