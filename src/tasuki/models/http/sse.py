@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 
 from tasuki.models.providers.wire import dumps
 
-_PINGS = (b"ping", b"keepalive")
+_PINGS = {b"ping", b"keepalive"}
 _LONGEST_PING = 1024
 
 
@@ -44,7 +44,7 @@ class EventStream:
                         events.append(_as_error(data))
                 data = None
                 name = b""
-            elif line.startswith(b"data:"):
+            elif line[:5] == b"data:":  # quicker than `startswith`
                 data = line[5:].lstrip() if data is None else data + b"\n" + line[5:]
             elif line.startswith(b"event:"):
                 name = line[6:].strip()
@@ -65,8 +65,10 @@ class EventStream:
         if self._after_return and chunk.startswith(b"\n"):
             chunk = chunk[1:]  # the second half of a CRLF
         self._after_return = chunk.endswith(b"\r")
-        lines = chunk.splitlines()
-        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        lines = chunk.split(b"\n")
+        rest = lines.pop()
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial.clear()

@@ -146,10 +146,12 @@ class ChatReader(Reader):
         has_other = delta.refusal or delta.reasoning or delta.reasoning_content or delta.reasoning_details
         if has_other:
             self._on_other_fields(delta)
-        if isinstance(delta.content, str):
-            self._on_content(delta.content)
-        elif delta.content:
-            self._on_parts(delta.content)
+        content = delta.content
+        if content and isinstance(content, str):
+            self._text.append(content)
+            self.add_text(content)
+        elif content and isinstance(content, list):
+            self._on_parts(content)
         if delta.tool_calls:
             for fragment in delta.tool_calls:
                 self.add_arguments(*self._calls.add(fragment, whole=choice.delta is None))
@@ -159,16 +161,13 @@ class ChatReader(Reader):
             self._finish = choice.finish_reason
         if choice.error:
             self._fail(choice.error)
-        return bool(delta.content or has_other or delta.tool_calls)
-
-    def _on_content(self, text: str) -> None:
-        if text:
-            self._text.append(text)
-            self.add_text(text)
+        return bool(content or has_other or delta.tool_calls)
 
     def _on_parts(self, parts: list[_Content]) -> None:
         for part in parts:
-            self._on_content(part.text or "")
+            if part.text:
+                self._text.append(part.text)
+                self.add_text(part.text)
             thinking = part.thinking
             if isinstance(thinking, list):
                 thinking = "".join([each.text or "" for each in thinking])
