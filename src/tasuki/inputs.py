@@ -53,12 +53,12 @@ def read_input(
 def as_messages(items: Sequence[Any]) -> list[Message]:
     """Messages from `Message`s and OpenAI-style dicts."""
     return [
-        Message(item["role"], text)  # most of a long history, so it is kept short
+        Message(role, text)  # most of a long history, so it is kept short
         if type(item) is dict
         and len(item) == 2
         and type(text := item.get("content")) is str
         and text.isascii()
-        and item.get("role") in _SPEAKERS
+        and (role := item.get("role")) in _SPEAKERS
         else _read_message(item)
         for item in items
     ]
@@ -100,9 +100,10 @@ def _result_of(call: ToolCall, caller: Message, results: dict[str, list[Message]
 
 def _import(items: Sequence[Any], position: int) -> list[Message]:
     messages = as_messages(items)
-    if not any(m.tool_calls or m.native or m.role == "tool" for m in messages):
-        return messages
-    return paired(_with_fresh_ids(messages, position), (None, *{m.agent for m in messages}))
+    for message in messages:
+        if message.tool_calls or message.native or message.role == "tool":
+            return paired(_with_fresh_ids(messages, position), (None, *{m.agent for m in messages}))
+    return messages
 
 
 def _with_fresh_ids(messages: list[Message], position: int) -> list[Message]:

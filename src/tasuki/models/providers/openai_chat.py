@@ -25,9 +25,9 @@ _UNSIGNED = {"extra_content": {"google": {"thought_signature": wire.NO_SIGNATURE
 class _Input(Struct, gc=False):
     """What ends the last user turn: one message, or a run of quotations. `joined_to` is the rest of it."""
 
+    first: Message
     content: _Content
     joined_to: _Content
-    is_quoted: bool
 
 
 class ChatTranscript(Transcript):
@@ -39,9 +39,13 @@ class ChatTranscript(Transcript):
 
     def user(self, message: Message) -> None:
         content = self._content(message) if message.attachments else message.content or wire.EMPTY
-        is_quoted = is_quotation(message.content)
-        if not (is_quoted and self._join_quotations(content)):
-            self._input = _Input(content, self._add_user_turn(content), is_quoted)
+        if self._input and is_quotation(message.content) and self._join_quotations(content):
+            return
+        if self.profile.alternating_roles:
+            self._input = _Input(message, content, self._add_user_turn(content))
+        else:
+            self.turns.append(Turn("user", content))
+            self._input = _Input(message, content, "")
 
     def note(self, message: Message) -> None:
         """Add a note. A small model answers the last user turn, so the work must not lose that place."""
@@ -59,6 +63,7 @@ class ChatTranscript(Transcript):
         text = message.content
         if not (text or message.tool_calls):
             return
+        self._input = None
         if self.profile.alternating_roles:
             if self._last_role == "system":
                 self.turns.append(Turn("user", wire.OPENING))
@@ -94,7 +99,7 @@ class ChatTranscript(Transcript):
     def _join_quotations(self, content: _Content) -> bool:
         """Add `content` to the quotations that end the transcript. Return False if none do."""
         last = self._input
-        if not (last and last.is_quoted and self._last_role == "user"):
+        if not (last and is_quotation(last.first.content) and self._last_role == "user"):
             return False
         self.turns[-1].content = _joined(self.turns[-1].content, content, "\n")
         last.content = _joined(last.content, content, "\n")

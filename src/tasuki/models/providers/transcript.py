@@ -37,7 +37,7 @@ class Transcript(ABC):
         self.length = 0
         self.has_native_parts = False
         self.turns: list[Any] = []
-        self._encoded: list[bytes] = []
+        self._encoded = bytearray()
         self._used_ids: set[str] = set()
         self._open_ids: list[str] = []
         self._deferred: list[Message] = []
@@ -57,12 +57,14 @@ class Transcript(ABC):
     def can_extend(self, messages: Sequence[Message]) -> bool:
         return self.length <= len(messages)
 
-    def extend(self, messages: Sequence[Message]) -> list[bytes]:
+    def extend(self, messages: Sequence[Message]) -> list[bytes | bytearray]:
         """Encode the new messages. Return all turns as fragments that join into the inside of an array."""
         for message in self.new_messages(messages):
             role = message.role
             if role == "user":
                 self.user(message)
+            elif role == "assistant" and not (message.hosted_calls or message.attachments):
+                self.assistant(message)
             elif role == "tool":
                 self.result(message, self._open_ids.pop(0))
                 self._send_deferred()
@@ -70,9 +72,9 @@ class Transcript(ABC):
                 self._add_text_only(message)
         self.length = len(messages)
         if len(self.turns) > 1:
-            self._encoded.append(wire.dumps(self.turns[:-1])[1:-1] + b",")
+            wire.append_items(self._encoded, self.turns[:-1])
             del self.turns[:-1]
-        return [*self._encoded, *map(wire.dumps, self.turns)]
+        return [self._encoded, *map(wire.dumps, self.turns)]
 
     def new_messages(self, messages: Sequence[Message]) -> Sequence[Message]:
         return messages[self.length :]

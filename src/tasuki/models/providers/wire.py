@@ -33,7 +33,8 @@ _MEDIA_ALIASES = {
     "audio/x-flac": "audio/flac",
 }
 
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+_encode = _encoder.encode
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -44,6 +45,17 @@ def dumps(value: Any) -> bytes:
     except UnicodeEncodeError:
         text = json.dumps(value, ensure_ascii=False, default=_plain)
         return _encode(json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")))
+
+
+def append_items(encoded: bytearray, values: list[Any]) -> None:
+    """Add items of an array, each with a comma after it. They may be long, so they are encoded in place."""
+    start = len(encoded)
+    try:
+        _encoder.encode_into(values, encoded, start)
+    except UnicodeEncodeError:
+        encoded[start:] = dumps(values)
+    encoded[-1:] = b","
+    del encoded[start]  # the opening bracket
 
 
 def _plain(value: Any) -> Any:
