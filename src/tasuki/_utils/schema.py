@@ -49,7 +49,7 @@ class TypeSchema:
         with gc_paused():
             from pydantic import TypeAdapter
 
-        return TypeAdapter(portable(self.kind))
+            return TypeAdapter(portable(self.kind))  # the first one imports much more of pydantic
 
     @cached_property
     def _validator(self) -> Any:
