@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -50,4 +49,6 @@ def _hosted_text(call: HostedCall) -> str:
 
 @lru_cache(maxsize=4096)
 def _opening_tag(author: str, kind: str) -> str:
+    import html  # slow to load, and a lone agent quotes nobody
+
     return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">'

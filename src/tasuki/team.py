@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, Unpack, overload
 
+from msgspec.structs import replace
 from typing_extensions import TypeForm
 
 from tasuki import events as ev
@@ -209,7 +209,7 @@ class Team(Runnable[Deps, State, Output]):
         team = copy.copy(self)
         setup = self._setup
         team.threads = self.threads if store is None else Threads(store)
-        setup = dataclasses.replace(
+        setup = replace(
             setup,
             journals=team.threads.journals,
             forced_model=model or setup.forced_model,
@@ -244,7 +244,7 @@ class Team(Runnable[Deps, State, Output]):
             Settings(state=settings.state, guardrails=settings.guardrails, middleware=settings.middleware),
             Wiring(),
         )
-        plain._use(dataclasses.replace(self._setup, team=plain.compiled))
+        plain._use(replace(self._setup, team=plain.compiled))
         plain._rebuild = self.without_tools
         return plain  # type: ignore[no-any-return]
 

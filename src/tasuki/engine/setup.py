@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct, field
 
 from tasuki import events as ev
 from tasuki.agent import ModelChoice
@@ -30,8 +31,7 @@ The listener may also have a method `on_request(frame, model, request)`, called 
 """
 
 
-@dataclass(frozen=True, kw_only=True)
-class Setup:
+class Setup(Struct, frozen=True, kw_only=True, dict=True):
     """A team's options, and the live objects that its runs share.
 
     Attributes:
@@ -51,8 +51,8 @@ class Setup:
     default_model: ModelChoice | None = None
     stand_in: Callable[[ToolUse], Any] | None = None
     notify: Callable[[Notice], Any] | None = None
-    state_types: dict[str, StateType] = field(default_factory=dict)
-    models: dict[str, ChatModel] = field(default_factory=dict)
+    state_types: dict[str, StateType] = {}
+    models: dict[str, ChatModel] = {}
     adhoc_handoffs: AdhocHandoffs = field(default_factory=AdhocHandoffs)
 
     @cached_property

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from tasuki.engine.history import open_branch
 from tasuki.engine.journal import mailbox
@@ -85,7 +86,7 @@ async def _checked_mail(
     """
     scratch = Journal(await _copy_to_read(setup, thread_id))
     scratch.id = thread_id
-    runner = Runner(dataclasses.replace(setup, observers=()), scratch, deps)
+    runner = Runner(replace(setup, observers=()), scratch, deps)
     await runner.start(given, options)
     started = scratch.thread.run.started
     assert started is not None

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from tasuki.routing.base import BaseRouter, Choice, Route
 from tasuki.stores import Store
 
 
-@dataclass(frozen=True, eq=False)
-class RoutedAgents:
+class RoutedAgents(Struct, frozen=True, eq=False, dict=True):
     """The agents of one team that share a router, with the routes of each.
 
     `name` stays the same when the team changes, and names its log in a store. `version` changes with
@@ -42,8 +42,7 @@ def _by_label(routes: Sequence[Route]) -> dict[str, Route]:
     return {route.target if targets.count(route.target) == 1 else route.name: route for route in routes}
 
 
-@dataclass(eq=False, kw_only=True)
-class Turn:
+class Turn(Struct, eq=False, kw_only=True):
     """One user's message at one agent, as that agent may see it.
 
     Attributes:
@@ -63,7 +62,7 @@ class Turn:
     barred: frozenset[str] = frozenset()
     store: Store | None = None
     thread: str | None = None
-    listeners: list[Callable[[str | None], Awaitable[None]]] = field(default_factory=list)
+    listeners: list[Callable[[str | None], Awaitable[None]]] = []
 
     async def ask(self) -> Choice | None:
         """Return the router's choice."""

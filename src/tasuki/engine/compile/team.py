@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct, field
 
 from tasuki._utils.names import TRANSFER_PREFIX, tool_name
 from tasuki._utils.schema import TypeSchema
@@ -30,16 +31,15 @@ from tasuki.tools import Tool, Toolset
 _EdgeIndex = tuple[dict[str, Handoff], dict[str, Handoff]]
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """The options that a team's members share."""
 
     model: ModelChoice | None = None
     state: StateType = field(default_factory=StateType)
     output: TypeSchema | None = None
-    tools: Mapping[str, Any] = field(default_factory=dict)
+    tools: Mapping[str, Any] = {}
     guardrails: Sequence[Guardrail] = ()
-    middleware: Stack = field(default_factory=Stack)
+    middleware: Stack = Stack()
     sticky: bool = True
     router: BaseRouter | None = None
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from tasuki.context import Context
 from tasuki.events import END
@@ -14,20 +15,18 @@ from tasuki.handoff import Handoff
 from tasuki.nodes import Node
 
 
-@dataclass(frozen=True)
-class Switch:
+class Switch(Struct, frozen=True):
     """A conditional edge. Without a `mapping`, the router returns nodes' names."""
 
     router: Callable[[Context], Any]
     mapping: Mapping[Hashable, str] | None = None
 
 
-@dataclass
-class Exits:
+class Exits(Struct):
     """The edges that leave one node."""
 
-    edges: list[Handoff] = field(default_factory=list)
-    switches: list[Switch] = field(default_factory=list)
+    edges: list[Handoff] = []
+    switches: list[Switch] = []
 
     @property
     def targets(self) -> list[str]:
@@ -46,12 +45,11 @@ class Exits:
         return tuple(edge.target for edge in self.edges if edge.target != END)
 
 
-@dataclass
-class Wiring:
+class Wiring(Struct, dict=True):
     """Each node's exits. `aliases` gives the node's name for an agent that was added under another."""
 
-    exits: dict[str, Exits] = field(default_factory=dict)
-    aliases: dict[Node, str] = field(default_factory=dict)
+    exits: dict[str, Exits] = {}
+    aliases: dict[Node, str] = {}
     entry: str = ""
 
     @cached_property

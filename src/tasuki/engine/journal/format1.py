@@ -9,7 +9,6 @@ Nothing here may change: it describes what is already stored.
 
 from __future__ import annotations
 
-import html
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -272,5 +271,7 @@ def _as_seen_by(message: Message, agent: str) -> Message | None:
 
 
 def _quote(text: str, author: str, kind: str) -> str:
+    import html  # slow to load
+
     text = _OUR_TAGS.sub("&lt;", text)
     return f'<quoted from="{html.escape(author)}" kind="{html.escape(kind)}">\n{text}\n</quoted>'

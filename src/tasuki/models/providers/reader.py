@@ -6,7 +6,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
@@ -16,11 +16,13 @@ from tasuki.completion import Listener, Reply, Request, ResponseInfo
 from tasuki.messages import Native, ToolCall
 from tasuki.models.http.errors import Failure, cut_off
 from tasuki.models.prices import with_cost
-from tasuki.models.providers import raw_text
 from tasuki.models.providers.pieces import SEPARATOR, Piece, assemble
 from tasuki.models.providers.target import Target
 from tasuki.models.providers.wire import Json, dumps
 from tasuki.usage import Usage
+
+if TYPE_CHECKING:
+    from tasuki.models.providers.raw_text import Gate
 
 _OPENING_EVENTS = 3  # a stream may open with a ping, or a filter's verdict
 
@@ -73,8 +75,10 @@ class Reader(ABC):
         self._has_streamed = False
         self._reasoning: list[str] = []
         self._held_commentary: list[str] = []
-        self._gate: raw_text.Gate | None = None
+        self._gate: Gate | None = None
         if on_text and target.profile.raw_text:
+            from tasuki.models.providers import raw_text  # slow to load, and only open-weight hosts need it
+
             self._gate = raw_text.Gate(request.tools, opens_in_reasoning=target.opens_in_reasoning)
 
     @abstractmethod
@@ -237,6 +241,8 @@ class Reader(ABC):
 
     def _parse_raw_text(self, pieces: list[Piece]) -> list[Piece]:
         """Take out of the text any reasoning and calls that the server left in it."""
+        from tasuki.models.providers import raw_text
+
         texts = [piece for piece in pieces if isinstance(piece.value, str)]
         text = "".join([str(piece.value) for piece in texts])
         parsed = raw_text.parse(text, self.request.tools)
