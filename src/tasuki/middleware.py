@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tasuki.completion import Reply, Request
 from tasuki.context import Context
@@ -36,7 +38,7 @@ class Middleware:
         return await call_next(use)
 
 
-class Stack(NamedTuple):
+class Stack(Struct, frozen=True):
     """The middleware that overrides each method, outermost first. One that does not is never called."""
 
     model: tuple[Middleware, ...] = ()
@@ -54,7 +56,10 @@ class Stack(NamedTuple):
     def without(self, others: tuple[Middleware, ...]) -> Stack:
         """Return this stack less those very instances. One may be a dataclass, equal to another."""
         ids = set(map(id, others))
-        return Stack(*(tuple(each for each in listed if id(each) not in ids) for listed in self))
+        return Stack(
+            model=tuple(each for each in self.model if id(each) not in ids),
+            tool=tuple(each for each in self.tool if id(each) not in ids),
+        )
 
 
 def stack_of(listed: Iterable[Middleware] | None, owner: str) -> Stack:

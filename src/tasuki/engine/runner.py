@@ -218,7 +218,8 @@ class Runner:
         except BaseException as error:
             await self._stop(error)
             raise
-        await self.journal.save()
+        if self.journal.claim:
+            await self.journal.save()
         return self._deliver(self.result())
 
     def result(self, thread: Thread | None = None) -> Result[Any, Any]:
@@ -229,7 +230,8 @@ class Runner:
 
     async def close(self) -> None:
         """Free the thread, and only then wait for async listeners, which may want it themselves."""
-        await self.setup.journals.close(self.journal)
+        if self.journal.claim:
+            await self.setup.journals.close(self.journal)
         if self.cursor.run.callbacks.last and not self.was_stopped:
             await self.cursor.run.callbacks.last
 

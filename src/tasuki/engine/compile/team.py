@@ -64,6 +64,8 @@ class CompiledTeam:
         agents: The tools and handoffs of those that are agents.
         forced: Each agent's `then`.
         exits: Those, and the graph's edges.
+        nested_nodes: Its members and those of the teams within it. Of two with one name, the first stands.
+        middleware: That of each agent that has its own.
         undescribed: The remote agents whose cards have yet to give their descriptions.
     """
 
@@ -88,6 +90,10 @@ class CompiledTeam:
         self._edge_indexes: dict[str, _EdgeIndex] = {}
         for node in self.nodes.values():
             self._prepare(node)
+        self.nested_nodes = dict(ChainMap(*(team.nodes for team in self.nested())))
+        self.middleware = {
+            name: each.middleware for name, each in self.agents.items() if each.agent.middleware
+        }
         remote_agents = [node for node in self.nodes.values() if isinstance(node, RemoteAgent)]
         self.undescribed = [
             agent for agent in remote_agents if not agent.description and self._is_offered(agent)
@@ -160,11 +166,6 @@ class CompiledTeam:
     def state_types(self) -> list[StateType]:
         """The state types that this team and the teams within it declare."""
         return [team.settings.state for team in self.nested() if team.settings.state.kind]
-
-    @cached_property
-    def nested_nodes(self) -> dict[str, Node]:
-        """The members of this team and of the teams within it. Of two with one name, the first stands."""
-        return dict(ChainMap(*(team.nodes for team in self.nested())))
 
     def nested(self) -> Iterator[CompiledTeam]:
         """Yield this team and all the teams within it."""

@@ -9,6 +9,7 @@ from tasuki import events as ev
 from tasuki._utils.callbacks import required_arguments, run_in_thread_if_sync
 from tasuki.engine import prompts
 from tasuki.engine.budget import check_arrival
+from tasuki.engine.compile.wiring import Exits
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.due import TakeMove
@@ -44,10 +45,12 @@ async def take_move(cursor: FrameCursor, due: TakeMove) -> None:
 
 async def hand_off(cursor: FrameCursor, move: ev.Move) -> None:
     """Record a handoff, with what its target may see."""
-    check_arrival(cursor, move.to, is_hop=move.trigger in ev.HOP_TRIGGERS)
+    is_hop = move.trigger in ev.HOP_TRIGGERS
+    check_arrival(cursor, move.to, is_hop=is_hop)
     if (move.needs_approval or move.needs_hook) and not await _approve_handoff(cursor, move):
         return
     is_restricted = move.context != "full" or move.alone
+    exits = cursor.exits(cursor.frame.agent)
     event = ev.HandedOff(
         to=move.to,
         trigger=move.trigger,
@@ -58,7 +61,7 @@ async def hand_off(cursor: FrameCursor, move: ev.Move) -> None:
         task=move.task,
         note=_with_other_transfers(cursor, move) if cursor.frame.visit.not_taken else move.note,
         context="none" if move.alone else move.context,
-        owes=_skipped_targets(cursor, move),
+        owes=_skipped_targets(cursor, exits) if exits and is_hop else (),
         views=await restrict_target(cursor, move) if is_restricted else (),
     )
     cursor.record(event)
@@ -101,11 +104,8 @@ def _with_other_transfers(cursor: FrameCursor, move: ev.Move) -> str:
     return f"{move.note} {also}".strip()
 
 
-def _skipped_targets(cursor: FrameCursor, move: ev.Move) -> tuple[str, ...]:
+def _skipped_targets(cursor: FrameCursor, exits: Exits) -> tuple[str, ...]:
     """Return the forced targets that an agent passes over by handing off, and that must still run."""
-    exits = cursor.exits(cursor.frame.agent) if move.trigger in ev.HOP_TRIGGERS else None
-    if exits is None:
-        return ()
     tool_node = getattr(cursor.node, "tool_node", None)
     return tuple(name for name in exits.fixed if name != tool_node)
 

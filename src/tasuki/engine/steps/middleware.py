@@ -18,9 +18,8 @@ running: ContextVar[tuple[Middleware, ...]] = ContextVar("tasuki_middleware", de
 def stack_at(cursor: FrameCursor) -> Stack:
     """Return the middleware of the member in control, inside that of its teams."""
     stack = cursor.options.middleware
-    compiled = cursor.team.agents.get(cursor.frame.agent)
-    if compiled and compiled.agent.middleware:
-        stack = stack.around(compiled.middleware)
+    if cursor.frame.agent in cursor.team.middleware:
+        stack = stack.around(cursor.team.middleware[cursor.frame.agent])
     if callers := running.get():
         stack = stack.without(callers)
     return stack
