@@ -8,6 +8,7 @@ from helpers import of_type, results_shown, seen
 from pydantic import BaseModel
 
 from tasuki import (
+    END,
     START,
     Agent,
     Answer,
@@ -23,16 +24,19 @@ from tasuki import (
     Message,
     Question,
     Reject,
+    Reply,
     ResumeError,
     Send,
     Team,
     TeamError,
     ToolCall,
     UsageError,
+    Window,
     pipeline,
     redact,
     tool,
 )
+from tasuki.messages import Native
 from tasuki.testing import ScriptedModel, call, transfer
 
 CARD = "4111"
@@ -346,3 +350,278 @@ def test_redact_masks_every_text_and_keeps_json_valid():
 def test_redact_refuses_a_pattern_that_cannot_work(patterns, complaint):
     with pytest.raises(TeamError, match=complaint):
         redact(*patterns)
+
+
+def which() -> Question:
+    return Question("Which?")
+
+
+async def answer_shown(context, answer):
+    """Return a person's answer to the vendor's question, as the vendor is shown it."""
+    vendor = Agent("vendor", tools=[which])
+    team, model = desk(context, transfer("vendor"), call("which"), "Done.", vendor=vendor)
+    paused = await team.run("Ozymandias here.")
+    await team.resume(paused.thread, {paused.pending[0].id: Answer(answer)})
+    return results_shown(model, "vendor")[0].splitlines()[-1]
+
+
+def without_first_word(messages):
+    word = messages[0].content.split()[0]
+    return [m.replace(content=m.content.replace(word, "[name]")) for m in messages]
+
+
+@pytest.mark.parametrize(
+    ("context", "shown"),
+    [
+        (without_first_word, "Ask [name]."),
+        (lambda messages: messages[:1], "Ask Ozymandias."),
+        (lambda messages: [m for m in messages if "Ask" not in m.content], "[withheld by a filter]"),
+        (lambda messages: [*messages, Message("system", "Be brief.")], "Ask Ozymandias."),
+        (lambda messages: [Message("user", f"{len(messages)} messages."), *messages], "Ask Ozymandias."),
+    ],
+)
+async def test_an_answer_is_filtered_as_the_last_message_of_the_conversation(context, shown):
+    assert await answer_shown(context, "Ask Ozymandias.") == shown
+
+
+async def test_a_filter_is_given_each_message_once_and_numbered_in_order():
+    calls = []
+
+    def note(messages):
+        calls.append([(m.position, m.content) for m in messages])
+        return messages
+
+    await answer_shown(note, "Blue.")
+    assert calls[0] == [(1, "Ozymandias here.")]
+    *earlier, answer = calls[1]
+    assert (earlier[0], answer) == (calls[0][0], (earlier[-1][0] + 1, "Blue."))
+
+
+async def test_a_filter_is_not_given_notes_nor_what_a_person_told_another_agent():
+    given = []
+    edge = Handoff(Agent("vendor"), context=lambda messages: given.extend(messages) or messages)
+    model = ScriptedModel([transfer("staff"), "", transfer("vendor"), "ok"])
+    team = Team(Agent("desk", handoffs=[edge, Human("staff")]), model=model)
+    await team.run("Hello.", thread="t")
+    await team.transfer("t", "desk", note=f"Their card is {CARD}.")
+    await team.resume("t")
+    assert [message.content for message in given] == ["Hello."]
+    assert Message("system", f"Their card is {CARD}.") in [
+        Message(m.role, m.content, name=m.name) for m in model.shown("desk").messages
+    ]
+
+
+async def test_a_filter_that_changes_its_list_changes_nothing_else():
+    def last_alone(messages):
+        del messages[:-1]
+        return messages
+
+    vendor = Agent("vendor", lambda ctx: f"Task: {ctx.input}")
+    team, model = desk(last_alone, "Hi.", transfer("vendor"), "ok", vendor=vendor)
+    for text in ("Hello.", "Refund it."):
+        await team.run(text, thread="t")
+    assert model.shown("vendor").instructions == "Task: Refund it."
+
+
+async def test_a_filter_may_yield_its_messages():
+    team, model = desk(lambda messages: reversed(messages), transfer("vendor"), "ok")
+    await team.run("Hello.")
+    assert model.shown("vendor").messages[0].content == "Hello."
+
+
+async def test_a_dropped_result_takes_its_own_call_and_leaves_the_rest_of_the_reply():
+    def lookup(key: str) -> str:
+        return f"record {key}"
+
+    given = []
+    steps = [call("lookup", key="one"), [" ", call("lookup", key=CARD)], call("lookup", key=CARD)]
+    both = Reply(
+        calls=[call("lookup", key=CARD), call("lookup", key="two")], native=Native("m", "", '"4111"')
+    )
+    vendor = Agent("vendor", lambda ctx: given.extend(ctx.messages) or "Help.")
+    edge = Handoff(
+        vendor, context=lambda messages: [m for m in messages if CARD not in m.content], note=False
+    )
+    model = ScriptedModel([*steps, both, call("lookup", key="three"), transfer("vendor"), "ok"])
+    await Team(Agent("desk", tools=[lookup], handoffs=[edge]), model=model).run("Help.")
+    assert re.findall(r'"key":"(\w+)"', seen(model, "vendor")) == ["one", "two", "three"]
+    assert [message.role for message in given] == ["user", *["assistant", "tool"] * 3]
+
+
+async def test_what_a_filter_makes_up_is_added_once_and_in_its_place():
+    def with_warnings(messages):
+        warning = Message("user", "Careful.")
+        return [part for m in messages for part in ([m, warning] if CARD in m.content else [m])]
+
+    team, model = desk(with_warnings, transfer("vendor"), "One.", "Two.", "Three.")
+    await team.run(f"A {CARD}.", thread="t")
+    await team.run(
+        [Message("user", f"B {CARD}."), Message("user", "C."), Message("user", f"D {CARD}.")], thread="t"
+    )
+    await team.run("E.", thread="t")
+    texts = [m.content.split()[0] for m in model.shown("vendor").messages if m.role != "system"]
+    assert texts == ["A", "Careful.", "One.", "B", "Careful.", "C.", "D", "Careful.", "Two.", "E."]
+
+
+async def test_what_others_said_keeps_its_place_among_a_filtered_agents_own_turns():
+    vendor = Agent("vendor", handoffs=["desk"])
+    script = [transfer("vendor"), ["One.", transfer("desk")], ["Two.", transfer("vendor")], "Three.", "Four."]
+    team, model = desk(redact(CARD), *script, vendor=vendor)
+    await team.run("Hello.", thread="t")
+    await team.post("t", "Posted.")
+    await team.run("Bye.", thread="t")
+    said = re.findall(r"(Hello|One|Two|Three|Posted|Bye)\.", seen(model, "vendor"))
+    assert said == ["Hello", "One", "Two", "Three", "Posted", "Bye"]
+
+
+def remade(messages):
+    return [Message(m.role, m.content.replace(CARD, "****")) for m in messages]
+
+
+@pytest.mark.parametrize(
+    ("context", "task"),
+    [
+        (mask, "Use ****."),
+        (remade, "Use ****."),
+        (lambda messages: remade(messages[1:]), "Use ****."),
+        (lambda messages: [*remade(messages[2:]), Message("system", "Be brief.")], "Use ****."),
+        (
+            lambda messages: [Message("user", "Be brief."), *mask(messages[1:]), Message("user", "Go.")],
+            "Use ****.",
+        ),
+        (lambda messages: messages[:-1], None),
+    ],
+)
+async def test_a_filtered_agents_input_is_the_current_message_as_its_filter_left_it(context, task):
+    inputs = []
+    vendor = Agent("vendor", lambda ctx: inputs.append(ctx.input) or "Help.")
+    team, _ = desk(context, "Hi.", "Pardon?", transfer("vendor"), "ok", "ok", vendor=vendor)
+    for text in ("Hello.", *[f"Use {CARD}."] * 3):
+        await team.run(text, thread="t")
+    assert set(inputs) == {task}
+
+
+@pytest.mark.parametrize(("context", "task"), [(remade, "Use ****."), (lambda m: remade(m[::2]), None)])
+async def test_a_filter_that_makes_messages_anew_never_passes_an_older_one_off_as_the_input(context, task):
+    inputs = []
+    vendor = Agent("vendor", lambda ctx: inputs.append(ctx.input) or "Help.")
+    team, _ = desk(context, ["One moment.", transfer("vendor")], "ok", vendor=vendor)
+    await team.run([Message("user", "Hello."), Message("user", f"Use {CARD}.")])
+    assert inputs == [task]
+
+
+@pytest.mark.parametrize("context", [mask, remade, redact(CARD, replacement="****"), lambda m: mask(m[-1:])])
+@pytest.mark.parametrize("is_node", [False, True])
+async def test_each_output_that_is_handed_over_a_filtered_edge_is_its_targets_input(context, is_node):
+    outputs = iter([f"One {CARD}.", f"Two {CARD}.", f"Three {CARD}."])
+    inputs = []
+    editor = Agent("editor", lambda ctx: inputs.append(ctx.input) or "Edit.")
+    graph = Graph().add_node("writer", (lambda ctx: next(outputs)) if is_node else Agent("writer"))
+    graph.add_node(editor).set_entry_point("writer").add_edge("writer", Handoff("editor", context=context))
+    team = graph.compile(
+        model=ScriptedModel({"writer": [lambda _: next(outputs)], "editor": ["ok"]}, repeat=True)
+    )
+    for _ in range(3):
+        await team.run("Go.", thread="t")
+    assert inputs == ["One ****.", "Two ****.", "Three ****."]
+
+
+async def test_a_standing_filter_covers_each_output_that_comes_by_another_edge():
+    inputs = []
+    editor = Agent("editor", lambda ctx: inputs.append(ctx.input) or "Edit.")
+    graph = Graph().add_node(editor).add_node("write", lambda ctx: f"Draft {len(inputs)} of {CARD}.")
+    graph.add_edge(START, Handoff("editor", context=mask)).add_edge("write", "editor")
+    graph.add_conditional_edges("editor", lambda ctx: "write" if len(inputs) < 3 else END, ["write", END])
+    await graph.compile(model=ScriptedModel(["ok"], repeat=True)).run("Go.")
+    assert inputs == ["Go.", "Draft 1 of ****.", "Draft 2 of ****."]
+
+
+async def test_an_edge_that_is_taken_again_drops_the_agents_own_old_replies_too():
+    def without_replies(messages):
+        return [message for message in messages if message.role == "user"]
+
+    inputs = []
+    vendor = Agent("vendor", lambda ctx: inputs.append(ctx.input) or "Help.")
+    team, model = desk(
+        without_replies, *[transfer("vendor"), "Noted."] * 2, "Bye.", vendor=vendor, sticky=False
+    )
+    for text in ("One.", "Two."):
+        await team.run(text, thread="t")
+    assert "Noted." not in seen(model, "vendor")
+    assert inputs == ["One.", "Two."]
+
+
+async def test_an_edge_that_is_taken_again_narrows_the_view_though_nothing_new_was_said():
+    vendor = Agent("vendor", tools=[own_lookup], handoffs=["desk"])
+    script = [transfer("vendor"), call("own_lookup"), transfer("desk"), transfer("vendor"), "ok"]
+    team, model = desk(lambda messages: messages[-2:], *script, vendor=vendor)
+    await team.run("Hello.")
+    assert "Hello." not in seen(model, "vendor")
+
+
+async def test_a_window_beside_another_filter_still_closes_again():
+    vendor = Agent(
+        "vendor", handoffs=[Agent("other", handoffs=[Handoff("vendor", context=lambda m: m[-1:])])]
+    )
+    detour = [transfer("other"), transfer("vendor"), "Noted."]
+    team, model = desk(redact(CARD), transfer("vendor"), *detour * 3, vendor=vendor)
+    for number in range(3):
+        await team.run(f"message {number} {CARD}", thread="t")
+    assert re.findall(r"message \d \S+", seen(model, "vendor")) == ["message 2 ***"]
+
+
+async def test_a_second_filter_does_not_have_the_first_mask_anything_twice():
+    edge = Handoff("vendor", context=without_first_word)
+    vendor = Agent("vendor", handoffs=[Agent("other", handoffs=[edge])])
+    script = [transfer("vendor"), transfer("other"), transfer("vendor"), "One.", "Two.", "Three."]
+    team, model = desk(redact(r"\d+", replacement="<0>"), *script, vendor=vendor)
+    for text in ("Ozymandias has 5.", "Hello.", "Ask for 6."):
+        await team.run(text, thread="t")
+    said = [m.content for m in model.shown("vendor").messages if m.role == "user"]
+    assert said == ["[name] has <0>.", "Hello.", "Ask for <0>."]
+
+
+@pytest.mark.parametrize("context", ["none", "summary", list])
+async def test_a_message_that_came_while_a_filtered_agent_was_away_reaches_it_over_another_edge(context):
+    edges = [Handoff("vendor", context=mask), Handoff("vendor", name="other_way", context=context)]
+    model = ScriptedModel([transfer("vendor"), "One.", call("other_way"), "Two."])
+    team = Team(
+        Agent("desk", handoffs=edges), Agent("vendor", lambda ctx: ctx.input), model=model, sticky=False
+    )
+    for text in ("Hello.", f"Use {CARD}."):
+        await team.run(text, thread="t")
+    assert model.shown("vendor").instructions == "Use ****."
+    assert "Use ****." in seen(model, "vendor")
+
+
+async def test_a_delegate_is_told_that_its_task_was_withheld():
+    clerk = Agent("clerk").as_tool(context=lambda messages: [m for m in messages if CARD not in m.content])
+    model = ScriptedModel([call("clerk", task=f"Use {CARD}."), "What?", "ok"])
+    await Team(Agent("lead", tools=[clerk]), model=model).run("Go.")
+    assert "[withheld by a filter]" in seen(model, "clerk")
+
+
+async def test_an_agent_has_its_own_calls_once_when_its_filter_has_dropped_their_results():
+    vendor = Agent("vendor", tools=[own_lookup], handoffs=["desk"])
+    script = [
+        transfer("vendor"),
+        call("own_lookup"),
+        ["Over.", transfer("desk")],
+        ["Back.", transfer("vendor")],
+    ]
+    team, model = desk(mask, *script, "ok", vendor=vendor)
+    await team.run("Hello.")
+    assert re.findall(rf"own {CARD}|Over\.|Back\.", seen(model, "vendor")) == [
+        f"own {CARD}",
+        "Over.",
+        "Back.",
+    ]
+
+
+async def test_a_window_on_a_filtered_agent_keeps_each_later_message_once():
+    vendor = Agent("vendor", window=Window(messages=6))
+    team, model = desk(mask, transfer("vendor"), *["Noted."] * 9, vendor=vendor)
+    for number in range(9):
+        await team.run(f"message {number}", thread="t")
+    numbers = [int(number) for number in re.findall(r"message (\d)", seen(model, "vendor"))]
+    assert numbers == list(range(numbers[0], 9))

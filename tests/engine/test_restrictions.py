@@ -5,7 +5,21 @@ import contextlib
 import pytest
 from helpers import seen
 
-from tasuki import Agent, Attachment, Context, Guardrail, GuardrailTripped, Handoff, Team, pipeline, redact
+from tasuki import (
+    END,
+    START,
+    Agent,
+    Attachment,
+    Context,
+    Graph,
+    Guardrail,
+    GuardrailTripped,
+    Handoff,
+    Message,
+    Team,
+    pipeline,
+    redact,
+)
 from tasuki.testing import ScriptedModel, call, transfer
 
 CARD = "4111"
@@ -156,3 +170,98 @@ async def test_a_message_that_a_nested_team_blocked_costs_its_members_nothing_el
 
     assert CARD not in seen(model, "writer") + seen(model, "editor")
     assert all(text in seen(model, "editor") for text in ("Draft one.", "Edit one.", "Third.", "Draft two."))
+
+
+def guarded(*members, checked=None):
+    def no_cards(text: str) -> bool:
+        if checked is not None:
+            checked.append(text)
+        return CARD not in text
+
+    return Team(*members, guardrails=[Guardrail(no_cards, on="input")])
+
+
+def behind_a_desk(inner, model, *edges):
+    graph = Graph().add_node(Agent("desk", handoffs=["inner", *edges])).add_node("inner", inner)
+    return graph.set_entry_point("desk").compile(model=model, sticky=False)
+
+
+async def test_a_nested_team_checks_each_of_the_users_messages_once_and_nobody_elses():
+    checked = []
+    model = ScriptedModel([f"Is it {CARD}?", transfer("inner"), "One.", transfer("inner"), "Two."])
+    team = behind_a_desk(guarded(Agent("clerk"), checked=checked), model)
+    for text in ("First.", "Second.", "Third."):
+        await team.run(text, thread="t")
+    assert sorted(checked) == ["First.", "Second.", "Third."]
+
+
+async def test_a_nested_team_checks_its_view_anew_once_an_edge_has_started_it_again():
+    script = [*[transfer("inner"), "Fine."] * 3, "Noted.", call("brief"), "Done."]
+    model = ScriptedModel(script)
+    team = behind_a_desk(guarded(Agent("clerk")), model, Handoff("inner", name="brief", context="summary"))
+    for text in ("One.", "Two.", "Three.", f"Card {CARD}.", "Five."):
+        await team.run(text, thread="t")
+    digest, request = model.shown("clerk").messages[:2]
+    assert CARD not in seen(model, "clerk")
+    assert ("Three." in digest.content, request.content) == (True, "Five.")
+
+
+@pytest.mark.parametrize("is_current", [False, True])
+async def test_a_filtered_copy_of_a_blocked_message_is_hidden_too_and_the_filter_stands(is_current):
+    def shout(messages):
+        return [message.replace(content=message.content.upper()) for message in messages]
+
+    editor = Agent("editor", lambda ctx: f"Task: {ctx.input}")
+    inner = guarded(Agent("writer", handoffs=[Handoff(editor, context=shout)]))
+    script = {"writer": [transfer("editor")], "editor": ["Edited."]}
+    desk = [transfer("inner"), transfer("inner") if is_current else "Noted.", transfer("inner")]
+    model = ScriptedModel(script | {"desk": desk}, repeat=True)
+    team = behind_a_desk(inner, model)
+    for text in ("First.", f"Card {CARD}.", "Third."):
+        with contextlib.suppress(GuardrailTripped):
+            await team.run(text, thread="t")
+    assert CARD not in seen(model, "editor")
+    assert (seen(model, "editor").count("THIRD."), seen(model, "editor").count("Edited.")) == (1, 1)
+    assert model.shown("editor").instructions == "Task: THIRD."
+
+
+async def test_a_member_that_a_nested_teams_edge_restricted_is_narrowed_by_an_edge_in_a_branch():
+    inner = Team(Agent("writer", handoffs=[Handoff(Agent("editor"), context=redact("PIN"))]))
+    graph = Graph().add_node("inner", inner).add_node(Agent("last", handoffs=["inner"]))
+    graph.add_node(Agent("open", handoffs=["inner"])).add_node(
+        Agent("closed", handoffs=[Handoff("inner", context="none")])
+    )
+    graph.add_edge(START, "open").add_edge(START, "closed").add_edge(["open", "closed"], "last")
+    script = {name: [transfer("inner")] for name in ("open", "last")}
+    script |= {"closed": [transfer("inner")], "writer": [transfer("editor"), "Fine.", transfer("editor")]}
+    model = ScriptedModel(script | {"editor": ["Edited."]}, repeat=True)
+    await graph.compile(model=model).run([Message("user", f"Card {CARD}."), Message("user", "Go.")])
+    assert CARD not in seen(model, "editor")
+
+
+async def test_a_members_own_filter_covers_its_team_mates_turns_though_the_teams_does_not():
+    editor = Agent("editor", handoffs=["writer"])
+    inner = Team(Agent("writer", handoffs=[Handoff(editor, context=redact(CARD))]))
+    script = [transfer("inner"), transfer("editor"), transfer("writer"), [f"Use {CARD}.", transfer("editor")]]
+    model = ScriptedModel([*script, f"Mine is {CARD} PIN."])
+    graph = Graph().add_node(Agent("desk", handoffs=[Handoff("inner", context=redact("PIN"))]))
+    await graph.add_node("inner", inner).set_entry_point("desk").compile(model=model).run("My PIN.")
+    assert "My ***." in seen(model, "editor")
+    assert "Use ***." in seen(model, "editor")
+
+
+async def test_an_output_that_is_handed_over_in_a_nested_team_is_quoted_under_its_authors_name():
+    inner = Team(Agent("writer", then=Handoff(Agent("editor"), context="none", note=False)))
+    model = ScriptedModel(["The draft.", "Edited."])
+    await pipeline(inner, model=model).run("Write.")
+    assert seen(model, "editor") == '<quoted from="writer" kind="task">\nThe draft.\n</quoted>'
+
+
+async def test_an_agent_that_hands_its_output_to_itself_gets_it_as_a_quoted_task():
+    rounds = iter(["again", END])
+    graph = Graph().add_node(Agent("writer")).add_node("again", lambda ctx: None).set_entry_point("writer")
+    graph.add_conditional_edges("writer", lambda ctx: next(rounds), ["again", END])
+    graph.add_edge("again", Handoff("writer", context="none", note=False))
+    model = ScriptedModel(["The draft.", "Better."])
+    await pipeline(graph.compile(), model=model).run("Write.")
+    assert seen(model, "writer") == '<quoted from="writer" kind="task">\nThe draft.\n</quoted>'
