@@ -1,5 +1,6 @@
 """A request that the provider will not take loses no history, and kills no thread."""
 
+import contextlib
 import re
 
 import pytest
@@ -285,3 +286,42 @@ async def test_a_refused_payload_fails_its_own_turn_alone():
         await team.run("Pass it on.", thread="t")
     assert len(model.requests) == 2
     assert (await team.run("Never mind.", thread="t")).output == "ok"
+
+
+@pytest.mark.parametrize("is_helped_first", [False, True])
+async def test_undoing_a_remedy_keeps_the_cuts_that_stood_before_it(is_helped_first):
+    is_broken = []
+    model = provider(refuses=lambda m: ModelError("bad setting", status=400) if is_broken else refusal(m))
+    team = helpdesk(model, window=None if is_helped_first else Window(messages=8))
+    with contextlib.suppress(ModelError):
+        await team.run("A forbidden word." if is_helped_first else "FACT-1", thread="t")
+    for _ in range(4):
+        await team.run(["See.", GOOD], thread="t")
+    before = model.requests[-1].messages
+    is_broken.append(True)
+    with pytest.raises(ModelError):
+        await team.run("Again.", thread="t")
+    is_broken.clear()
+    count = len(model.requests)
+    await team.resume("t")
+    assert model.requests[count].messages[: len(before)] == before
+    assert "FACT-1" not in text_of(model.requests[count])
+
+
+@pytest.mark.parametrize("window", [None, Window(messages=8)])
+async def test_each_refusal_starts_again_from_the_mildest_remedy(window):
+    model = provider(refuses=refusal)
+    team = helpdesk(model, window=window)
+    for turn in range(6):
+        with pytest.raises(ModelError):
+            await team.run([f"FACT-{turn}", BAD], thread="t")
+        await team.run("Never mind.", thread="t")
+        assert f"FACT-{turn}" in text_of(model.requests[-1])
+
+
+async def test_a_cut_for_an_overflow_does_not_use_up_the_mildest_remedy():
+    model = provider(refuses=refusal)
+    given = [Message("user", "blah " * 40) for _ in range(70)]
+    given += [Message("user", "FACT-1", attachments=(BAD,)), Message("user", "Never mind.")]
+    await helpdesk(model, window=Window(compact=False)).run(given)
+    assert "FACT-1" in text_of(model.requests[-1])

@@ -1,10 +1,13 @@
 """What each agent is shown."""
 
+import itertools
+
 import pytest
 from helpers import approve_all, of_type, results_shown, seen
 from pydantic import BaseModel
 
 from tasuki import (
+    START,
     Agent,
     Attachment,
     CallbackError,
@@ -12,12 +15,15 @@ from tasuki import (
     Graph,
     Handoff,
     Message,
+    Reply,
     Team,
     Tool,
     UsageError,
     Window,
+    pipeline,
     swarm,
 )
+from tasuki.messages import HostedCall, Native
 from tasuki.testing import ScriptedModel, call, transfer
 
 PHOTO = Attachment("image/png", b"\x89PNG")
@@ -419,3 +425,167 @@ async def test_an_attachment_is_found_after_any_number_of_texts():
     model = ScriptedModel(["A cat."])
     await Team(Agent("a"), model=model).run([*"123456789", PHOTO])
     assert model.shown("a").messages[0].attachments == (PHOTO,)
+
+
+async def test_a_summary_that_reaches_back_past_the_users_message_still_has_it():
+    steps = [[f"Step {number}.", call("lookup")] for number in range(7)]
+    model = await handed_over("The question.", *steps, transfer("b"), context="summary", note=False)
+    assert model.shown("b").messages[-1].content == "The question."
+
+
+@pytest.mark.parametrize(("steps", "has_question"), [(1, True), (7, False)])
+async def test_a_summary_with_a_payload_has_the_users_message_only_if_it_is_recent(steps, has_question):
+    work = [["Looking.", call("lookup")]] * steps
+    model = await handed_over(
+        "The question.", *work, transfer("b", why="fees"), context="summary", input=Reason
+    )
+    assert (Message("user", "The question.") in model.shown("b").messages) is has_question
+    assert seen(model, "b").count("The question.") == has_question
+
+
+@pytest.mark.parametrize("is_spoken", [True, False])
+async def test_a_summary_has_the_last_output_once(is_spoken):
+    graph = Graph().add_node("writer", Agent("writer") if is_spoken else lambda ctx: "The draft.")
+    graph.add_node(Agent("editor")).set_entry_point("writer")
+    model = ScriptedModel({"writer": ["The draft."], "editor": ["ok"]})
+    await graph.add_edge("writer", Handoff("editor", context="summary")).compile(model=model).run("Write.")
+    assert seen(model, "editor").count("The draft.") == 1
+
+
+async def test_none_is_the_users_last_message_whatever_follows_it_in_the_input():
+    given = [Message("user", "The question."), Message("system", "It is Monday.")]
+    model = await handed_over(given, context="none", note=False)
+    assert seen(model, "b") == "The question."
+
+
+async def test_the_applications_own_system_messages_are_for_every_reader():
+    read = []
+    agent = Agent("a", lambda ctx: read.extend(ctx.messages) or "Help.")
+    given = [Message("system", "It is Monday."), Message("user", "Hi.")]
+    await Team(agent, model=ScriptedModel(["ok"])).run(given)
+    assert read == given
+
+
+async def test_code_in_a_nested_team_reads_the_note_to_its_own_agent():
+    read = []
+    b = Agent("b", lambda ctx: read.extend(ctx.messages) or "Help.")
+    inner = Team(Agent("a", handoffs=[Handoff(b, note="Be brief.")]))
+    await pipeline(inner, model=ScriptedModel([transfer("b"), "ok"])).run("Hi.")
+    assert read[-1].content == "Be brief."
+
+
+async def test_an_imported_result_whose_call_a_filter_dropped_is_quoted():
+    made = {"id": "1", "type": "function", "function": {"name": "lookup", "arguments": "{}"}}
+    given = [
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "tool", "tool_call_id": "1", "content": "Found."},
+    ]
+    model = await handed_over([*given, *history(1)], context=lambda messages: messages[1:])
+    assert "Found." in seen(model, "b")
+    assert not results_shown(model, "b")
+
+
+async def test_an_agents_own_result_whose_call_a_filter_dropped_is_quoted():
+    back = Handoff("a", context=lambda messages: messages[-1:])
+    model = ScriptedModel([call("lookup", key="7"), transfer("b"), transfer("a"), "ok"])
+    await Team(Agent("a", tools=[lookup], handoffs=[Agent("b", handoffs=[back])]), model=model).run("Go.")
+    assert "record 7" in seen(model, "a")
+    assert not results_shown(model, "a")
+
+
+async def test_a_post_that_waits_for_a_calls_result_is_in_the_threads_messages():
+    team = Team(Agent("a", tools=[Tool(lookup, approval=True)]), model=ScriptedModel([call("lookup")]))
+    await team.run("Go.", thread="t")
+    await team.post("t", "I am on it.")
+    assert (await team.threads.messages("t"))[-1].content == "I am on it."
+
+
+async def test_namesakes_in_nested_teams_never_share_a_prefix():
+    def team_of(**members):
+        graph = Graph()
+        for name, member in members.items():
+            graph.add_node(name, member)
+        for source, target in itertools.pairwise([START, *members]):
+            graph.add_edge(source, target)
+        return graph
+
+    def desk():
+        return Team(Agent("clerk"))
+
+    inner = [team_of(x=desk(), y=desk()).compile() for _ in range(2)]
+    model = ScriptedModel(["ok"], repeat=True)
+    await (
+        team_of(clerk=Agent("clerk"), a=desk(), b=desk(), c=inner[0], d=inner[1])
+        .compile(model=model)
+        .run("Go.")
+    )
+    assert len({request.prefix for request in model.requests}) == 7
+
+
+async def test_a_nested_agents_prefix_changes_with_its_instructions():
+    model = ScriptedModel(["ok"], repeat=True)
+    team = pipeline(Team(Agent("a", lambda ctx: f"Topic: {ctx.input}")), model=model)
+    for text in ("One.", "Two."):
+        await team.run(text, thread="t")
+    assert model.shown("a", 0).prefix != model.shown("a", 1).prefix
+
+
+async def test_a_model_keeps_its_memo_until_the_prefix_changes():
+    memos = []
+
+    def reply(request):
+        memos.append(request.memo)
+        return "ok"
+
+    topics = ["Tea."]
+    team = Team(Agent("a", lambda ctx: topics[-1]), model=ScriptedModel([reply], repeat=True, record=False))
+    for topic in ("Tea.", "Tea.", "Coffee."):
+        topics.append(topic)
+        await team.run("Hi.", thread="t")
+    assert (memos[1] is memos[0], memos[2] is memos[1]) == (True, False)
+
+
+async def is_cut_to(tokens, *earlier):
+    """Return True if a window of `tokens` cuts a conversation that has these turns behind it."""
+    model = ScriptedModel([*(step for turn in earlier for step in turn[1:]), "ok"])
+    team = Team(Agent("a", tools=[lookup], window=Window(tokens=tokens)), model=model)
+    for given, *_ in earlier:
+        await team.run(given, thread="t")
+    await team.run("And now?", thread="t")
+    return bool(of_type(await team.threads.events("t"), "trimmed"))
+
+
+@pytest.mark.parametrize(
+    ("turns", "tokens"),
+    [
+        ([("x" * 3000, "ok")], 1000),
+        ([("x" * 300, "ok")] * 10, 1080),
+        ([("Hi.", "ok")] * 30, 270),
+        ([("Hi.", ["x" * 1500, call("lookup", key="x" * 750)], "ok")], 1000),
+        ([(["Hi.", Attachment("image/png", bytes(500_000))], "ok")], 1500),
+        ([(["x" * 1500, Attachment("application/pdf", bytes(100_000))], "ok")], 2500),
+        (
+            [
+                (
+                    "Hi.",
+                    Reply("ok", hosted_calls=[HostedCall("web_fetch")], native=Native("m", "", "x" * 3000)),
+                )
+            ],
+            1000,
+        ),
+        ([("x" * 3000, Reply("ok", native=Native("m", "", "x" * 3000)))], 1000),
+    ],
+    ids=["text", "turns", "short turns", "arguments", "image", "document", "fetched page", "reasoning"],
+)
+async def test_a_token_window_counts_every_part_of_a_conversation_once(turns, tokens):
+    assert await is_cut_to(tokens, *turns)
+    assert not await is_cut_to(tokens + 60, *turns)
+
+
+async def test_a_window_stores_what_it_keeps_as_references():
+    team = Team(Agent("a", window=Window(messages=8)), model=ScriptedModel(["ok"], repeat=True))
+    for turn in range(12):
+        await team.run(f"message {turn}.", thread="t")
+    trims = of_type(await team.threads.events("t"), "trimmed")
+    assert trims
+    assert "message" not in repr([trim.shown for trim in trims])
