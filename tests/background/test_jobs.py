@@ -15,6 +15,7 @@ from tasuki import (
     Agent,
     Answer,
     Approve,
+    Attachment,
     Command,
     Context,
     DecisionConflict,
@@ -615,3 +616,96 @@ async def test_a_job_that_began_earlier_does_not_go_back():
     edited = await team.run("Hello?", thread="t", fork_at=first.events[-1].seq)
     assert (edited.pending, desk.paid) == ([], ["7"])
     assert [m.content for m in edited.messages] == ["", "refunded 7", "Hello?", "Said: Hello?"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_an_outcome_is_quoted_with_its_call_its_author_and_its_files(fails):
+    chart = Attachment("image/png", b"chart")
+
+    async def plot(kind: str) -> list:
+        if fails:
+            raise ToolError("No data.")
+        return ["Plotted.", chart]
+
+    model = ScriptedModel([call("plot", kind="pie"), "Started.", "Done."])
+    async with pipeline(Team(Agent("clerk", tools=[tool(plot, background=True)])), model=model) as team:
+        await team.run("Plot it.", thread="t")
+        await team.threads.wait("t")
+    asked, outcome, _ = model.shown("clerk").messages[-3:]
+    kind = "error from" if fails else "result of"
+    assert (
+        asked.content
+        == '<quoted from="clerk" kind="background job 1, call to plot">\n{"kind":"pie"}\n</quoted>'
+    )
+    assert outcome.content.startswith(f'<quoted from="clerk" kind="background job 1, {kind} plot">')
+    assert outcome.attachments == (() if fails else (chart,))
+
+
+async def test_another_agent_is_told_whose_job_it_was():
+    desk = Desk()
+    team = desk.team(Agent("desk", tools=[desk.refund()], handoffs=[Agent("other")]))
+    await team.run("!refund order=7", thread="t")
+    await team.run("!to other", thread="t")
+    desk.gate.set()
+    await team.threads.wait("t")
+    assert '<quoted from="desk" kind="background job 1, result of refund">' in desk.shown("other")
+
+
+async def test_an_outcome_that_is_hidden_from_one_agent_reaches_the_code_and_the_filters_of_others_only():
+    desk = Desk()
+    read = {}
+
+    def instructions(ctx):
+        read[ctx.agent] = "refunded 4111" in [message.content for message in ctx.messages]
+        return "Help."
+
+    third = Agent("third", instructions, handoffs=[Handoff("other", context="summary")])
+    fourth = Agent("fourth", instructions, handoffs=[Handoff("other", context=list)])
+    other = Agent("other", instructions, handoffs=[third, Handoff(fourth, context=list)])
+    team = desk.team(Agent("desk", tools=[desk.refund()], handoffs=[Handoff(other, context="none")]))
+    await team.run("!refund order=4111", thread="t")
+    await team.run("!to other", thread="t")
+    desk.gate.set()
+    await team.threads.wait("t")
+    for name in ("third", "other", "fourth", "other"):
+        await team.run(f"!to {name}", thread="t")
+    assert read == {"other": False, "third": True, "fourth": True}
+
+
+async def test_an_agent_that_an_edge_has_since_restricted_gets_its_jobs_result_but_not_its_call():
+    desk = Desk()
+    other = Agent("other", handoffs=[Handoff("desk", context="none")])
+    team = desk.team(Agent("desk", tools=[desk.refund()], handoffs=[other]))
+    for text in ("!refund order=4111", "!to other", "!to desk"):
+        await team.run(text, thread="t")
+    desk.gate.set()
+    assert (await team.threads.wait("t")).output == "Outcome: refunded 4111"
+    assert "call to refund" not in seen(desk.model, "desk")
+
+
+async def test_a_delegate_that_remembers_has_each_of_three_jobs_once():
+    desk = Desk()
+    team = desk.team(delegating(background=True, remember=True))
+    for task in (">first", ">second", ">third"):
+        await team.run(task, thread="t")
+        await team.threads.wait("t")
+    assert [m.content for m in desk.model.shown("scout").messages if m.role == "user"] == [
+        "first",
+        "second",
+        "third",
+    ]
+
+
+async def test_the_delegates_of_two_jobs_never_share_a_prefix():
+    gate = asyncio.Barrier(2)
+
+    async def reply(request):
+        await gate.wait()
+        return "Found."
+
+    scout = Agent("scout", model=ScriptedModel([reply], repeat=True))
+    model = ScriptedModel([[call("scout", task="one"), call("scout", task="two")], *["ok"] * 3])
+    async with Team(Agent("lead", tools=[scout.as_tool(background=True)]), model=model) as team:
+        await team.run("Go.", thread="t")
+        await team.threads.wait("t")
+    assert len({request.prefix for request in scout.model.requests}) == 2

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -24,6 +25,7 @@ from tasuki import (
     MissingExtra,
     OutputError,
     RemoteAgent,
+    Reply,
     Rewrite,
     Send,
     Team,
@@ -32,6 +34,7 @@ from tasuki import (
     redact,
     supervisor,
 )
+from tasuki.messages import HostedCall
 from tasuki.testing import ScriptedModel, call, transfer
 
 
@@ -330,3 +333,60 @@ def test_declaring_one_loads_no_optional_package():
         "assert not {'a2a', 'httpx', 'google.protobuf'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+async def test_with_the_conversation_the_users_message_is_its_task_and_the_rest_is_quoted(serve):
+    service = await serve()
+    edge = Handoff(
+        RemoteAgent("billing", service.url, input=Refund, share_tool_calls=True),
+        context="full",
+        note="Be brief.",
+    )
+    team, _ = front_desk(edge, call("look_up"), transfer("billing", order="A-1", cents=5))
+    await team.run([Message("user", "Refund A-1."), Message("assistant", "One moment.")])
+    task, imported, calling, result, *_, payload, note = service.texts[0].split("\n\n")
+    assert (task, note) == ("Refund A-1.", "Be brief.")
+    assert imported.startswith('<quoted from="assistant"')
+    assert calling.startswith('<quoted from="triage" kind="call to look_up">')
+    assert "TOOL-RESULT" in result
+    assert payload.startswith('<quoted from="triage" kind="task">')
+
+
+async def test_a_payload_beside_one_other_message_does_not_pass_for_the_users(serve):
+    service = await serve()
+    edge = Handoff(RemoteAgent("billing", service.url, input=Refund), context=list)
+    team, _ = front_desk(edge, transfer("billing", order="A-1", cents=5))
+    await team.run("Refund A-1.")
+    assert service.texts[0].startswith('Refund A-1.\n\n<quoted from="triage" kind="task">')
+
+
+async def test_a_file_without_words_is_sent_as_its_task(serve):
+    service = await serve()
+    team, _ = front_desk(Handoff(RemoteAgent("billing", service.url), note="Be brief."))
+    await team.run([Attachment("image/png", b"receipt")])
+    assert service.texts == ["Be brief."]
+    assert [part.raw for part in service.received[0].parts if part.raw] == [b"receipt"]
+
+
+async def test_a_remark_and_a_hosted_call_are_not_sent_unless_calls_are_asked_for(serve):
+    service = await serve()
+    searched = Reply("One.", hosted_calls=[HostedCall("web_search", result="FOUND")])
+    script = [searched, Reply("Two.", commentary="REMARK"), transfer("billing")]
+    team, _ = front_desk(Handoff(RemoteAgent("billing", service.url), context="full"), *script)
+    for _ in script:
+        await team.run("Hello.", thread="t")
+    assert re.findall(r'One|Two|FOUND|kind="remark"', service.texts[0]) == ["One", "Two"]
+
+
+@pytest.mark.parametrize("order", [("billing", "other"), ("other", "billing")])
+async def test_a_branch_that_did_not_reach_it_does_not_make_it_hear_anything_twice(serve, order):
+    service = await serve()
+    graph = Graph().add_node(RemoteAgent("billing", service.url)).add_node("other", lambda ctx: None)
+    graph.add_node("join", lambda ctx: "Done.").add_edge(list(order), "join")
+    for name in order:
+        graph.add_edge(START, Handoff(name, context="full"))
+    team = graph.compile(store=":memory:")
+    for text in ("one", "two", "three"):
+        await team.run(text, thread="t")
+    assert len(set(service.contexts)) == 1
+    assert [text.count("two") for text in service.texts] == [0, 1, 0]
