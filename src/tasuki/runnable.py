@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Mapping
 from functools import partial
 from typing import Any, Generic, Unpack, overload
 
@@ -157,12 +157,12 @@ class Runnable(Generic[Deps, State, Output]):
         self._check_options(deps, options, _RESUME_OPTIONS, "recover")
         return await self._dispatcher.recover(thread, deps, options)
 
-    async def _run(
+    def _run(
         self, given: Any, deps: Any, options: Mapping[str, Any], sink: Sink | None
-    ) -> Result[Output, State]:
+    ) -> Coroutine[Any, Any, Result[Output, State]]:
         self._check_options(deps, options, _RUN_OPTIONS, "run")
         on_busy = checked_on_busy(options.get("on_busy") or self.on_busy)
-        return await self._dispatcher.run(given, deps, on_busy, options, sink)
+        return self._dispatcher.run(given, deps, on_busy, options, sink)
 
     async def _resume(
         self,

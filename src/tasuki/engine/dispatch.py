@@ -61,7 +61,7 @@ class Dispatcher:
             journal = await self._open(thread_id, on_busy)
         # With a stand-in, as in a replay, the thread's old jobs and deadlines stay as they are.
         is_live = self.setup.stand_in is None
-        if _has_missed_deadline(journal.thread) and is_live:
+        if thread_id is not None and is_live and _has_missed_deadline(journal.thread):
             journal = await self._after_deadline(journal, deps)
         journal.keep_as = options.get("keep_as")
         runner = Runner(self.setup, journal, deps, self.jobs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
@@ -210,7 +210,7 @@ class Runner:
         self.journal.team = self.setup.team.entry
         self.has_run = True
         try:
-            await self._drive_in_time(decisions)
+            await self._drive(decisions)
         except Paused:
             await self._wait_for_person(ev.RunEnded(status="paused"))
         except Held as held:
@@ -279,11 +279,13 @@ class Runner:
         self.cursor.options = replace(options, state_type=state_type or options.state_type)
         return name
 
-    async def _drive_in_time(self, decisions: Sequence[NewDecision]) -> None:
+    def _drive(self, decisions: Sequence[NewDecision]) -> Awaitable[None]:
         seconds = self._apply_limits().seconds
         if seconds is None and self.journal.claim is None:  # nothing but its own task can stop this run
-            await drive(self.cursor)
-            return
+            return drive(self.cursor)
+        return self._drive_in_time(decisions, seconds)
+
+    async def _drive_in_time(self, decisions: Sequence[NewDecision], seconds: float | None) -> None:
         try:
             async with asyncio.timeout(
                 None if seconds is None else seconds - self.thread.run.worked

@@ -143,7 +143,7 @@ class JobRunner(Runner):
             self._give_up(prompts.KEPT_CRASHING)
             return
         try:
-            await self._drive_in_time(())
+            await self._drive(())
         except Held:
             self._give_up(prompts.NEEDED_PERSON)
         except (StoreError, RunCancelled):

@@ -72,7 +72,7 @@ class Journal:
     def is_signalled(self) -> bool:
         """Whether someone has sent a message into the run."""
         # A claim of a user's own store need not have the attribute.
-        return self.expects_mail or getattr(self.claim, "is_signalled", False)
+        return self.expects_mail or (self.claim is not None and getattr(self.claim, "is_signalled", False))
 
     @property
     def lock(self) -> asyncio.Lock:

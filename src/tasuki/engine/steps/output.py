@@ -17,7 +17,10 @@ from tasuki.errors import OutputError
 
 async def end_frame(cursor: FrameCursor) -> None:
     drop_pending_edges(cursor)
-    output = await _checked_output(cursor) if cursor.options.is_team else None
+    output = _team_output(cursor) if cursor.options.is_team else None
+    if cursor.options.is_team and cursor.options.holds_text:
+        load = partial(final_output, cursor.team, cursor.run.originals, by=cursor.frame.output.by)
+        output = await check_output(cursor, output, load)
     if cursor.frame.child:
         cursor.record(ev.FrameClosed())
         return
@@ -34,20 +37,16 @@ def final_output(team: CompiledTeam, originals: Originals, output: Json, by: ev.
     return original[1] if original else typed_output(team, output, by)
 
 
-async def _checked_output(cursor: FrameCursor) -> Json:
+def _team_output(cursor: FrameCursor) -> Json:
     frame = cursor.frame
     schema = cursor.team.settings.output
     try:
-        output = _fitted(schema, frame.output.data) if schema else frame.output.data
+        return _fitted(schema, frame.output.data) if schema else frame.output.data
     except SchemaValidationError as error:
         raise OutputError(
             f"The team's output must be {schema}, but what {frame.agent!r} gave does not fit: {error}. "
             f"Declare output={schema} on it, or have it return one."
         ) from None
-    if cursor.options.holds_text:
-        load = partial(final_output, cursor.team, cursor.run.originals, by=frame.output.by)
-        output = await check_output(cursor, output, load)
-    return output
 
 
 def _fitted(schema: TypeSchema, output: Json) -> Json:

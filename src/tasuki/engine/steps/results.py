@@ -12,6 +12,7 @@ from tasuki import events as ev
 from tasuki._utils.schema import schema_of, to_json, to_text, well_formed
 from tasuki.commands import Command, Question, Suspend
 from tasuki.engine import prompts
+from tasuki.engine.compile.agent import CompiledAgent
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.journal.call import Call
 from tasuki.engine.steps.closing import close_children, with_effects
@@ -79,6 +80,7 @@ def finish_with_value(
             move = move_of(cursor, call, command)
     finally:
         close_children(cursor, call.id)
+        caller = cursor.agent if call.from_model else None
         event = ev.ToolFinished(
             call_id=call.id,
             tool=call.name,
@@ -87,10 +89,10 @@ def finish_with_value(
             is_json=content.is_json,
             attachments=content.attachments,
             remark=remark or _repeat_remark(cursor, call, content.text),
-            left_out=_left_out(cursor, call, content.text) if outcome == "ok" or not call.effects else 0,
+            left_out=_left_out(caller, content.text) if outcome == "ok" or not call.effects else 0,
             changes=changes,
             move=move,
-            review=review and not content.unsent and _has_after_tool(cursor, call),
+            review=review and not content.unsent and _has_after_tool(caller, call),
             unsent=content.unsent,
         )
         cursor.record(event)
@@ -102,6 +104,7 @@ def finish_as_recorded(cursor: FrameCursor, call: Call, recorded: ev.ToolFinishe
     if move and move.to and not call.control:  # planned again, since the team's edges may have changed
         move = move_of(cursor, call, Command(goto=move.to, result=move.input if move.has_input else None))
     is_ok = recorded.outcome == "ok"
+    caller = cursor.agent if call.from_model else None
     event = ev.ToolFinished(
         call_id=call.id,
         tool=call.name,
@@ -110,10 +113,10 @@ def finish_as_recorded(cursor: FrameCursor, call: Call, recorded: ev.ToolFinishe
         is_json=recorded.is_json,
         attachments=recorded.attachments,
         remark=recorded.remark,
-        left_out=_left_out(cursor, call, recorded.content) if is_ok else 0,
+        left_out=_left_out(caller, recorded.content) if is_ok else 0,
         changes=recorded.changes,
         move=move,
-        review=is_ok and not recorded.unsent and _has_after_tool(cursor, call),
+        review=is_ok and not recorded.unsent and _has_after_tool(caller, call),
         unsent=recorded.unsent,
     )
     cursor.record(event)
@@ -141,13 +144,13 @@ def move_of(cursor: FrameCursor, call: Call, command: Command) -> ev.Move:
     return plan_command(cursor, command, "code" if call.from_model else "graph", call.id)
 
 
-def _has_after_tool(cursor: FrameCursor, call: Call) -> bool:
-    return call.from_model and not call.control and cursor.agent.after_tool is not None
+def _has_after_tool(caller: CompiledAgent | None, call: Call) -> bool:
+    return caller is not None and not call.control and caller.after_tool is not None
 
 
-def _left_out(cursor: FrameCursor, call: Call, content: str) -> int:
+def _left_out(caller: CompiledAgent | None, content: str) -> int:
     """Return how many characters of a result its agent's window leaves out."""
-    window = cursor.agent.agent.window if call.from_model else None
+    window = caller.agent.window if caller else None
     return max(len(content) - window.tool_result, 0) if window and window.tool_result else 0
 
 

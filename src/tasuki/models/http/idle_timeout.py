@@ -27,9 +27,9 @@ class IdleTimeout:
         self._task = task
         self._earlier_cancels = task.cancelling()
         self._has_expired = False
+        self._timer = _timers.get((loop, seconds)) or _SharedTimer(loop, seconds)
 
     def __enter__(self) -> Self:
-        self._timer = _timers.get((self._loop, self._seconds)) or _SharedTimer(self._loop, self._seconds)
         self._timer.timeouts.add(self)
         return self
 

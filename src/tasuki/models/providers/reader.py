@@ -175,7 +175,8 @@ class Reader(ABC):
 
     def add_text(self, delta: str) -> None:
         """Stream a piece of text to the listener."""
-        if self._on_text is None or self._whole:
+        on_text = self._on_text
+        if on_text is None or self._whole:
             return
         if self._held_commentary:
             self.release_commentary(before_call=False)
@@ -185,12 +186,14 @@ class Reader(ABC):
                 self.notify("reasoning", reasoning)
         if delta:
             self._has_streamed = True
-            self._on_text(delta)
+            on_text(delta)
 
     def add_arguments(self, tool: str, delta: str) -> None:
         """Stream a piece of a call's arguments, in which a typed answer may be arriving."""
+        if self._on_text is None or self._whole:
+            return
         handler = getattr(self._listener, "arguments", None)
-        if handler and delta and self._on_text and not self._whole:
+        if handler and delta:
             handler(tool, delta)
 
     def add_reasoning(self, delta: str) -> None:
