@@ -252,6 +252,11 @@ with StrictProvider(["one", "two"]) as provider:
     assert (done.stdout, complaints) == ("one two 1\n", [])
 
 
+def test_importing_leaves_the_garbage_collector_on_and_frozen_objects_frozen():
+    program = "import gc; gc.freeze(); import tasuki; assert gc.isenabled() and gc.get_freeze_count()"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_every_exported_name_loads_and_every_error_is_ours():
     exported = [getattr(tasuki, name) for name in tasuki.__all__]
     errors = [item for item in exported if isinstance(item, type) and issubclass(item, BaseException)]
