@@ -167,6 +167,19 @@ async def test_each_silent_call_has_its_own_timeout(server):
         await patient
 
 
+async def test_calls_with_one_timeout_each_expire_whenever_they_start(server):
+    server.answers = [streams(HALF, then="stall")]
+    model = chat(server, retries=0, timeout=0.2)
+
+    async def ask_after(seconds):
+        await asyncio.sleep(seconds)
+        with pytest.raises(errors.ModelError, match="timed out"):
+            await ask(model)
+
+    await asyncio.gather(ask_after(0), ask_after(0.1))
+    await ask_after(0)  # no call is in flight, so their timer has ended
+
+
 async def test_a_password_in_the_environments_url_is_hidden_and_excludes_a_key(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", f"//me:{KEY}@"))
     with pytest.raises(errors.AuthenticationError, match="Remove one"):

@@ -27,7 +27,7 @@ class IdleTimeout:
         self._task = task
         self._earlier_cancels = task.cancelling()
         self._has_expired = False
-        self._timer = _timers.get((loop, seconds)) or _SharedTimer(loop, seconds)
+        self._timer = _timers.get((id(loop), seconds)) or _SharedTimer(loop, seconds)
 
     def __enter__(self) -> Self:
         self._timer.timeouts.add(self)
@@ -57,7 +57,7 @@ class _SharedTimer:
         self._loop = loop
         self._seconds = seconds
         self._check_at(loop.time() + seconds)
-        _timers[loop, seconds] = self
+        _timers[id(loop), seconds] = self
 
     def _check_at(self, when: float) -> None:
         # It outlives the call that set it, and must not keep that call's context alive.
@@ -72,8 +72,8 @@ class _SharedTimer:
             earliest = min(timeout.due for timeout in self.timeouts)
             self._check_at(max(earliest, now + _SHORTEST_WAIT))
         else:
-            del _timers[self._loop, self._seconds]
+            del _timers[id(self._loop), self._seconds]
 
 
-# A timer is kept alive by its loop, so a loop that closes leaves nothing here.
-_timers: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, float], _SharedTimer] = WeakValueDictionary()
+# By loop and length. Only its loop keeps a timer alive, so a loop that is closed or dropped leaves nothing.
+_timers: WeakValueDictionary[tuple[int, float], _SharedTimer] = WeakValueDictionary()
