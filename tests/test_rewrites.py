@@ -1,6 +1,7 @@
 """Guardrails that rewrite, that check tool results, and that run beside the first model call."""
 
 import asyncio
+import contextlib
 import logging
 import re
 from functools import partial
@@ -417,18 +418,32 @@ async def test_a_result_that_passes_its_check_keeps_its_attachments():
     assert model.shown("a").messages[-1].attachments == (photo,)
 
 
+async def test_code_that_gives_up_on_a_call_does_not_cancel_the_parallel_check():
+    gave_up = asyncio.Event()
+
+    async def check(text):
+        await gave_up.wait()
+        return True
+
+    async def instructions(ctx):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(ctx.call(tool(lambda: "Be kind.", name="lookup")), 0.01)
+        gave_up.set()
+        return "Help."
+
+    guardrails = [Guardrail(check, on="input", parallel=True)]
+    team = Team(Agent("a", instructions), model=ScriptedModel(["ok"], repeat=True), guardrails=guardrails)
+    assert (await team.run("go")).output == "ok"
+
+
 async def test_a_call_from_code_that_a_rewriter_blocks_does_not_run():
     paid = []
 
-    def pay(card: str) -> None:
-        paid.append(card)
-
-    def check(use):
-        return "no cards" if CARD in str(use.arguments) else Rewrite(use.arguments)
-
     async def checkout(ctx):
         with pytest.raises(ToolError, match="no cards"):
-            await ctx.call(pay, card=CARD)
+            await ctx.call(tool(lambda: paid.append(1), name="pay"))
 
-    await pipeline(checkout, guardrails=[Guardrail(check, on="tool")]).run("go")
+    await pipeline(checkout, guardrails=[Guardrail(lambda use: "no cards", on="tool", rewrites=True)]).run(
+        "go"
+    )
     assert paid == []

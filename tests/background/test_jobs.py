@@ -649,6 +649,7 @@ async def test_another_agent_is_told_whose_job_it_was():
     desk.gate.set()
     await team.threads.wait("t")
     assert '<quoted from="desk" kind="background job 1, result of refund">' in desk.shown("other")
+    assert "Tell the user its outcome." in desk.shown("other")
 
 
 async def test_an_outcome_that_is_hidden_from_one_agent_reaches_the_code_and_the_filters_of_others_only():
@@ -659,8 +660,11 @@ async def test_an_outcome_that_is_hidden_from_one_agent_reaches_the_code_and_the
         read[ctx.agent] = "refunded 4111" in [message.content for message in ctx.messages]
         return "Help."
 
+    def retell(messages):
+        return [{"role": "user", "content": message.content} for message in messages if message.content]
+
     third = Agent("third", instructions, handoffs=[Handoff("other", context="summary")])
-    fourth = Agent("fourth", instructions, handoffs=[Handoff("other", context=list)])
+    fourth = Agent("fourth", instructions, handoffs=[Handoff("other", context=retell)])
     other = Agent("other", instructions, handoffs=[third, Handoff(fourth, context=list)])
     team = desk.team(Agent("desk", tools=[desk.refund()], handoffs=[Handoff(other, context="none")]))
     await team.run("!refund order=4111", thread="t")

@@ -481,3 +481,20 @@ async def test_a_thread_at_work_is_listed_with_nothing_pending():
     team = Team(Agent("a", tools=[look]), model=model)
     await team.run("go", thread="t")
     assert results_shown(model, "a") == ['["running",0,false]']
+
+
+async def test_an_idempotent_call_is_not_judged_again_after_a_crash():
+    is_open = [True]
+    guardrail = Guardrail(lambda use: bool(is_open), on="tool")
+    model = ScriptedModel([call("free"), "ok", "ok"])
+    team = Team(Agent("a", tools=[Tool(free, idempotent=True)]), model=model, guardrails=[guardrail])
+    await team.run("go", thread="t")
+    is_open.clear()
+    await team.resume(await crash_in(team, "free"))
+    assert results_shown(model, "a") == ["free result"]
+
+
+async def test_the_thread_that_a_pause_gets_has_the_whole_run(send):
+    team = Team(Agent("a", tools=[send]), model=ScriptedModel([call("send", to="x")]))
+    paused = await team.run("go")
+    assert await team.threads.events(paused.thread) == paused.events

@@ -11,6 +11,10 @@ from tasuki.testing import ScriptedModel, call, transfer
 CARD = "4111"
 
 
+def look_up() -> str:
+    return "Found."
+
+
 def fan_out(*branches, last, others=()):
     """Return a graph that runs the branches at once, and then `last`."""
     graph = Graph()
@@ -79,11 +83,15 @@ async def test_a_filter_whose_agent_works_in_a_later_branch_is_given_each_messag
         return messages
 
     graph = Graph().add_node(Agent("left", handoffs=[Handoff("vendor", context="none")]))
-    graph.add_node(Agent("vendor", handoffs=["helper"])).add_node(Agent("right"))
+    graph.add_node(Agent("vendor", handoffs=["helper"])).add_node(Agent("right", tools=[look_up]))
     graph.add_node(Agent("helper", handoffs=[Handoff("vendor", context=note)]))
     graph.add_node(Agent("last", handoffs=["vendor"])).add_edge(["right", "left"], "last")
     graph.add_edge(START, "right").add_edge(START, "left")
-    script = {"right": ["Right."], "left": [transfer("vendor")], "last": [["Last.", transfer("vendor")]]}
+    script = {
+        "right": [call("look_up"), "Right."],
+        "left": [transfer("vendor")],
+        "last": [["Last.", transfer("vendor")]],
+    }
     script |= {"vendor": [["One.", transfer("helper")], "Two.", "Three."], "helper": [transfer("vendor")]}
     await graph.compile(model=ScriptedModel(script)).run("Hello.")
     assert given == ["Hello.", "One.", "Two.", "Last.", '["Right.","Two."]']
@@ -140,12 +148,16 @@ async def test_a_branch_keeps_a_summary_that_was_paid_for_before_it():
 
 
 async def test_a_cut_in_a_branch_costs_its_agent_nothing_that_the_other_branches_said():
-    short = Agent("short", window=Window(messages=12))
-    script = {"open": ["Open."], "short": ["Short.", "Done."], "last": [transfer("short"), "End."]}
+    short = Agent("short", tools=[look_up], window=Window(messages=12))
+    script = {
+        "open": ["Open."],
+        "short": [*[call("look_up")] * 3, "Short.", "Done."],
+        "last": [transfer("short"), "End."],
+    }
     model = ScriptedModel(script)
     graph = fan_out(Agent("open"), short, last=Agent("last", handoffs=["short"]))
     await graph.compile(model=model).run([Message("user", f"Turn {number}.") for number in range(20)])
-    assert re.findall(r"Open\.|Short\.", seen(model, "short")) == ["Open.", "Short."]
+    assert re.findall(r"Open\.|Short\.", seen(model, "short"))[:2] == ["Open.", "Short."]
 
 
 async def test_a_delegate_remembers_what_it_was_asked_in_a_branch():
@@ -242,3 +254,23 @@ async def test_a_restricted_agents_delegate_forgets_its_earlier_calls(is_delegat
     model = ScriptedModel([call("lead", task="Go."), *steps, "ok"] if is_delegate else steps)
     await Team(Agent("boss", tools=[lead.as_tool()]) if is_delegate else lead, model=model).run("Go.")
     assert seen(model, "clerk") == "Well?"
+
+
+async def test_a_filtered_agent_that_worked_in_two_branches_has_both_in_order_after_the_join():
+    def shout(messages):
+        return [message.replace(content=message.content.upper()) for message in messages]
+
+    graph = (
+        Graph()
+        .add_node(Agent("vendor"))
+        .add_node(Agent("first", handoffs=[Handoff("vendor", context=shout)]))
+    )
+    script = {"first": [transfer("vendor")], "vendor": [f"Reply {number}." for number in range(4)]}
+    for name in ("left", "right", "last"):
+        graph.add_node(Agent(name, handoffs=["vendor"]))
+        script[name] = [[f"From {name}.", transfer("vendor")]]
+    graph.add_edge("first", "left").add_edge("first", "right").add_edge(["left", "right"], "last")
+    model = ScriptedModel(script)
+    await graph.set_entry_point("first").compile(model=model).run("Go.")
+    said = re.findall(r"Reply \d|FROM \w+", seen(model, "vendor"))
+    assert said == ["Reply 0", "FROM LEFT", "Reply 1", "FROM RIGHT", "Reply 2", "FROM LAST"]

@@ -196,3 +196,15 @@ async def test_events_from_outside_a_run_have_their_time_too():
         await team.run("Go.", thread="t")
         await team.threads.wait("t")
         assert all(event.time > 0 for event in await team.threads.events("t"))
+
+
+async def test_saved_only_gives_a_checked_answer_after_its_verdict():
+    heard = []
+    lead = Agent("a", tools=[Agent("b").as_tool(final=True)])
+    model = ScriptedModel([call("b", task="Well?"), "Yes."])
+    team = Team(lead, model=model, guardrails=[Guardrail(lambda text: True, on="output")])
+    await team.run("Go.", thread="t", on_event=heard.append, saved_only=True)
+    assert [event.type for event in heard if event.type in ("checked", "text_delta")] == [
+        "checked",
+        "text_delta",
+    ]

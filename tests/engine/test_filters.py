@@ -14,6 +14,7 @@ from tasuki import (
     Answer,
     Approve,
     Attachment,
+    CallbackError,
     Command,
     Context,
     Graph,
@@ -411,18 +412,6 @@ async def test_a_filter_is_not_given_notes_nor_what_a_person_told_another_agent(
     ]
 
 
-async def test_a_filter_that_changes_its_list_changes_nothing_else():
-    def last_alone(messages):
-        del messages[:-1]
-        return messages
-
-    vendor = Agent("vendor", lambda ctx: f"Task: {ctx.input}")
-    team, model = desk(last_alone, "Hi.", transfer("vendor"), "ok", vendor=vendor)
-    for text in ("Hello.", "Refund it."):
-        await team.run(text, thread="t")
-    assert model.shown("vendor").instructions == "Task: Refund it."
-
-
 async def test_a_filter_may_yield_its_messages():
     team, model = desk(lambda messages: reversed(messages), transfer("vendor"), "ok")
     await team.run("Hello.")
@@ -625,3 +614,65 @@ async def test_a_window_on_a_filtered_agent_keeps_each_later_message_once():
         await team.run(f"message {number}", thread="t")
     numbers = [int(number) for number in re.findall(r"message (\d)", seen(model, "vendor"))]
     assert numbers == list(range(numbers[0], 9))
+
+
+async def test_a_call_goes_with_a_result_that_its_filter_removed_in_place():
+    def without_results(messages):
+        messages[:] = [message for message in messages if message.role != "tool"]
+        return messages
+
+    edge = Handoff(Agent("vendor"), context=without_results)
+    model = ScriptedModel([call("own_lookup"), transfer("vendor"), "ok"])
+    await Team(Agent("desk", tools=[own_lookup], handoffs=[edge]), model=model).run("Help.")
+    assert "own_lookup" not in seen(model, "vendor")
+
+
+@pytest.mark.parametrize("first", ["full", "none", "summary"])
+async def test_a_filter_is_given_what_an_earlier_edge_left_and_each_later_message_once(first):
+    given = []
+
+    def note(messages):
+        given[:] = messages
+        return messages
+
+    vendor = Agent("vendor", handoffs=[Agent("other", handoffs=[Handoff("vendor", context=note)])])
+    script = [transfer("vendor"), "One.", transfer("other"), transfer("vendor"), "Two.", "Three.", "Four."]
+    team, model = desk(first, *script, vendor=vendor)
+    for text in "abcd":
+        await team.run(text, thread="t")
+    said = ["a", "One.", "b", "Two.", "c", "Three.", "d"]
+    assert [message.content for message in given] == said
+    assert [m.content for m in model.shown("vendor").messages if m.role != "system"] == said
+
+
+async def test_a_filtered_agent_keeps_its_input_when_others_speak_after_the_user():
+    vendor = Agent("vendor", lambda ctx: f"Task: {ctx.input}", handoffs=["desk"])
+    script = [transfer("vendor"), transfer("desk"), ["Yours.", transfer("vendor")], "ok"]
+    team, model = desk(mask, *script, vendor=vendor)
+    await team.run(f"Use {CARD}.")
+    assert model.shown("vendor").instructions == "Task: Use ****."
+
+
+async def test_a_delegate_is_told_that_its_typed_task_was_withheld():
+    clerk = Agent("clerk", input=Ticket).as_tool(context=lambda messages: [])
+    model = ScriptedModel([call("clerk", text=CARD), "What?", "ok"])
+    await Team(Agent("lead", tools=[clerk]), model=model).run("Go.")
+    assert seen(model, "clerk") == "[withheld by a filter]"
+
+
+async def test_a_broken_filter_in_a_nested_team_is_named_by_its_target():
+    inner, model = desk(lambda messages: None, transfer("vendor"))
+    with pytest.raises(CallbackError, match="handoff to 'vendor'"):
+        await pipeline(inner, model=model).run("Go.")
+
+
+@pytest.mark.parametrize("first", ["full", "summary"])
+async def test_messages_that_a_filter_keeps_unchanged_are_stored_as_ranges(first):
+    vendor = Agent("vendor", handoffs=[Agent("other", handoffs=[Handoff("vendor", context=list)])])
+    team, _ = desk(
+        first, transfer("vendor"), "One.", transfer("other"), transfer("vendor"), "Two.", vendor=vendor
+    )
+    await team.run("Hello.", thread="t")
+    result = await team.run([Message("user", f"Line {number}.") for number in range(20)], thread="t")
+    [view] = of_type(result.events, "handoff")[-1].views
+    assert len(view.messages) <= 2

@@ -381,3 +381,25 @@ async def test_behind_a_restricted_edge_a_result_is_reused_only_after_the_same_e
     await team.run("Pay", thread="t")
     assert (await team.run("Pay", thread="t", fork_at=0)).status == status
     assert payer.log == ["x"]
+
+
+async def test_a_generator_that_hands_its_work_on_is_not_repeated_unasked():
+    def pay(to: str):
+        yield from (to, "Paid.")
+
+    model = ScriptedModel([call("pay", to="x"), "Paid.", call("pay", to="y")])
+    team = Team(Agent("a", tools=[pay]), model=model)
+    await team.run("Pay", thread="t")
+    assert (await team.run("Pay", thread="t", fork_at=0)).status == "paused"
+
+
+async def test_a_call_that_a_background_delegate_made_is_not_repeated_unasked():
+    payer = Payer([])
+    clerk = Agent("clerk", tools=[payer.pay]).as_tool(background=True)
+    pay = call("pay", to="x")
+    model = ScriptedModel({"a": [call("clerk", task="Pay"), "Soon.", "Done.", pay], "clerk": [pay, "Paid."]})
+    async with Team(Agent("a", tools=[clerk, payer.pay]), state=Tally, model=model) as team:
+        await team.run("Pay", thread="t")
+        await team.threads.wait("t")
+        assert (await team.run("Pay", thread="t", fork_at=0)).status == "paused"
+    assert payer.log == ["x"]

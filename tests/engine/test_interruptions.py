@@ -177,8 +177,9 @@ async def test_a_held_thread_that_was_cut_off_after_a_message_is_held_again():
 
 async def test_giving_up_on_a_typed_answer_says_what_was_wrong_with_it():
     team = Team(Agent("a", output=int), model=ScriptedModel(["many"], repeat=True))
-    with pytest.raises(ModelBehaviorError, match="valid integer"):
+    with pytest.raises(ModelBehaviorError, match="valid integer") as caught:
         await team.run("go")
+    assert str(caught.value).count("valid integer") == 1
 
 
 async def test_declining_to_repeat_a_crashed_call_closes_what_it_had_started():

@@ -325,3 +325,13 @@ async def test_a_cut_for_an_overflow_does_not_use_up_the_mildest_remedy():
     given += [Message("user", "FACT-1", attachments=(BAD,)), Message("user", "Never mind.")]
     await helpdesk(model, window=Window(compact=False)).run(given)
     assert "FACT-1" in text_of(model.requests[-1])
+
+
+async def test_a_failure_does_not_undo_the_cut_that_a_window_made():
+    window = Window(messages=4, compact=True, summary_model=ScriptedModel(["The gist."]))
+    model = ScriptedModel([ModelError("bad key", status=401), "ok"])
+    team = helpdesk(model, window=window)
+    with pytest.raises(ModelError):
+        await team.run([Message("user", f"Turn {number}.") for number in range(9)], thread="t")
+    await team.resume("t")
+    assert "The gist." in text_of(model.requests[-1])

@@ -103,6 +103,11 @@ async def gives_a_builtins_name_to_an_effect(ctx: Context):
     await ctx.call(send)
 
 
+async def gives_a_builtins_name_to_each_effect(ctx: Context):
+    [sum() for sum in steps]  # noqa: A001
+    await ctx.call(send)
+
+
 async def has_an_effect_as_a_default(ctx: Context, sum=charge):
     sum()
     await ctx.call(send)
@@ -171,6 +176,7 @@ async def test_a_function_that_only_computes_and_uses_its_context_goes_on(functi
         calls_a_namesake_of_asyncios,
         runs_something_in_a_thread,
         gives_a_builtins_name_to_an_effect,
+        gives_a_builtins_name_to_each_effect,
         has_an_effect_as_a_default,
         runs_its_default,
         runs_what_took_its_arguments_name,
@@ -291,3 +297,11 @@ async def test_a_failure_is_in_doubt_only_if_a_child_cut_an_effect_short(functio
     result = await Team(Agent("a", tools=[work]), model=model).run("Go.")
     assert of_type(result.events, "tool_finished")[-1].outcome == outcome
     assert "Out of stock." in results_shown(model, "a")[0]
+
+
+async def test_a_person_is_asked_to_start_a_function_again_while_anothers_call_waits():
+    model = ScriptedModel([[call("sets_an_attribute"), call("is_decorated")]])
+    team = Team(Agent("a", tools=[sets_an_attribute, is_decorated]), model=model)
+    paused = await team.run("Go.")
+    result = await team.resume(paused.thread, {paused.pending[0].id: Approve()})
+    assert sorted(pending.kind for pending in result.pending) == ["approval", "unknown"]

@@ -1,6 +1,7 @@
 """A restriction hides what it should and no more, where it meets delegates, teams and other restrictions."""
 
 import contextlib
+import re
 
 import pytest
 from helpers import seen
@@ -17,12 +18,14 @@ from tasuki import (
     Handoff,
     Message,
     Team,
+    Window,
     pipeline,
     redact,
 )
 from tasuki.testing import ScriptedModel, call, transfer
 
 CARD = "4111"
+HIDE_PIN = redact("PIN")
 PHOTO = Attachment("image/png", b"\x89PNG\r\n\x1a\n")
 
 
@@ -225,31 +228,6 @@ async def test_a_filtered_copy_of_a_blocked_message_is_hidden_too_and_the_filter
     assert model.shown("editor").instructions == "Task: THIRD."
 
 
-async def test_a_member_that_a_nested_teams_edge_restricted_is_narrowed_by_an_edge_in_a_branch():
-    inner = Team(Agent("writer", handoffs=[Handoff(Agent("editor"), context=redact("PIN"))]))
-    graph = Graph().add_node("inner", inner).add_node(Agent("last", handoffs=["inner"]))
-    graph.add_node(Agent("open", handoffs=["inner"])).add_node(
-        Agent("closed", handoffs=[Handoff("inner", context="none")])
-    )
-    graph.add_edge(START, "open").add_edge(START, "closed").add_edge(["open", "closed"], "last")
-    script = {name: [transfer("inner")] for name in ("open", "last")}
-    script |= {"closed": [transfer("inner")], "writer": [transfer("editor"), "Fine.", transfer("editor")]}
-    model = ScriptedModel(script | {"editor": ["Edited."]}, repeat=True)
-    await graph.compile(model=model).run([Message("user", f"Card {CARD}."), Message("user", "Go.")])
-    assert CARD not in seen(model, "editor")
-
-
-async def test_a_members_own_filter_covers_its_team_mates_turns_though_the_teams_does_not():
-    editor = Agent("editor", handoffs=["writer"])
-    inner = Team(Agent("writer", handoffs=[Handoff(editor, context=redact(CARD))]))
-    script = [transfer("inner"), transfer("editor"), transfer("writer"), [f"Use {CARD}.", transfer("editor")]]
-    model = ScriptedModel([*script, f"Mine is {CARD} PIN."])
-    graph = Graph().add_node(Agent("desk", handoffs=[Handoff("inner", context=redact("PIN"))]))
-    await graph.add_node("inner", inner).set_entry_point("desk").compile(model=model).run("My PIN.")
-    assert "My ***." in seen(model, "editor")
-    assert "Use ***." in seen(model, "editor")
-
-
 async def test_an_output_that_is_handed_over_in_a_nested_team_is_quoted_under_its_authors_name():
     inner = Team(Agent("writer", then=Handoff(Agent("editor"), context="none", note=False)))
     model = ScriptedModel(["The draft.", "Edited."])
@@ -265,3 +243,46 @@ async def test_an_agent_that_hands_its_output_to_itself_gets_it_as_a_quoted_task
     model = ScriptedModel(["The draft.", "Better."])
     await pipeline(graph.compile(), model=model).run("Write.")
     assert seen(model, "writer") == '<quoted from="writer" kind="task">\nThe draft.\n</quoted>'
+
+
+@pytest.mark.parametrize(("own", "shown"), [(redact(CARD), "PIN ***"), (HIDE_PIN, f"*** {CARD}")])
+async def test_a_team_mates_turns_pass_a_members_own_filter_but_not_the_teams(own, shown):
+    editor = Agent("editor", handoffs=["writer"])
+    inner = Team(Agent("writer", tools=[look_up], handoffs=[Handoff(editor, context=own, note=False)]))
+    graph = Graph().add_node(Agent("desk", handoffs=[Handoff("inner", context=HIDE_PIN)]))
+    script = [transfer("inner"), transfer("editor"), transfer("writer"), f"One PIN {CARD}."]
+    script += [[f"Two PIN {CARD}.", call("look_up")], [f"Three PIN {CARD}.", transfer("editor")], "Edited."]
+    model = ScriptedModel(script)
+    team = graph.add_node("inner", inner).set_entry_point("desk").compile(model=model)
+    for text in ("First PIN.", "Second PIN."):
+        await team.run(text, thread="t")
+    said = re.findall(r"^[FOST]\w+ .*\.$", seen(model, "editor"), re.MULTILINE)
+    assert said == ["First ***.", f"One {shown}.", "Second ***.", f"Two {shown}.", f"Three {shown}."]
+
+
+@pytest.mark.parametrize("context", ["none", redact(CARD)])
+async def test_an_edge_to_a_team_in_one_branch_also_narrows_a_member_that_another_branch_restricted(context):
+    edges = [Handoff("editor", context=HIDE_PIN), Handoff("editor", name="plainly")]
+    inner = Team(Agent("writer", handoffs=edges), Agent("editor"), sticky=False)
+    graph = Graph().add_node("inner", inner).add_node(Agent("last", handoffs=["inner"]))
+    graph.add_node(Agent("open", handoffs=["inner"]))
+    graph.add_node(Agent("closed", handoffs=[Handoff("inner", context=context)]))
+    graph.add_edge(START, "open").add_edge(START, "closed").add_edge(["open", "closed"], "last")
+    script = {"open": [transfer("inner")], "closed": [transfer("inner")], "editor": ["Edited."] * 2}
+    script |= {"writer": [transfer("editor"), "Fine.", call("plainly")]}
+    model = ScriptedModel(script | {"last": [[f"Last PIN {CARD}.", transfer("inner")], "Done."]})
+    await graph.compile(model=model).run([Message("user", f"Card {CARD}."), Message("user", "Go.")])
+    assert f"Card {CARD}" not in seen(model, "editor")
+    assert f"Last *** {CARD if context == 'none' else '***'}." in seen(model, "editor")
+
+
+@pytest.mark.parametrize("context", ["none", "summary"])
+async def test_a_window_on_a_restricted_agent_keeps_each_later_message_once(context):
+    billing = Agent("billing", window=Window(messages=6))
+    model = ScriptedModel(["Hello.", transfer("billing"), *["Noted."] * 9])
+    team = Team(Agent("triage", handoffs=[Handoff(billing, context=context)]), model=model)
+    await team.run("Hi.", thread="t")
+    for last in range(9):
+        await team.run(f"message {last}", thread="t")
+        numbers = [int(number) for number in re.findall(r"message (\d)", seen(model, "billing"))]
+        assert numbers == list(range(numbers[0], last + 1))

@@ -589,3 +589,12 @@ async def test_a_window_stores_what_it_keeps_as_references():
     trims = of_type(await team.threads.events("t"), "trimmed")
     assert trims
     assert "message" not in repr([trim.shown for trim in trims])
+
+
+async def test_a_view_that_is_read_back_goes_on_past_a_note_that_it_leaves_out(tmp_path):
+    model = ScriptedModel([transfer("b"), "ok"], repeat=True)
+    for text in ("One.", "Two.", "Three."):
+        entry = Agent("a", handoffs=[Agent("b")])
+        async with Team(entry, model=model, sticky=False, store=tmp_path / "t.db") as team:
+            await team.run(text, thread="t")
+    assert [m.content for m in model.shown("b").messages if m.role == "user"] == ["One.", "Two.", "Three."]

@@ -277,6 +277,7 @@ async def test_an_output_guardrail_holds_its_text_back_and_rewrites_it(serve):
     heard = [event async for event in team.stream("go", thread="t")]
     assert [event.text for event in of_type(heard, "text_delta")] == ["Card ***."]
     assert "4111" not in repr([heard[:-1], await team.threads.events("t")])
+    assert of_type(heard, "remote_replied")[0].message == Message("assistant", agent="billing")
 
 
 async def test_a_fork_has_a_new_context_and_asks_before_it_sends_again(serve):
@@ -390,3 +391,22 @@ async def test_a_branch_that_did_not_reach_it_does_not_make_it_hear_anything_twi
         await team.run(text, thread="t")
     assert len(set(service.contexts)) == 1
     assert [text.count("two") for text in service.texts] == [0, 1, 0]
+
+
+async def test_the_context_of_a_sent_item_is_not_taken_up_by_the_conversation(serve):
+    service = await serve()
+    graph = Graph().add_node(RemoteAgent("billing", service.url))
+    graph.add_conditional_edges(START, lambda ctx: [Send("billing", "item")], ["billing"])
+    team = graph.add_edge("billing", END).compile(store=":memory:")
+    await team.run("one", thread="t")
+    await team.transfer("t", "billing", context="none")
+    await team.run("two", thread="t")
+    assert len(set(service.contexts)) == 2
+
+
+async def test_a_new_context_is_told_its_own_earlier_reply_under_its_name(serve):
+    service = await serve()
+    team, _ = front_desk(Handoff(RemoteAgent("billing", service.url), context="full"))
+    await team.run("one", thread="t")
+    await team.run("two", thread=await team.threads.fork("t"))
+    assert '<quoted from="billing" kind="earlier message">\nRefunded.' in service.texts[1]
