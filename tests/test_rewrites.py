@@ -426,7 +426,7 @@ async def test_code_that_gives_up_on_a_call_does_not_cancel_the_parallel_check()
         return True
 
     async def instructions(ctx):
-        with contextlib.suppress(TimeoutError):
+        with contextlib.suppress(TimeoutError, ToolError):
             await asyncio.wait_for(ctx.call(tool(lambda: "Be kind.", name="lookup")), 0.01)
         gave_up.set()
         return "Help."

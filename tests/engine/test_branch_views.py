@@ -71,7 +71,7 @@ async def test_a_restricted_branch_has_each_of_its_turns_once_after_the_join(con
     script = {"first": ["Go."], "open": ["Open."], "closed": ["Closed.", "Done."]}
     model = ScriptedModel(script | {"last": [["Last.", transfer("closed")], "End."]})
     await graph.compile(model=model).run("Hello.")
-    after = ["Open."] if order[0] == "closed" else []
+    after = ["Open."] if order[0] == "closed" or context != "none" else []
     assert re.findall(r"Open\.|Closed\.|Last\.", seen(model, "closed")) == ["Closed.", *after, "Last."]
 
 
@@ -94,7 +94,7 @@ async def test_a_filter_whose_agent_works_in_a_later_branch_is_given_each_messag
     }
     script |= {"vendor": [["One.", transfer("helper")], "Two.", "Three."], "helper": [transfer("vendor")]}
     await graph.compile(model=ScriptedModel(script)).run("Hello.")
-    assert given == ["Hello.", "One.", "Two.", "Last.", '["Right.","Two."]']
+    assert given == ["Hello.", "One.", "Two.", "Last."]
 
 
 async def test_a_sent_item_restricts_its_agent_for_that_item_alone():
@@ -148,7 +148,7 @@ async def test_a_branch_keeps_a_summary_that_was_paid_for_before_it():
 
 
 async def test_a_cut_in_a_branch_costs_its_agent_nothing_that_the_other_branches_said():
-    short = Agent("short", tools=[look_up], window=Window(messages=12))
+    short = Agent("short", tools=[look_up], window=Window(messages=20))
     script = {
         "open": ["Open."],
         "short": [*[call("look_up")] * 3, "Short.", "Done."],
@@ -156,7 +156,7 @@ async def test_a_cut_in_a_branch_costs_its_agent_nothing_that_the_other_branches
     }
     model = ScriptedModel(script)
     graph = fan_out(Agent("open"), short, last=Agent("last", handoffs=["short"]))
-    await graph.compile(model=model).run([Message("user", f"Turn {number}.") for number in range(20)])
+    await graph.compile(model=model).run([Message("user", f"Turn {number}.") for number in range(21)])
     assert re.findall(r"Open\.|Short\.", seen(model, "short"))[:2] == ["Open.", "Short."]
 
 

@@ -256,7 +256,7 @@ async def test_a_team_mates_turns_pass_a_members_own_filter_but_not_the_teams(ow
     team = graph.add_node("inner", inner).set_entry_point("desk").compile(model=model)
     for text in ("First PIN.", "Second PIN."):
         await team.run(text, thread="t")
-    said = re.findall(r"^[FOST]\w+ .*\.$", seen(model, "editor"), re.MULTILINE)
+    said = re.findall(r"^(?:First|Second|One|Two|Three) .*\.$", seen(model, "editor"), re.MULTILINE)
     assert said == ["First ***.", f"One {shown}.", "Second ***.", f"Two {shown}.", f"Three {shown}."]
 
 
