@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self, Unpack
 from urllib.parse import urlsplit
 
+from msgspec import Struct
 from typing_extensions import TypeForm
 
 from tasuki._utils.headers import checked_headers
@@ -32,8 +33,7 @@ CALLER_DEPTH = "tasuki.caller_depth"
 """Likewise: how many remote agents' turns it runs under. `Limits.depth` bounds that."""
 
 
-@dataclass(slots=True)
-class KnownCard:
+class KnownCard(Struct):
     """What has been read of a remote agent's card. After a failure, nobody waits for it until `retry_at`."""
 
     card: Any = None

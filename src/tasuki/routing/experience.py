@@ -7,7 +7,6 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -67,14 +66,13 @@ def decode(entries: Iterable[LogEntry]) -> dict[int, Observation]:
     return observations
 
 
-@dataclass
-class _Reader:
+class _Reader(Struct):
     """How far one store's log has been read. `known` maps entry ids to observation ids."""
 
     cursor: int = 0
     next_read: float = -math.inf
     next_reread: float = -math.inf
-    known: dict[int, str] = field(default_factory=dict)
+    known: dict[int, str] = {}
 
 
 class Experience:

@@ -18,6 +18,7 @@ from tasuki.completion import ToolSpec
 from tasuki.context import Context
 from tasuki.errors import TeamError, nearest
 from tasuki.tools.annotations import defining_function, local_types
+from tasuki.tools.scalar_arguments import schema_of_arguments
 from tasuki.tools.signatures import Signature, innermost
 
 P = ParamSpec("P", default=...)
@@ -146,9 +147,10 @@ class Tool(Generic[P, R, Deps]):
     @cached_property
     def _arguments(self) -> TypeSchema:
         given = self._options.get("schema")
-        arguments = TypeSchema(
-            self.signature.arguments_type() if given is None else {"type": "object", **given}
-        )
+        if given is None:
+            arguments = schema_of_arguments(self.signature.arguments_type())
+        else:
+            arguments = TypeSchema({"type": "object", **given})
         arguments.check(f"The arguments of tool {self.name!r}")
         if arguments.wrapped:
             raise TeamError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 
 from tasuki.engine.journal.thread import Thread
-from tasuki.stores.encoding import encode
+from tasuki.stores.encoding import to_json
 
 MOST_THREADS = 256
 MOST_BYTES = 128_000_000
@@ -53,6 +53,6 @@ class ThreadCache:
 
 def _measure(thread: Thread) -> None:
     """Add the thread's new events to the estimate of its size."""
-    for event in thread.events[thread.measured :]:
-        thread.size += len(encode(event)) * _BYTES_PER_JSON_BYTE + _BYTES_PER_EVENT
+    if events := thread.events[thread.measured :]:
+        thread.size += len(to_json(events)) * _BYTES_PER_JSON_BYTE + len(events) * _BYTES_PER_EVENT
     thread.measured = len(thread.events)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from tasuki._utils.startup import gc_paused
 from tasuki.completion import Listener, Reply, Request
@@ -66,7 +67,7 @@ class RemoteModel:
         return msgspec.json.decode(self.codec.encode(request, self.codec.must_stream), type=dict[str, Any])
 
     def complete(self, request: Request, listener: Listener) -> Coroutine[Any, Any, Reply]:
-        return _Call(self, request, listener).run()
+        return _Call(self, request, listener, self.codec, self.settings.retries).run()
 
     async def aclose(self) -> None:
         if "transport" in self.__dict__:
@@ -137,22 +138,21 @@ class RemoteModel:
         return {header: os.environ[name] for header, name in scope.items() if os.environ.get(name)}
 
 
-class _Call:
+class _Call(Struct):
     """The attempts to answer one request."""
 
-    def __init__(self, model: RemoteModel, request: Request, listener: Listener) -> None:
-        self._model = model
-        self._request = request
-        self._listener = listener
-        self._codec = model.codec
-        self._retries = model.settings.retries
-        self._first_round: int | None = None  # of the shared back-off
-        self._shared_delay = 0.0
-        self._failures = 0
-        self._refusals = 0
-        self._adaptations = 0
-        self._spent: Usage | None = None
-        self._stream = False  # whether the current attempt does
+    _model: RemoteModel
+    _request: Request
+    _listener: Listener
+    _codec: Codec
+    _retries: int
+    _first_round: int | None = None  # of the shared back-off
+    _shared_delay: float = 0.0
+    _failures: int = 0
+    _refusals: int = 0
+    _adaptations: int = 0
+    _spent: Usage | None = None
+    _stream: bool = False  # whether the current attempt does
 
     async def run(self) -> Reply:
         while True:

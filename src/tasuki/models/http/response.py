@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Protocol
 
+from msgspec import Struct
+
 from tasuki.models.http import errors
 from tasuki.models.http.idle_timeout import IdleTimeout
 from tasuki.models.http.sse import EventStream
@@ -13,18 +15,20 @@ from tasuki.models.providers.reader import Reader
 _LARGEST_REPLY = 256 * 2**20
 
 
-class Response:
+class Response(Struct):
     """Takes what comes back, and restarts `timeout` whenever the reply advances.
 
     Comments, pings, empty events and padding only keep a connection open, so they do not restart it.
     """
 
-    def __init__(self, reader: Reader, sent: int, timeout: IdleTimeout) -> None:
-        self._reader = reader
-        self._sent = sent
-        self._timeout = timeout
-        self._chunks: list[bytes] = []
-        self._size = 0
+    _reader: Reader
+    _sent: int
+    _timeout: IdleTimeout
+    _status: int = 0
+    _headers: Mapping[str, str] = {}
+    _stream: EventStream | None = None
+    _chunks: list[bytes] = []
+    _size: int = 0
 
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         """Take the status and the headers. The content type decides how the body is read."""

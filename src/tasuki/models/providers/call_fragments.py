@@ -58,11 +58,10 @@ class _OpenCall(Struct):
         self.fragments.append(text)
 
 
-class CallJoiner:
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._calls: list[_OpenCall] = []
-        self._by_index: dict[str, _OpenCall] = {}
+class CallJoiner(Struct):
+    _request: Request
+    _calls: list[_OpenCall] = []
+    _by_index: dict[str, _OpenCall] = {}
 
     def add(self, fragment: CallFragment, *, whole: bool) -> tuple[str, str]:
         """Take a fragment. Return its call's name so far, and the text that it has for the arguments."""
