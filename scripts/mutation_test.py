@@ -38,6 +38,7 @@ MODULES = [
 ]
 TESTS = [
     *("engine", "background", "parity", "testing", "stores/test_teams.py", "stores/test_sqlite.py"),
+    *("evals/test_replay.py", "test_mcp_questions.py", "test_spans.py"),
     *(f"remote/test_{name}.py" for name in ("edges", "tasks", "teams")),
     *(f"test_{name}.py" for name in ("middleware", "partial_output", "rewrites", "team", "threads", "tools")),
 ]
@@ -84,35 +85,36 @@ class Search:
 
 
 search: Search
+lines_run: set[Line] = set()  # by the current test, on any thread
 catchers: dict[tuple[Path, str], set[int]] = defaultdict(set)  # the tests that caught a change in a function
 
 
 def in_workers(job: Any, count: int) -> Iterator[Any]:
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
-        yield from pool.map(job, range(count), chunksize=10)
+        yield from pool.map(job, range(count), chunksize=4)
 
 
 def passes(test: int) -> bool:
     return not any(report.failed for report in runtestprotocol(search.tests[test], log=False))
 
 
+def note_line(frame: FrameType, *_: object) -> Any:
+    if frame.f_code.co_filename not in search.files:
+        return None
+    lines_run.add((frame.f_code.co_filename, frame.f_lineno))
+    return note_line
+
+
 def trace_test(test: int) -> Trace:
-    lines = set()
-
-    def on_line(frame: FrameType, *_: object) -> Any:
-        if frame.f_code.co_filename not in search.files:
-            return None
-        lines.add((frame.f_code.co_filename, frame.f_lineno))
-        return on_line
-
+    lines_run.clear()
     started = time.monotonic()
-    threading.settrace(on_line)
-    sys.settrace(on_line)
+    threading.settrace(note_line)
+    sys.settrace(note_line)
     has_passed = passes(test)
     sys.settrace(None)
     if not has_passed:
         print(f"Left out, as it fails with no change: {search.tests[test].nodeid}", file=sys.stderr)
-    return Trace(test, time.monotonic() - started, frozenset(lines if has_passed else ()))
+    return Trace(test, time.monotonic() - started, frozenset(lines_run if has_passed else ()))
 
 
 def tests_for(mutant: Mutant) -> list[Trace]:
