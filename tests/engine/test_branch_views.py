@@ -274,3 +274,38 @@ async def test_a_filtered_agent_that_worked_in_two_branches_has_both_in_order_af
     await graph.set_entry_point("first").compile(model=model).run("Go.")
     said = re.findall(r"Reply \d|FROM \w+", seen(model, "vendor"))
     assert said == ["Reply 0", "FROM LEFT", "Reply 1", "FROM RIGHT", "Reply 2", "FROM LAST"]
+
+
+async def test_a_filtered_agent_sees_nothing_of_a_neighbouring_branch_before_the_join():
+    graph = Graph().add_node(Agent("vendor"))
+    graph.add_node(Agent("first", handoffs=[Handoff("vendor", context=redact(CARD))]))
+    script = {"first": [transfer("vendor")], "vendor": ["Noted."]}
+    for name in ("left", "right"):
+        graph.add_node(Agent(name, handoffs=["vendor"])).add_edge("first", name)
+        script[name] = [[f"From {name}.", transfer("vendor")]]
+    model = ScriptedModel(script, repeat=True)
+    await graph.set_entry_point("first").compile(model=model).run("Go.")
+    said = [re.findall(r"From \w+", seen(model, "vendor", index)) for index in (1, 2)]
+    assert sorted(said) == [["From left"], ["From right"]]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_a_filtered_branch_has_a_message_of_its_own_branch_once_after_the_join(is_nested):
+    graph = Graph().add_node(Agent("vendor")).add_node(Agent("last", handoffs=["vendor"]))
+    graph.add_node(Agent("left", handoffs=[Handoff("vendor", context=redact(CARD))]))
+    script = {"left": [["From left.", transfer("vendor")]], "last": [transfer("vendor")]}
+    script["vendor"] = ["From vendor.", "Done."]
+    for name in ("outer", "inner"):
+        graph.add_node(Agent(name))
+        script[name] = [f"From {name}."]
+    graph.add_edge(START, "outer")
+    if is_nested:
+        graph.add_node("split", lambda ctx: None).add_node("join", lambda ctx: "Joined.")
+        graph.add_edge(START, "split").add_edge("split", "inner").add_edge("split", "left")
+        graph.add_edge(["inner", "left"], "join").add_edge(["outer", "join"], "last")
+    else:
+        graph.add_edge(START, "inner").add_edge(START, "left").add_edge(["outer", "inner", "left"], "last")
+    model = ScriptedModel(script)
+    await graph.compile(model=model).run("Go.")
+    said = re.findall(r"^From (\w+)", seen(model, "vendor"), re.MULTILINE)
+    assert sorted(said) == ["inner", "left", "outer", "vendor"]

@@ -676,3 +676,70 @@ async def test_messages_that_a_filter_keeps_unchanged_are_stored_as_ranges(first
     result = await team.run([Message("user", f"Line {number}.") for number in range(20)], thread="t")
     [view] = of_type(result.events, "handoff")[-1].views
     assert len(view.messages) <= 2
+
+
+@pytest.mark.parametrize("later", ["summary", mask])
+async def test_a_later_edge_does_not_show_what_a_standing_filter_has_yet_to_see(later):
+    vendor = Agent("vendor", handoffs=[Agent("other", handoffs=[Handoff("vendor", context=later)])])
+    script = [transfer("vendor"), transfer("other"), ["The PIN is 12.", transfer("vendor")], "ok"]
+    team, model = desk(redact("PIN"), *script, vendor=vendor)
+    await team.run("Hello.")
+    assert re.findall(r"The \S+ is 12", seen(model, "vendor")) == ["The *** is 12"]
+
+
+async def test_a_filter_is_not_given_the_note_that_asks_for_a_repair():
+    given = []
+
+    def note(messages):
+        given.extend(message.role for message in messages)
+        return messages
+
+    vendor = Agent("vendor", output=int)
+    team, _ = desk(note, transfer("vendor"), "many", "1", "2", vendor=vendor)
+    for text in ("Count.", "Again."):
+        await team.run(text, thread="t")
+    assert set(given) == {"user", "assistant"}
+
+
+async def test_what_a_filter_adds_does_not_take_the_place_of_a_persons_answer():
+    def warn(messages):
+        return [*mask(messages), Message("system", f"That is {len(messages)} messages.")]
+
+    vendor = Agent("vendor", tools=[tool(lambda: Question("Card?"), name="ask")])
+    team, model = desk(warn, transfer("vendor"), call("ask"), "ok", vendor=vendor)
+    paused = await team.run("Hello.")
+    await team.resume(paused.thread, {paused.pending[0].id: Answer(f"It is {CARD}.")})
+    assert results_shown(model, "vendor")[0].endswith("It is ****.")
+
+
+async def test_a_filtered_member_gets_a_typed_request_as_data():
+    inputs = []
+    vendor = Agent("vendor", lambda ctx: inputs.append(ctx.input) or "Help.")
+    team, _ = desk(mask, transfer("vendor"), "ok", vendor=vendor)
+    await team.run({"card": CARD})
+    assert inputs == [{"card": "****"}]
+
+
+async def test_a_filter_runs_once_for_each_new_input_however_many_steps_its_agent_takes():
+    graph = Graph().add_node("fetch", lambda ctx: f"Card {CARD}.").set_entry_point("fetch")
+    graph.add_node(Agent("vendor", tools=[own_lookup])).add_edge("fetch", Handoff("vendor", context=mask))
+    model = ScriptedModel([call("own_lookup"), call("own_lookup"), "ok"])
+    result = await graph.compile(model=model).run("Go.")
+    assert of_type(result.events, "filtered") == []
+    assert "Card ****." in seen(model, "vendor")
+
+
+async def test_a_filtered_node_gets_the_value_that_was_handed_to_it_and_not_the_last_message():
+    graph = Graph().add_node("fetch", lambda ctx: [CARD, 5]).add_node("use", lambda ctx: ctx.input)
+    graph.set_entry_point("fetch").add_edge("fetch", Handoff("use", context=mask))
+    assert (await graph.compile().run("Go.")).output == ["****", 5]
+
+
+async def test_an_item_that_is_sent_over_a_standing_filter_comes_alone():
+    edge = Handoff("vendor", context=mask)
+    graph = Graph().add_node(Agent("desk", handoffs=[edge])).add_node(Agent("vendor"))
+    graph.add_node("split", lambda ctx: None).set_entry_point("desk").add_edge("desk", "split")
+    graph.add_conditional_edges("split", lambda ctx: [Send("vendor", f"Item {CARD}.")], ["vendor"])
+    model = ScriptedModel([transfer("vendor"), "One.", "Two."])
+    await graph.compile(model=model).run("Hello.")
+    assert seen(model, "vendor") == "Item ****."

@@ -286,3 +286,31 @@ async def test_a_window_on_a_restricted_agent_keeps_each_later_message_once(cont
         await team.run(f"message {last}", thread="t")
         numbers = [int(number) for number in re.findall(r"message (\d)", seen(model, "billing"))]
         assert numbers == list(range(numbers[0], last + 1))
+
+
+async def test_a_member_of_a_nested_team_gets_the_users_message_over_an_edge_that_hides_the_rest():
+    inner = Team(Agent("front", handoffs=[Handoff(Agent("vendor"), context="none", note=False)]))
+    model = ScriptedModel([["Let me see.", transfer("vendor")], "Done."])
+    await pipeline(inner, model=model).run("Refund it.")
+    assert seen(model, "vendor") == "Refund it."
+
+
+async def test_a_summary_keeps_the_users_message_whole_however_much_was_said_since():
+    agent = Agent("desk", tools=[look_up], handoffs=[Handoff(Agent("vendor"), context="summary", note=False)])
+    steps = [[f"Step {number}.", call("look_up")] for number in range(7)]
+    model = ScriptedModel([*steps, transfer("vendor"), "Done."])
+    await Team(agent, model=model).run("Refund it.")
+    assert model.shown("vendor").messages[-1] == Message("user", "Refund it.")
+
+
+async def test_an_agents_code_does_not_read_the_notes_to_another():
+    roles = []
+
+    def instructions(ctx):
+        roles.extend(message.agent for message in ctx.messages if message.role == "system")
+        return "Help."
+
+    second = Agent("second", handoffs=[Agent("third", instructions)])
+    model = ScriptedModel([transfer("second"), transfer("third"), "Done."])
+    await Team(Agent("first", handoffs=[second]), model=model).run("Go.")
+    assert roles == ["third"]
