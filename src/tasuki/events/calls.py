@@ -61,7 +61,7 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
 
 
 class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
-    """An `after_tool` hook has seen a result. `content`, if set, is what the model sees instead."""
+    """An `after_tool` hook has seen a result. `content` and `attachments`, if set, replace its own."""
 
     type: ClassVar[Literal["tool_reviewed"]] = "tool_reviewed"
     call_id: str
@@ -69,6 +69,7 @@ class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
     content: str | None = None
     changes: tuple[Change, ...] = ()
     move: Move | None = None
+    attachments: tuple[Attachment, ...] | None = None
 
 
 class FileSent(BaseEvent, frozen=True, tag="file_sent"):

@@ -111,7 +111,7 @@ def tool_finished(thread: Thread, frame: Frame, event: ev.ToolFinished) -> None:
 def tool_reviewed(thread: Thread, frame: Frame, event: ev.ToolReviewed) -> None:
     call = frame.step.calls[event.call_id]
     call.reviewing = False
-    call.replacement = event.content
+    call.review = event
     call.move = event.move or call.move
     call.changes += event.changes
     _finish(frame, call)
@@ -163,9 +163,10 @@ def _queue_move(frame: Frame, call: Call, move: ev.Move) -> str:
 
 
 def _result_message(frame: Frame, call: Call, result: ev.ToolFinished, remark: str) -> Message:
+    review = call.review
     text = result.content
-    if call.replacement is not None:
-        text = call.replacement
+    if review and review.content is not None:
+        text = review.content
     elif result.left_out:
         text = f"{text[: -result.left_out]}\n[{result.left_out} more characters were left out]"
     if result.remark or remark:
@@ -174,7 +175,7 @@ def _result_message(frame: Frame, call: Call, result: ev.ToolFinished, remark: s
         role="tool",
         content=text,
         agent=frame.agent,
-        attachments=result.attachments,
+        attachments=review.attachments if review and review.attachments is not None else result.attachments,
         call_id=call.id,
         name=call.name,
         error=result.outcome != "ok" or result.unsent,

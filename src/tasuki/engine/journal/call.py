@@ -31,7 +31,7 @@ class Call(Struct, eq=False):
         edit: The decision that changed its arguments.
         resumes: The checkpoint that it goes on from at its next start, and the decision that it is given.
         reviewing: An `after_tool` hook has yet to see its result.
-        replacement: The text that the hook gave in place of the result.
+        review: What the hook made of the result.
         state_before: The state at its first start.
         state_after: The state once its writes were merged, if code made the call.
         caller: The call that it runs under, through a delegate or `ctx.call`.
@@ -56,7 +56,7 @@ class Call(Struct, eq=False):
     resumes: tuple[Any, ev.Decided] | None = None
     result: ev.ToolFinished | None = None
     reviewing: bool = False
-    replacement: str | None = None
+    review: ev.ToolReviewed | None = None
     changes: tuple[ev.Change, ...] = ()
     move: ev.Move | None = None
     state_before: Snapshot | None = None

@@ -12,6 +12,7 @@ from tasuki.commands import Command, ToolOutput, as_command
 from tasuki.engine.cursor import FrameCursor
 from tasuki.engine.halting import Paused
 from tasuki.engine.journal.call import Call
+from tasuki.engine.steps.closing import review_of
 from tasuki.engine.steps.context import LiveContext
 from tasuki.engine.steps.filtering import filtered_answer
 from tasuki.engine.steps.permission import ask_person
@@ -56,8 +57,8 @@ async def _skip_hook(cursor: FrameCursor, call: Call, decision: ev.Decided) -> N
     """Go on with the tool's own result, or with the one that the person gave."""
     content = None
     if decision.decision == "answer" and decision.value is not None:
-        content = to_content(await filtered_answer(cursor, decision.value)).text
-    cursor.record(ev.ToolReviewed(call_id=call.id, tool=call.name, content=content, move=decision.move))
+        content = to_content(await filtered_answer(cursor, decision.value))
+    cursor.record(review_of(call, content, move=decision.move))
 
 
 async def _call_hook(cursor: FrameCursor, call: Call, returned: Any) -> None:
@@ -68,14 +69,12 @@ async def _call_hook(cursor: FrameCursor, call: Call, returned: Any) -> None:
     command = as_command(verdict) or Command()
     if not isinstance(command, Command):
         raise CallbackError(f"{role} must return a Command or None, not {type(command).__name__}.")
-    content = None if command.result is None else to_content(command.result).text
+    content = None if command.result is None else to_content(command.result)
     if command.goto == ev.END and command.result is None:  # "stop here" stops with the tool's result
         command = Command(goto=ev.END, update=command.update, result=call.value())
     move = None if command.goto is None else plan_command(cursor, command, "code", call.id)
     changes = ctx.end(command.update)
-    cursor.record(
-        ev.ToolReviewed(call_id=call.id, tool=call.name, content=content, changes=changes, move=move)
-    )
+    cursor.record(review_of(call, content, changes=changes, move=move))
 
 
 def _tool_output(call: Call, returned: Any) -> ToolOutput:

@@ -12,9 +12,11 @@ from tasuki.engine.journal.call import Call
 from tasuki.engine.journal.due import RunBranches, TakeMove
 from tasuki.engine.journal.frame import Frame
 from tasuki.engine.steps.state import merge_writes
+from tasuki.tools.results import Content
 
 _MOST_EFFECTS_LISTED = 30
 _LONGEST_ARGUMENTS = 300
+_UNREVIEWED = Content(prompts.RESULT_WITHHELD.format(reason=prompts.CHECK_UNFINISHED))
 
 
 def abandon(cursor: FrameCursor, reason: str) -> None:
@@ -64,6 +66,20 @@ def with_effects(cursor: FrameCursor, call: Call, failure: str) -> str:
     return "\n".join([failure, prompts.ALREADY_RAN, *lines])
 
 
+def review_of(
+    call: Call, content: Content | None, *, changes: tuple[ev.Change, ...] = (), move: ev.Move | None = None
+) -> ev.ToolReviewed:
+    """Return the event that ends a call's `after_tool` hook. Any `content` replaces the whole result."""
+    return ev.ToolReviewed(
+        call_id=call.id,
+        tool=call.name,
+        content=content.text if content else None,
+        attachments=content.attachments if content else None,
+        changes=changes,
+        move=move,
+    )
+
+
 def _describe(effect: Call, show_arguments: bool) -> str:
     line = f"- {effect.name}"
     if show_arguments and effect.started_with:
@@ -94,8 +110,8 @@ def _close_own_work(cursor: FrameCursor, reason: str) -> None:
     """Give each call its result, and keep the writes of those that finished."""
     frame = cursor.frame
     for call in reversed(list(frame.step.calls.values())):  # a function's own calls come after it
-        if call.reviewing:
-            cursor.record(ev.ToolReviewed(call_id=call.id, tool=call.name))
+        if call.reviewing:  # the hook may be there to mask the result
+            cursor.record(review_of(call, _UNREVIEWED))
         elif call.result is None:
             cursor.record(_interrupted(cursor, call, reason))
     if isinstance(frame.due, TakeMove) and _is_hop(frame.due.move):  # its call's result says that it happened

@@ -80,7 +80,7 @@ async def _execute(cursor: FrameCursor, call: Call, effect: Effect, rebuild: Reb
             if rebuild and cursor.options.guardrails:
                 returned = await _checked_result(cursor, call, returned)
         except BaseException:
-            returned = withheld(returned, "its check did not finish.")
+            returned = withheld(returned, prompts.CHECK_UNFINISHED)
             raise
         finally:
             value = _to_record(effect, returned.value) if outcome == "ok" else returned.value
