@@ -713,3 +713,25 @@ async def test_the_delegates_of_two_jobs_never_share_a_prefix():
         await team.run("Go.", thread="t")
         await team.threads.wait("t")
     assert len({request.prefix for request in scout.model.requests}) == 2
+
+
+async def test_a_standing_filter_is_not_given_an_outcome_that_is_hidden_from_its_agent():
+    desk = Desk()
+    given = []
+
+    def note(messages):
+        given.extend(message.content for message in messages)
+        return messages
+
+    third = Agent("third", handoffs=[Handoff("other", context=note)])
+    other = Agent("other", handoffs=[third])
+    team = desk.team(Agent("desk", tools=[desk.refund()], handoffs=[Handoff(other, context="none")]))
+    await team.run("!refund order=4111", thread="t")
+    await team.run("!to other", thread="t")
+    await team.transfer("t", "third", context="full")
+    await team.run("!to other", thread="t")
+    desk.gate.set()
+    await team.threads.wait("t")
+    await team.run("Well?", thread="t")
+    assert "Well?" in given
+    assert not any("4111" in text for text in given)

@@ -6,23 +6,29 @@ import pytest
 from helpers import of_type, results_shown
 
 from tasuki import (
+    END,
     Agent,
     Answer,
     Approve,
     Attachment,
     CallbackError,
+    Citation,
     Command,
     Context,
+    Graph,
     Guardrail,
     Handoff,
     Question,
+    Reply,
     Rewrite,
+    RunCancelled,
     Team,
     ToolError,
     UsageError,
     pipeline,
     tool,
 )
+from tasuki.stores import MemoryStore
 from tasuki.testing import ScriptedModel, call, transfer
 
 PHOTO = Attachment("image/png", b"\x89PNG\r\n\x1a\n" + b"4111" * 20)
@@ -152,3 +158,31 @@ async def test_a_stream_raises_what_stopped_its_run():
 async def test_a_stream_raises_what_kept_its_run_from_starting():
     with pytest.raises(UsageError, match="input is empty"):
         await anext(pipeline(lambda ctx: None).stream(" "))
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True])
+async def test_a_delegates_citations_go_only_with_the_text_that_they_support(is_rewritten):
+    graph = Graph().add_node(Agent("finder")).set_entry_point("finder")
+    if is_rewritten:
+        graph.add_node("cut", lambda ctx: Command(END, result="")).add_edge("finder", "cut")
+    lead = Agent("lead", tools=[graph.compile().as_tool(name="research", description="Research.")])
+    found = Reply("It is 4.", citations=[Citation("https://example.com/four")])
+    model = ScriptedModel([call("research", task="How many?"), found, "Done."])
+    await Team(lead, model=model).run("Go.")
+    assert ("example.com" in results_shown(model, "lead")[0]) is not is_rewritten
+
+
+async def test_a_run_that_is_cancelled_while_its_thread_is_read_stops():
+    class SlowToRead(MemoryStore):
+        async def read(self, thread, after=0):
+            await self.interrupt(thread)
+            return await super().read(thread, after)
+
+    async def stall(request):
+        await asyncio.sleep(1)
+        return "Too late."
+
+    store = SlowToRead()
+    await Team(Agent("a"), model=ScriptedModel(["Hi."]), store=store).run("Hello.", thread="t")
+    with pytest.raises(RunCancelled):
+        await Team(Agent("a"), model=ScriptedModel([stall]), store=store).run("Again.", thread="t")

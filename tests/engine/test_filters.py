@@ -736,10 +736,9 @@ async def test_a_filtered_node_gets_the_value_that_was_handed_to_it_and_not_the_
 
 
 async def test_an_item_that_is_sent_over_a_standing_filter_comes_alone():
-    edge = Handoff("vendor", context=mask)
-    graph = Graph().add_node(Agent("desk", handoffs=[edge])).add_node(Agent("vendor"))
-    graph.add_node("split", lambda ctx: None).set_entry_point("desk").add_edge("desk", "split")
-    graph.add_conditional_edges("split", lambda ctx: [Send("vendor", f"Item {CARD}.")], ["vendor"])
-    model = ScriptedModel([transfer("vendor"), "One.", "Two."])
+    graph = Graph().add_node(Agent("desk", handoffs=[Handoff("vendor", context=mask, note=False)]))
+    graph.add_node(Agent("vendor", handoffs=["desk"])).set_entry_point("desk")
+    graph.add_conditional_edges("desk", lambda ctx: [Send("vendor", f"Item {CARD}.")], ["vendor"])
+    model = ScriptedModel([transfer("vendor"), transfer("desk"), "The plan.", "Done."])
     await graph.compile(model=model).run("Hello.")
     assert seen(model, "vendor") == "Item ****."

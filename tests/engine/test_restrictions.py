@@ -314,3 +314,27 @@ async def test_an_agents_code_does_not_read_the_notes_to_another():
     model = ScriptedModel([transfer("second"), transfer("third"), "Done."])
     await Team(Agent("first", handoffs=[second]), model=model).run("Go.")
     assert roles == ["third"]
+
+
+async def test_a_nested_teams_guardrail_checks_users_messages_and_hides_nothing_else():
+    checked = []
+
+    def no_cards(text):
+        checked.append(text)
+        return CARD not in text
+
+    front = Agent("front", handoffs=[Handoff(Agent("vendor"), context=HIDE_PIN, input=str)])
+    inner = Team(front, guardrails=[Guardrail(no_cards, on="input")])
+    graph = Graph().add_node(Agent("desk", handoffs=["inner"])).add_node("inner", inner)
+    script = [["Desk speaks.", transfer("inner")], ["Front speaks.", transfer("vendor", value="A ticket.")]]
+    model = ScriptedModel([*script, "One.", "Two."])
+    team = graph.set_entry_point("desk").compile(model=model)
+    await team.run(
+        [Message("user", "Hello."), Message("assistant", "Hi."), Message("user", "Go.")], thread="t"
+    )
+    with pytest.raises(GuardrailTripped):
+        await team.run(f"Card {CARD}.", thread="t")
+    await team.run("Again.", thread="t")
+    assert not re.search(r"speaks|Hi|ticket|One", "\n".join(checked))
+    assert all(text in seen(model, "vendor") for text in ("Hi.", "Front speaks.", "A ticket.", "One."))
+    assert CARD not in seen(model, "vendor")
