@@ -289,23 +289,17 @@ async def test_a_filtered_agent_sees_nothing_of_a_neighbouring_branch_before_the
     assert sorted(said) == [["From left"], ["From right"]]
 
 
-@pytest.mark.parametrize("is_nested", [False, True])
-async def test_a_filtered_branch_has_a_message_of_its_own_branch_once_after_the_join(is_nested):
-    graph = Graph().add_node(Agent("vendor")).add_node(Agent("last", handoffs=["vendor"]))
-    graph.add_node(Agent("left", handoffs=[Handoff("vendor", context=redact(CARD))]))
-    script = {"left": [["From left.", transfer("vendor")]], "last": [transfer("vendor")]}
-    script["vendor"] = ["From vendor.", "Done."]
-    for name in ("outer", "inner"):
-        graph.add_node(Agent(name))
-        script[name] = [f"From {name}."]
-    graph.add_edge(START, "outer")
-    if is_nested:
-        graph.add_node("split", lambda ctx: None).add_node("join", lambda ctx: "Joined.")
-        graph.add_edge(START, "split").add_edge("split", "inner").add_edge("split", "left")
-        graph.add_edge(["inner", "left"], "join").add_edge(["outer", "join"], "last")
-    else:
-        graph.add_edge(START, "inner").add_edge(START, "left").add_edge(["outer", "inner", "left"], "last")
+async def test_a_filtered_agent_has_each_message_once_after_a_join_within_a_join():
+    left = Agent("left", handoffs=[Handoff("vendor", context=redact(CARD))])
+    inner = fan_out(Agent("right"), left, last=Agent("last"), others=[Agent("vendor")])
+    graph = Graph().add_node(Agent("outer", tools=[look_up])).add_node("inner", inner.compile())
+    graph.add_edge(START, "outer").add_edge(START, "inner")
+    script = {name: [f"From {name}."] * 2 for name in ("right", "last", "vendor")}
+    script["outer"] = [["From outer.", call("look_up")], "Found.", "Found."]
+    script["left"] = [["From left.", transfer("vendor")], transfer("vendor")]
     model = ScriptedModel(script)
-    await graph.compile(model=model).run("Go.")
+    team = graph.compile(model=model)
+    for text in ("One.", "Two."):
+        await team.run(text, thread="t")
     said = re.findall(r"^From (\w+)", seen(model, "vendor"), re.MULTILINE)
-    assert sorted(said) == ["inner", "left", "outer", "vendor"]
+    assert sorted(said) == ["last", "left", "outer", "right", "vendor"]

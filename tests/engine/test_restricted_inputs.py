@@ -225,3 +225,16 @@ async def test_a_blocked_message_is_hidden_though_a_filter_makes_every_message_a
         await team.run(f"Card {CARD}.", thread="t")
 
     assert CARD not in seen(model, "specialist")
+
+
+async def test_a_teams_task_is_its_own_payload_and_not_a_later_one_between_its_members():
+    vendor = Handoff(Agent("vendor"), context="none", note=False)
+    specialist = Handoff(Agent("specialist", handoffs=[vendor]), input=Ticket)
+    script = [transfer("desk", topic="refund"), transfer("specialist", topic=CARD), transfer("vendor"), "ok"]
+    model = ScriptedModel(script)
+    await with_desk(Team(Agent("front", handoffs=[specialist])), model, context="none", input=Ticket).run(
+        "Hi."
+    )
+
+    assert "refund" in seen(model, "vendor")
+    assert CARD not in seen(model, "vendor")
