@@ -93,6 +93,8 @@ class JobRunner(Runner):
     async def close_cancelled(self, parent: Journal) -> None:
         """Give each open call of a cancelled job its result, and finish the job."""
         await cancel_remote_tasks(self.cursor)
+        if self.job.finished:  # another cancel closed it meanwhile
+            return
         self._give_up(self.job.cancelled)
         self.cursor.record(ev.RunEnded(status="cancelled"))
         self.journal.must_sync = True
