@@ -157,13 +157,13 @@ async def test_a_background_job_that_is_cancelled_cancels_its_task(serve):
 
 
 async def test_a_model_may_cancel_one_job_twice_in_a_reply(serve):
-    service = await serve(never_ends)
+    service = await serve(ask)
     tool = RemoteAgent("billing", service.url).as_tool(background=True)
     cancel = call("cancel_background_job", job=1)
     model = ScriptedModel([call("billing", task="Refund."), "Under way.", [cancel, cancel], "Stopped."])
     async with Team(Agent("triage", tools=[tool]), model=model, store=":memory:") as team:
         await team.run("go", thread="t")
-        await until(lambda: service.received)
+        assert (await team.threads.wait("t")).pending
         result = await team.run("Stop it.", thread="t")
     assert (result.output, len(of_type(result.events, "job_finished"))) == ("Stopped.", 1)
 
