@@ -5,6 +5,7 @@ secret was first written.
 """
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from engine.planted_teams import BLOCKED, Rule, secrets_in
@@ -65,7 +66,8 @@ class LeakChecker:
         """Return a description of each way in which a sighting breaks a rule."""
         for event in self.events:
             if event.type == "job_event" and getattr(event.event, "run", None) == sighting.run:
-                return self._checker_of(event.job).leaks(sighting)
+                checker = self._checker_of(event.job)
+                return checker.leaks(sighting) if sighting.step <= len(checker.events) else []
         step, frame = sighting.step, self.events[sighting.step - 1].frame
         member, scope = (*self.teams[frame], sighting.agent), self.scopes[frame]
         found = [f"{s} is hidden" for s in sighting.secrets if self._is_banned(s, member, scope, step)]
@@ -84,7 +86,9 @@ class LeakChecker:
     def _checker_of(self, job):
         """A job is a fork of the thread, in which the frame that started it is the root."""
         started = self.jobs[job][0]
-        own = [event.event for event in self.events if event.type == "job_event" and event.job == job]
+        # A cancel loses the steps that the job had yet to save, and gives their numbers to other events.
+        saved = takewhile(lambda event: event.type != "job_cancelled" or event.job != job, self.events)
+        own = [event.event for event in saved if event.type == "job_event" and event.job == job]
         checker = LeakChecker(self.world, self.events[: started.seq], self.hand_backs)
         checker.teams[0], checker.scopes[0] = checker.teams[started.frame], checker.scopes[started.frame]
         checker.events = [*checker.events, *own]

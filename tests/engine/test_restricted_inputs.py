@@ -7,6 +7,7 @@ from helpers import seen
 from pydantic import BaseModel
 
 from tasuki import (
+    END,
     START,
     Agent,
     Graph,
@@ -238,3 +239,53 @@ async def test_a_teams_task_is_its_own_payload_and_not_a_later_one_between_its_m
 
     assert "refund" in seen(model, "vendor")
     assert CARD not in seen(model, "vendor")
+
+
+async def test_a_remembering_delegate_that_hands_back_to_its_filtered_caller_gives_it_the_current_task():
+    clerk = Agent("clerk", handoffs=[Handoff("lead", context="none", note=False)])
+    lead = Agent("lead", tools=[clerk.as_tool(remember=True, context="full")])
+    rounds = [[call("clerk", task=task), transfer("lead"), "Found."] for task in ("First.", "Second.")]
+    model = ScriptedModel([transfer("lead"), *rounds[0], *rounds[1], "Done."])
+    await Team(Agent("desk", handoffs=[Handoff(lead, context=redact(CARD))]), clerk, model=model).run("Go.")
+
+    assert seen(model, "lead", -2).count("Second.") == 1
+    assert "First." not in seen(model, "lead", -2)
+
+
+async def test_a_filter_from_one_branch_reaches_a_delegate_that_another_branch_had_called():
+    vendor = Agent("vendor")
+    ask = vendor.as_tool(remember=True)
+    graph = Graph().add_node(Agent("first", handoffs=[Handoff("vendor", context=redact("PIN"))]))
+    graph.add_node(Agent("left", handoffs=[Handoff("vendor", context=redact(CARD))]))
+    graph.add_node(vendor).add_node(Agent("right", tools=[ask])).add_node(Agent("last", handoffs=["right"]))
+    graph.add_edge(START, "first").add_edge("first", "left").add_edge("first", "right")
+    rounds = iter([["last"], []])
+    graph.add_edge("left", "join").add_edge("right", "join").add_node("join", lambda ctx: "Joined.")
+    graph.add_conditional_edges("join", lambda ctx: next(rounds), ["last", END])
+    script = {"first": [transfer("vendor")], "left": [transfer("vendor")], "vendor": ["Noted."] * 4}
+    script["right"] = [
+        call("vendor", task="Hello."),
+        "Asked.",
+        call("vendor", task=f"Card {CARD}."),
+        "Asked.",
+    ]
+    model = ScriptedModel(script | {"last": [transfer("right")]})
+    await graph.compile(model=model).run("Go.")
+
+    assert "Card ***." in seen(model, "vendor")
+
+
+async def test_a_nested_teams_guardrail_checks_a_message_that_only_a_members_summary_keeps():
+    def users_only(messages):
+        return [message for message in messages if message.role == "user"]
+
+    front = Agent("front", handoffs=[Handoff(Agent("vendor"), context=users_only)])
+    desk = Team(front, guardrails=[Guardrail(lambda text: CARD not in text, on="input")], sticky=False)
+    visit = [transfer("desk"), transfer("vendor"), "Done."]
+    model = ScriptedModel([*visit, *["Noted."] * 4, *visit])
+    team = with_desk(desk, model, sticky=False, context="summary")
+    for text in ("Hello.", f"Card {CARD}.", "One.", "Two.", "Three.", "Go."):
+        await team.run(text, thread="t")
+
+    assert CARD not in seen(model, "vendor")
+    assert "Go." in seen(model, "vendor")

@@ -93,7 +93,12 @@ def _inherit_restrictions(history: History, parent: History, seq: int) -> None:
     """Give a member that is restricted in the caller's conversation the task alone, through its filters."""
     for member, outer in parent.restricted.items():
         remembered = history.restricted.get(member)
-        if remembered is None or remembered.since < outer.since:
+        # A filter from a parallel branch holds only from the join, which may be after a later call.
+        if (
+            remembered is None
+            or remembered.since < outer.since
+            or set(outer.filters) - set(remembered.filters)
+        ):
             filters = tuple(dict.fromkeys((*outer.filters, *history.filters(member))))
             history.restricted[member] = restarted(member, [], start=len(history), seq=seq, filters=filters)
 

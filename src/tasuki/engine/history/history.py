@@ -185,9 +185,12 @@ class History:
         visibility = self.visibility(member)
         if visibility.filters:
             visibility.admit_exempt(self.transcript.messages)
-        if self.transcript.request_index < visibility.start:
-            return visibility.request
-        return None if visibility.filters else self.transcript.request
+        current = self.transcript.request
+        if self.transcript.request_index >= visibility.start:
+            return None if visibility.filters else current
+        # A task that the member wrote itself has joined its view without passing the filters.
+        is_own = visibility.filters and current and visibility.is_exempt(current)
+        return current if is_own and current in visibility.shown else visibility.request
 
     def input(self, member: Member, value: Value) -> Value:
         """Return a frame's input as the member may see it."""
@@ -322,6 +325,10 @@ class History:
         visibility = self.visibility(team)
         since, count = self.checked.get(team, (-1, 0))
         messages = visibility.messages(self.transcript.messages, count if since == visibility.since else 0)
+        if since != visibility.since:  # a member's summary or filter may have kept more than the team's
+            known = set(messages)
+            inner = [each for member, each in self.restricted.items() if is_within(member, team)]
+            messages += dict.fromkeys(m for each in inner for m in each.shown if m not in known)
         request = self.request(team)
         return [m for m in messages if m is request or (m.role == "user" and m.agent is None)]
 
