@@ -289,3 +289,16 @@ async def test_a_nested_teams_guardrail_checks_a_message_that_only_a_members_sum
 
     assert CARD not in seen(model, "vendor")
     assert "Go." in seen(model, "vendor")
+
+
+async def test_a_restricted_agents_helper_forgets_what_it_was_asked_while_that_agent_was_a_delegate():
+    vendor = Agent("vendor", tools=[Agent("clerk").as_tool(remember=True)], handoffs=["desk"])
+    desk = Agent("desk", tools=[vendor.as_tool()], handoffs=[Handoff(vendor, context="none")])
+    asks = [
+        [call("vendor", task="Ask."), call("clerk", task=task), "Noted.", "Asked."]
+        for task in (CARD, "Well?")
+    ]
+    model = ScriptedModel([*asks[0], transfer("vendor"), transfer("desk"), *asks[1], "Done."])
+    await Team(desk, model=model).run("Go.")
+
+    assert seen(model, "clerk") == "Well?"

@@ -271,13 +271,14 @@ class History:
     def restrict(self, visibility: Visibility) -> None:
         """Replace a member's record.
 
-        Its delegates forget their earlier calls, which may hold what is hidden.
+        Its delegates forget their earlier calls, which may hold what is hidden. So do those that it called
+        while it was a delegate itself.
         """
         self.restricted[visibility.member] = visibility
         depth = len(self.callers)
         below = [chain for chain in self.memories if len(chain) > depth and chain[:depth] == self.callers]
         for chain in below:
-            if is_within(chain[depth], visibility.member):
+            if any(is_within(caller, visibility.member) for caller in chain[depth:]):
                 del self.memories[chain]
 
     def empty_views_within(self, team: Member, but: Collection[Member], seq: int) -> None:

@@ -241,6 +241,8 @@ async def _restart(
     """Leave the member the task alone, a summary, or all that it may see."""
     handed = await _filtered_handed(history, member, restriction.handed, filters)
     task = [handed] if handed else []
+    if restriction.context == "none" and allowed.request:
+        allowed = allowed._replace(request=_readable_by_author(allowed.request, member))
     if allowed.request and not (restriction.has_payload or restriction.handed):
         task = [allowed.request]
     shown = task if restriction.context == "none" else allowed.messages
@@ -260,6 +262,11 @@ async def _restart(
         input=with_text(restriction.input, handed.content) if has_input and handed else None,
         has_input=has_input,
     )
+
+
+def _readable_by_author(task: Message, member: ev.Member) -> Message:
+    """Address a task to the member if it wrote it, since it is about to lose the call that holds the text."""
+    return task.replace(name=task.agent) if task.agent and (*task.team, task.agent) == member else task
 
 
 async def _filtered_handed(
