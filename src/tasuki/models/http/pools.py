@@ -10,6 +10,10 @@ from contextlib import suppress
 
 import aiohttp
 
+# glibc maps and unmaps each large block, until it has seen a larger one freed (M_MMAP_THRESHOLD in mallopt).
+# asyncio's 256 kB buffer for each read is one, as is a long request, and that costs a tenth of a call's CPU.
+bytes(4 * 2**20)
+
 
 class _Connector(aiohttp.TCPConnector):
     def __del__(self, _warnings: object = None) -> None:
