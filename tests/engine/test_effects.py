@@ -76,6 +76,17 @@ async def test_a_result_that_its_hook_failed_to_mask_reaches_no_model(fork_at):
     assert (shown.attachments, calls) == ((), [1])
 
 
+async def test_a_call_whose_result_was_withheld_is_not_repeated_unasked():
+    paid = []
+    pay = tool(lambda: paid.append(1), name="pay")
+    model = ScriptedModel([call("pay")], repeat=True)
+    team = Team(Agent("a", tools=[pay], after_tool=lambda output: 1 / 0), model=model)
+    with pytest.raises(CallbackError):
+        await team.run("Pay.", thread="t")
+    result = await team.run("Did it go through?", thread="t")
+    assert ([pending.kind for pending in result.pending], paid) == (["approval"], [1])
+
+
 @pytest.mark.parametrize(
     ("result", "shown"), [(None, (PHOTO,)), ("Masked.", ()), (["Blurred.", BLURRED], (BLURRED,))]
 )

@@ -61,7 +61,10 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
 
 
 class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
-    """An `after_tool` hook has seen a result. `content` and `attachments`, if set, replace its own."""
+    """An `after_tool` hook has seen a result. `content` and `attachments`, if set, replace its own.
+
+    `unsent` says that `content` only explains why the model gets no result.
+    """
 
     type: ClassVar[Literal["tool_reviewed"]] = "tool_reviewed"
     call_id: str
@@ -70,6 +73,7 @@ class ToolReviewed(BaseEvent, frozen=True, tag="tool_reviewed"):
     changes: tuple[Change, ...] = ()
     move: Move | None = None
     attachments: tuple[Attachment, ...] | None = None
+    unsent: bool = False
 
 
 class FileSent(BaseEvent, frozen=True, tag="file_sent"):

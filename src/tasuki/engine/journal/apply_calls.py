@@ -114,6 +114,8 @@ def tool_reviewed(thread: Thread, frame: Frame, event: ev.ToolReviewed) -> None:
     call.review = event
     call.move = event.move or call.move
     call.changes += event.changes
+    if event.unsent:
+        guard_repeats(thread, [call, *(call.effects or ())])
     _finish(frame, call)
 
 

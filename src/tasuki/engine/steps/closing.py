@@ -16,7 +16,7 @@ from tasuki.tools.results import Content
 
 _MOST_EFFECTS_LISTED = 30
 _LONGEST_ARGUMENTS = 300
-_UNREVIEWED = Content(prompts.RESULT_WITHHELD.format(reason=prompts.CHECK_UNFINISHED))
+_UNREVIEWED = Content(prompts.RESULT_WITHHELD.format(reason=prompts.CHECK_UNFINISHED), unsent=True)
 
 
 def abandon(cursor: FrameCursor, reason: str) -> None:
@@ -75,6 +75,7 @@ def review_of(
         tool=call.name,
         content=content.text if content else None,
         attachments=content.attachments if content else None,
+        unsent=content.unsent if content else False,
         changes=changes,
         move=move,
     )
