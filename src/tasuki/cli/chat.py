@@ -100,7 +100,9 @@ class _Chat:
 
     def _leave(self) -> None:
         if self.talk.info():
-            self.talk.explain_jobs(self.talk.wait_for_jobs(self.talk.latest()))
+            last = self.talk.wait_for_jobs(self.talk.latest())
+            self.talk.show_news()  # a job may have ended since the last prompt
+            self.talk.explain_jobs(last)
 
     def _take(self, text: str) -> ExitCode:
         match text.split():

@@ -131,7 +131,7 @@ class Conversation:
         """Show background work until none is running, and return the last result."""
         info = self.info()
         has_job_events = any(isinstance(event, ev.FROM_JOBS) for event in result.events)
-        if not (self.waits and info and (info.jobs or result.jobs or has_job_events)):
+        if not (self.waits and info and (info.jobs or info.is_unattended or result.jobs or has_job_events)):
             return result
         if running := [str(job.id) for job in result.jobs if job.status == "running"]:
             note(f"Waiting for background job {', '.join(running)}. Ctrl-C leaves it for later.")
